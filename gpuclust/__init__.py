@@ -1,0 +1,43 @@
+"""Find groups in tables, web logs and documents, on a GPU or a laptop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpuclust.ants.estimator import AntClustering as AntClustering
+    from gpuclust.fuzzy.estimator import FuzzyCMeans as FuzzyCMeans
+    from gpuclust.geometry.api import minimum_spanning_tree as minimum_spanning_tree
+    from gpuclust.geometry.api import nearest_neighbors as nearest_neighbors
+    from gpuclust.geometry.api import radius_neighbors as radius_neighbors
+    from gpuclust.io.interest import interest_matrix as interest_matrix
+    from gpuclust.io.models import load as load
+    from gpuclust.io.models import save as save
+    from gpuclust.io.vectorizer import DocumentVectorizer as DocumentVectorizer
+    from gpuclust.mst.estimator import MSTClustering as MSTClustering
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `gpuclust --help` loads neither NumPy nor scikit-learn.
+_HOMES = {
+    "AntClustering": "ants.estimator",
+    "DocumentVectorizer": "io.vectorizer",
+    "FuzzyCMeans": "fuzzy.estimator",
+    "MSTClustering": "mst.estimator",
+    "interest_matrix": "io.interest",
+    "load": "io.models",
+    "minimum_spanning_tree": "geometry.api",
+    "nearest_neighbors": "geometry.api",
+    "radius_neighbors": "geometry.api",
+    "save": "io.models",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
+    return getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

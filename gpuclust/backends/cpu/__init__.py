@@ -1,0 +1,1 @@
+"""NumPy twins of the kernels: the laptop path, and the reference in tests."""

@@ -1,0 +1,32 @@
+"""Host arrays."""
+
+from typing import Any
+
+import numpy as np
+import psutil
+from scipy import sparse
+
+from gpuclust.backends.memory import capped
+from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.arrays import to_host
+
+
+def available_bytes() -> int:
+    return capped(psutil.virtual_memory().available)
+
+
+def adopt(array: Any) -> Array:
+    return to_host(array)
+
+
+def csr_matrix(values: Array, columns: Array, row_starts: Array, shape: tuple[int, int]) -> Any:
+    return sparse.csr_matrix((values, columns, row_starts), shape=shape)
+
+
+def add_at(target: Array, index: Array, values: Array) -> None:
+    # ufunc.at takes its fast path only when no cast is needed.
+    np.add.at(target, index, np.asarray(values, target.dtype))
+
+
+def minimum_at(target: Array, index: Array, values: Array) -> None:
+    np.minimum.at(target, index, np.asarray(values, target.dtype))

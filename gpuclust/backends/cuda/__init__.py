@@ -1,0 +1,1 @@
+"""Typed launchers of the CUDA kernels. Only this package imports CuPy."""

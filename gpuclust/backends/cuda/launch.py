@@ -1,0 +1,120 @@
+"""Compiling and launching the kernels in `gpuclust.kernels`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import cupy as cp
+import numpy as np
+
+from gpuclust.backends.protocol import Array
+
+OPTIONS = ("--std=c++17",)
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
+_DEFAULT_SHARED_BYTES = 48 * 1024
+
+TemplateArguments = tuple[str | int | bool, ...]
+
+
+def pointer_type(array: Array) -> str:
+    """The C++ name of an array's element type, for use as a template argument."""
+    return _C_TYPES[array.dtype.name]
+
+
+@cache
+def source_text(file: str) -> str:
+    """A source file with our headers pasted in, since CuPy's cache key ignores included files."""
+    pasted: set[str] = set()
+
+    def paste(name: str) -> str:
+        if name in pasted:
+            return ""
+        pasted.add(name)
+        text = files("gpuclust.kernels").joinpath(name).read_text(encoding="utf-8")
+        return _INCLUDE.sub(lambda match: paste(match[1]), text)
+
+    return paste(file)
+
+
+@dataclass(frozen=True)
+class Device:
+    capability: int  # 90 for sm_90
+    multiprocessors: int
+    shared_bytes: int  # the most that one block may ask for
+
+
+def current_device() -> Device:
+    return _describe(cp.cuda.runtime.getDevice())
+
+
+@cache
+def _describe(device_id: int) -> Device:
+    facts = cp.cuda.runtime.getDeviceProperties(device_id)
+    return Device(
+        10 * facts["major"] + facts["minor"], facts["multiProcessorCount"], facts["sharedMemPerBlockOptin"]
+    )
+
+
+@cache
+def _compiled(file: str, expression: str, device_id: int) -> Any:
+    # One module for each instance: a run compiles only what it launches.
+    module = cp.RawModule(code=source_text(file), options=OPTIONS, name_expressions=[expression])
+    return module.get_function(expression)
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A kernel with its template arguments filled in."""
+
+    file: str
+    expression: str
+
+    def launch(
+        self, grid: int | tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0
+    ) -> None:
+        """Run on the current stream. Arguments are C-contiguous arrays, NumPy scalars, or None for null."""
+        grid = tuple(map(int, grid)) if isinstance(grid, tuple) else (int(grid),)
+        if 0 in grid:
+            return
+        for position, argument in enumerate(arguments):
+            # CuPy checks nothing: it ignores strides and guesses the width of Python numbers.
+            dense = isinstance(argument, cp.ndarray) and argument.flags.c_contiguous
+            if not (dense or argument is None or isinstance(argument, np.generic)):
+                raise TypeError(
+                    f"argument {position} of {self.expression} is no contiguous array or NumPy scalar"
+                )
+        function = _compiled(self.file, self.expression, cp.cuda.runtime.getDevice())
+        if shared_bytes > _DEFAULT_SHARED_BYTES // 2:  # static shared memory counts towards the default too
+            function.max_dynamic_shared_size_bytes = shared_bytes
+        function(grid, (threads,), arguments, shared_mem=shared_bytes)
+
+    def each(self, count: int, *arguments: Any, threads: int = 256) -> None:
+        """Run with at least `count` threads."""
+        self.launch(-(-count // threads), threads, *arguments)
+
+
+class Kernel:
+    """A __global__ function and every instance that launchers may use. Index it with template arguments.
+
+    A kernel that is no template has the one instance `kernel[()]`.
+    """
+
+    def __init__(
+        self, file: str, name: str, instances: Iterable[TemplateArguments] = ((),), min_capability: int = 75
+    ) -> None:
+        self.min_capability = min_capability
+        self.instances = {
+            arguments: Instance(file, f"{name}<{', '.join(map(_spell, arguments))}>" if arguments else name)
+            for arguments in instances
+        }
+
+    def __getitem__(self, arguments: TemplateArguments | str | int) -> Instance:
+        return self.instances[arguments if isinstance(arguments, tuple) else (arguments,)]
+
+
+def _spell(argument: str | int | bool) -> str:
+    return str(argument).lower() if isinstance(argument, bool) else str(argument)

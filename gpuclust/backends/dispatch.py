@@ -1,0 +1,133 @@
+"""Choosing a backend."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpuclust.backends.memory import format_size
+from gpuclust.errors import BackendError, InputError, TooLargeError
+
+if TYPE_CHECKING:
+    from gpuclust.backends.protocol.ants import AntPrimitives
+    from gpuclust.backends.protocol.arrays import ArrayPrimitives
+    from gpuclust.backends.protocol.boruvka import BoruvkaPrimitives
+    from gpuclust.backends.protocol.fuzzy import FuzzyPrimitives
+    from gpuclust.backends.protocol.rows import RowPrimitives
+    from gpuclust.backends.protocol.search import SearchPrimitives
+    from gpuclust.backends.protocol.trees import TreePrimitives
+
+BACKEND_NAMES = ("auto", "cuda", "cpu")
+_DLPACK_CUDA = 2
+_CURE = "Install CuPy for your driver with pip install 'cupy-cuda12x[ctk]' or 'cupy-cuda13x[ctk]'"
+# Starting CUDA and loading cached kernels takes about a second; once started, a call takes milliseconds.
+_CPU_SECONDS_WORTH_A_START = 1.5
+_CPU_SECONDS_WORTH_A_LAUNCH = 0.05
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An array module and the groups of primitives, each imported on first use."""
+
+    name: str
+
+    @property
+    def xp(self) -> Any:
+        return import_module("cupy" if self.name == "cuda" else "numpy")
+
+    @property
+    def arrays(self) -> ArrayPrimitives:
+        return self._group("arrays")
+
+    @property
+    def rows(self) -> RowPrimitives:
+        return self._group("rows")
+
+    @property
+    def search(self) -> SearchPrimitives:
+        return self._group("search")
+
+    @property
+    def boruvka(self) -> BoruvkaPrimitives:
+        return self._group("boruvka")
+
+    @property
+    def trees(self) -> TreePrimitives:
+        return self._group("trees")
+
+    @property
+    def fuzzy(self) -> FuzzyPrimitives:
+        return self._group("fuzzy")
+
+    @property
+    def ants(self) -> AntPrimitives:
+        return self._group("ants")
+
+    def require(self, needed_bytes: float, work: str) -> None:
+        """Refuse `work` before it starts if it cannot fit."""
+        if needed_bytes > (available := self.arrays.available_bytes()):
+            kind = "GPU memory" if self.name == "cuda" else "memory"
+            raise TooLargeError(
+                f"{work} needs {format_size(needed_bytes)} of {kind}, and {format_size(available)} is available"
+            )
+
+    def _group(self, name: str) -> Any:
+        return import_module(f"gpuclust.backends.{self.name}.{name}")
+
+
+CPU = Backend("cpu")
+CUDA = Backend("cuda")
+
+
+def is_on_device(array: Any) -> bool:
+    if hasattr(array, "__cuda_array_interface__"):
+        return True
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
+
+
+def select_backend(name: str, *, cpu_seconds: float = float("inf"), on_device: bool = False) -> Backend:
+    """The backend called `name`. "auto" weighs `cpu_seconds`, a rough cost of the work on the CPU."""
+    origin = "backend"
+    if isinstance(name, str) and name == "auto":
+        origin, name = "GPUCLUST_BACKEND", os.environ.get("GPUCLUST_BACKEND") or "auto"
+    if not isinstance(name, str) or name not in BACKEND_NAMES:
+        raise InputError(f"{origin} must be 'auto', 'cuda' or 'cpu', not {name!r}")
+    if name == "cpu":
+        return CPU
+    if name == "cuda" or on_device:
+        if problem := cuda_problem():
+            raise BackendError(f"the CUDA backend cannot run: {problem}")
+        return CUDA
+    started = cuda_problem.cache_info().currsize > 0
+    if cpu_seconds < (_CPU_SECONDS_WORTH_A_LAUNCH if started else _CPU_SECONDS_WORTH_A_START):
+        return CPU
+    if cuda_problem() is None:
+        return CUDA
+    _warn_of_idle_gpu()
+    return CPU
+
+
+@cache
+def cuda_problem() -> str | None:
+    """Why the CUDA backend cannot run, with the cure; None if it can."""
+    try:
+        import_module("gpuclust.backends.cuda.probe").check_device()
+    except Exception as error:  # CuPy raises many unrelated types for a broken installation
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+        return f"{cause}. {_CURE}" if _has_gpu() else "no NVIDIA GPU was found"
+    return None
+
+
+def _has_gpu() -> bool:
+    return shutil.which("nvidia-smi") is not None and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+
+
+@cache
+def _warn_of_idle_gpu() -> None:
+    if _has_gpu():
+        warnings.warn(f"Using the CPU, because the GPU cannot be used: {cuda_problem()}", stacklevel=4)

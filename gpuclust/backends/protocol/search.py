@@ -1,0 +1,78 @@
+"""Exact searches among the rows of a matrix.
+
+A distance here is the squared Euclidean distance, summed in float64 from direct differences of the stored
+values, in an order that depends on the dimension alone: a pair has the same bits from either end and in
+every search. Rows are named by their original int32 index, and results come in original order.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from gpuclust.backends.protocol import Array
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Compact tiles: tile t holds the rows order[starts[t]:starts[t + 1]], and none is empty."""
+
+    order: Array  # (n,) int32
+    starts: Array  # (tiles + 1,) int32
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """Each row's nearest rows, ascending by (distance, index)."""
+
+    squared: Array  # (n, k) float64
+    indices: Array  # (n, k) int32
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What a Borůvka round knows of each row."""
+
+    component: Array  # (n,) int32, counted from 0
+    core: Array | None  # (n,) float64 squared core distance; an edge weighs max(distance, both cores)
+
+
+class SearchIndex(Protocol):
+    """Rows arranged for search. `queries` is an index of the same kind, dimension and type."""
+
+    points: Array  # (n, d), in original order
+
+    def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
+        """The k nearest rows to each query; without queries, to each row, itself left out. 1 <= k <= candidates."""
+
+    def count_within(self, limit: float) -> Array:
+        """(n,) int64: how many other rows lie at distance <= limit."""
+
+    def fill_within(self, limit: float, row_starts: Array) -> tuple[Array, Array]:
+        """The counted pairs as CSR (float64 distances, int32 columns), columns ascending within a row."""
+
+    def nearest_foreign(
+        self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
+    ) -> tuple[Array, Array]:
+        """Edges from `rows` (ascending int32) to indexed rows of other components: (weight, partner) each.
+
+        `bound` is (components,) float64, possibly infinite, and is left unchanged. Of the edges that leave
+        `rows` of component c and weigh at most bound[c], the least under (weight, lower index, higher index)
+        is returned at its row; so is the lowest partner of every row that ties with it in weight. Any other
+        row gets some true edge to another component, or (inf, -1).
+
+        With `queries`, `rows` names rows of that index, which has its own membership.
+        """
+
+
+class SearchPrimitives(Protocol):
+    def prefers_tree(self, n: int, d: int) -> bool:
+        """Whether a tree beats tiles at this size. Never true for some d and false for a lower one."""
+
+    def tile_rows(self, n: int, d: int) -> int:
+        """The most rows that a tile should hold."""
+
+    def list_length(self, n: int, d: int) -> int:
+        """How many neighbours to list for each row to build a spanning tree fastest."""
+
+    def tree_index(self, points: Array) -> SearchIndex: ...
+
+    def tile_index(self, points: Array, partition: Partition) -> SearchIndex: ...

@@ -1,0 +1,1 @@
+"""Immune-seeded fuzzy c-means."""

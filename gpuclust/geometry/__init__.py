@@ -1,0 +1,1 @@
+"""Exact neighbour search and spanning trees, written once for every backend."""

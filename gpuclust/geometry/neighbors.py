@@ -1,0 +1,94 @@
+"""Nearest-neighbour and radius searches over points, duplicates included."""
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backends import Array, Backend
+from gpuclust.backends.protocol.search import Neighbors
+from gpuclust.geometry.duplicates import cap_copies
+from gpuclust.geometry.space import choose_space
+from gpuclust.geometry.tiles import build_index
+
+# A float64 and an int32, twice over: results are copied once as they are put in order.
+_BYTES_PER_PAIR = 24
+_SIZE_SAMPLE_ROWS = 2048
+
+
+def nearest(points: Array, k: int, backend: Backend) -> Neighbors:
+    """Each point's k nearest others, ascending by (distance, index). 1 <= k < n."""
+    backend.require(len(points) * k * _BYTES_PER_PAIR, f"listing {k:,} neighbours of {len(points):,} rows")
+    # Copies after the first k + 1 are nobody's neighbours, and their own are those of copy k + 1.
+    capped = cap_copies(points, k + 1, backend)
+    if capped is None:
+        return build_index(points, backend).nearest(k)
+    kept, stand_in = capped
+    found = build_index(points[kept], backend).nearest(k)
+    return Neighbors(found.squared[stand_in], kept[found.indices][stand_in])
+
+
+def nearest_among(points: Array, queries: Array, k: int, backend: Backend) -> Neighbors:
+    """The k nearest of `points` to each query, ascending by (distance, index). 1 <= k <= len(points)."""
+    common_type = np.promote_types(points.dtype, queries.dtype)
+    points, queries = points.astype(common_type, copy=False), queries.astype(common_type, copy=False)
+    capped = cap_copies(points, k, backend)
+    if capped is not None:
+        points = points[capped[0]]
+    found = build_index(points, backend).nearest(k, build_index(queries, backend, like=points))
+    return found if capped is None else Neighbors(found.squared, capped[0][found.indices])
+
+
+def nearest_row(rows: Array, new_rows: Array, metric: str, backend: Backend) -> tuple[Array, Array]:
+    """For each of the user's `new_rows`: (distance to, index of) the nearest of `rows`. No zero rows under cosine."""
+    space = choose_space(metric, backend, rows, new_rows)
+    found = nearest_among(space.place(rows, backend), space.place(new_rows, backend), 1, backend)
+    return space.distance(found.squared[:, 0]), found.indices[:, 0]
+
+
+def core_distances(lists: Neighbors, copies: Array, min_samples: int, backend: Backend) -> Array:
+    """(m,) squared distance from each distinct point to its `min_samples`-th nearest row, counting itself and copies.
+
+    Lists that hold too few rows give their last distance.
+    """
+    xp = backend.xp
+    m, k = lists.squared.shape
+    if k == 0 or min_samples == 1:
+        return xp.zeros(m)
+    if int(copies.max()) == 1:
+        return xp.ascontiguousarray(lists.squared[:, min(min_samples - 1, k) - 1])
+    core, counted = xp.zeros(m), copies.astype(np.int64)
+    for rank in range(min(min_samples - 1, k)):
+        core = xp.where(counted < min_samples, lists.squared[:, rank], core)
+        counted += copies[lists.indices[:, rank]]
+    return core
+
+
+def within(points: Array, limit: float, backend: Backend) -> tuple[Array, Array, Array]:
+    """All pairs at squared distance <= limit, as CSR: (squared distances, columns, row starts). Count, then fill."""
+    xp = backend.xp
+    _refuse_hopeless_radius(points, limit, backend)
+    index = build_index(points, backend)
+    with progress.task("Counting neighbours"):
+        row_starts = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(index.count_within(limit))])
+    pairs = int(row_starts[-1])
+    backend.require(pairs * _BYTES_PER_PAIR, f"a radius that joins {pairs:,} pairs of rows")
+    with progress.task("Listing neighbours"):
+        return *index.fill_within(limit, row_starts), row_starts
+
+
+def _refuse_hopeless_radius(points: Array, limit: float, backend: Backend) -> None:
+    """Counting takes as long as the answer is large, so a sample turns away what is far too large at once."""
+    n = len(points)
+    available = backend.arrays.available_bytes()
+    if n <= _SIZE_SAMPLE_ROWS or n * n * _BYTES_PER_PAIR <= available:
+        return
+    sample = np.random.default_rng(0).choice(n, _SIZE_SAMPLE_ROWS, replace=False)
+    counted = int(build_index(points[backend.arrays.adopt(sample)], backend).count_within(limit).sum())
+    pairs = counted * n * (n - 1) / (_SIZE_SAMPLE_ROWS * (_SIZE_SAMPLE_ROWS - 1))
+    if counted >= 200 and pairs * _BYTES_PER_PAIR > 2 * available:
+        backend.require(pairs * _BYTES_PER_PAIR, f"a radius that joins about {pairs:.2g} pairs of rows")
+
+
+def search_seconds(n: int, d: int, queries: int | None = None) -> float:
+    """A rough cost on the CPU of one search among n rows, for choosing a backend."""
+    queries = n if queries is None else queries
+    return min(1e-11 * n * queries * (d + 30), 2e-6 * (n + queries) * 2.0 ** min(d / 2, 64))

@@ -1,0 +1,45 @@
+"""Arranging points for search: a tree in few dimensions, compact tiles in many."""
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend
+from gpuclust.backends.protocol.search import Partition, SearchIndex
+
+
+def build_index(points: Array, backend: Backend, like: Array | None = None) -> SearchIndex:
+    """An index of `points`. For queries, `like` is the matrix that they will search."""
+    if backend.search.prefers_tree(*(points if like is None else like).shape):
+        return backend.search.tree_index(points)
+    return backend.search.tile_index(
+        points, partition(points, backend.search.tile_rows(*points.shape), backend)
+    )
+
+
+def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:
+    """Split by 2-means, every part of one depth at once, until none has more than `tile_rows` rows."""
+    xp = backend.xp
+    n = len(points)
+    positions = xp.arange(n, dtype=np.int32)
+    order, part = positions, xp.zeros(n, np.int32)
+    starts = xp.asarray([0, n], dtype=np.int32)
+    while (is_open := (sizes := starts[1:] - starts[:-1]) > tile_rows).any():
+        side = backend.rows.split_sides(points, order, starts, is_open)
+        seconds_so_far = xp.cumsum(side, dtype=np.int32)
+        seconds_before = seconds_so_far[starts[:-1]] - side[starts[:-1]]
+        seconds = seconds_so_far[starts[1:] - 1] - seconds_before
+        middles = starts[1:] - seconds
+        # A stable sort by side within each part, from the running count alone.
+        destination = xp.where(
+            side,
+            (middles - seconds_before - 1)[part] + seconds_so_far,
+            positions - seconds_so_far + seconds_before[part],
+        )
+        order, unsorted = xp.empty_like(order), order
+        order[destination] = unsorted
+        # Rows that 2-means cannot tell apart are halved as they stand.
+        middles = xp.where((seconds == 0) | (seconds == sizes), starts[:-1] + sizes // 2, middles)
+        starts = xp.sort(xp.concatenate([starts, middles[is_open]]))
+        begins_part = xp.zeros(n, np.int32)
+        begins_part[starts[1:-1]] = 1
+        part = xp.cumsum(begins_part, dtype=np.int32)
+    return Partition(order, starts)

@@ -1,0 +1,1 @@
+"""Tables, web logs, documents and model files."""

@@ -1,0 +1,26 @@
+"""What every reader hands to the commands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Items (rows, visitors or documents) ready to cluster. Arrays below `usable` cover usable items only."""
+
+    kind: Literal["table", "logs", "docs"]
+    ids: Sequence[str]  # every item, in input order
+    usable: np.ndarray  # bool for every item; the others get the label -1
+    features: Any  # (usable items, d): what the estimator sees
+    metric: Literal["euclidean", "cosine"]
+    # Dense or CSR, (usable items, len(profile_names)): columns in their own units (NaN where missing, 0 or 1
+    # for a category), interest in each page, or the weight of each term.
+    profile: Any
+    profile_names: Sequence[str]
+    recipe: Any  # the fitted preprocessing, saved with the model and passed back to the reader by `predict`
+    captions: Sequence[str] | None = None  # a title or opening words for each usable item
+    notes: list[str] = field(default_factory=list)  # what the reader did and skipped, one sentence each
+    accounting: dict[str, Any] = field(default_factory=dict)  # the same as JSON, for summary.json

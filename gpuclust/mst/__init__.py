@@ -1,0 +1,1 @@
+"""Spanning-tree clustering with min-max cuts."""

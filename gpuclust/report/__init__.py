@@ -1,0 +1,1 @@
+"""Cluster descriptions, plots and the HTML report."""

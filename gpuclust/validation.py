@@ -1,0 +1,98 @@
+"""Checks at the public edge. Everything below it trusts its arguments."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from gpuclust.backends import Array, Backend, is_on_device, select_backend
+from gpuclust.errors import InputError
+
+MAX_ROWS = 2**31 - 2**16  # row indices are int32, with room for padding
+METRICS = ("euclidean", "cosine")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_integer(name: str, value: Any, minimum: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be an integer of at least {minimum}, not {value!r}")
+
+
+def check_number(
+    name: str, value: Any, minimum: float, maximum: float = math.inf, *, above: bool = False
+) -> None:
+    """A finite number from `minimum` (left out if `above`) to `maximum`."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and minimum <= number <= maximum) or (above and number == minimum):
+        lower = f"above {minimum:g}" if above else f"of at least {minimum:g}"
+        upper = f" and at most {maximum:g}" if maximum < math.inf else ""
+        raise InputError(f"{name} must be a finite number {lower}{upper}, not {value!r}")
+
+
+def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
+    """X as a non-empty 2-D array of numbers (or CSR), left where it lives. Its values are not yet checked."""
+    if is_on_device(X):
+        X = select_backend("cuda").arrays.adopt(X)
+        if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
+            raise InputError(
+                f"X must be a 2-D array of real numbers with rows and columns, not {X.dtype} {X.shape}"
+            )
+    else:
+        if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
+            X = np.from_dlpack(X)
+        try:
+            X = check_array(X, accept_sparse=accept_sparse and "csr", ensure_all_finite=False, input_name="X")
+        except ValueError as error:
+            raise InputError(_first_cell_that_is_no_number(X) or str(error)) from error
+    if X.shape[0] > MAX_ROWS:
+        raise InputError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
+    return X
+
+
+def _first_cell_that_is_no_number(X: Any) -> str | None:
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim == 2:
+        for (row, column), cell in np.ndenumerate(cells):
+            if isinstance(cell, str | bytes):
+                try:
+                    float(cell)
+                except ValueError:
+                    return f"X has text ({cell!r:.40}) at row {row}, column {column}; it must hold numbers"
+    return None
+
+
+def float_type(matrix: Any) -> type[np.floating]:
+    """float32 where that holds every value of the matrix's type, else float64."""
+    return np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+
+
+def finite_rows(matrix: Any, backend: Backend, first_row: int = 0) -> Array:
+    """The result of `as_matrix`, or a batch of it from `first_row` on, as finite C-ordered floats on `backend`.
+
+    A sparse matrix stays on the host.
+    """
+    if sparse.issparse(matrix):
+        matrix = matrix.astype(float_type(matrix), copy=False)
+        if (bad := np.flatnonzero(~np.isfinite(matrix.data))).size:
+            row = int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1
+            raise _not_finite(matrix.data[bad[0]], first_row + row, matrix.indices[bad[0]])
+        return matrix
+    xp = backend.xp
+    rows = xp.ascontiguousarray(backend.arrays.adopt(matrix), dtype=float_type(matrix))
+    if not backend.rows.all_finite(rows):
+        row = int(xp.argmin(xp.isfinite(rows).all(axis=1)))
+        column = int(xp.argmin(xp.isfinite(rows[row])))
+        raise _not_finite(float(rows[row, column]), first_row + row, column)
+    return rows
+
+
+def _not_finite(value: float, row: int, column: int) -> InputError:
+    return InputError(f"X has {'NaN' if math.isnan(value) else 'infinity'} at row {row}, column {column}")

@@ -1,0 +1,1 @@
+"""CUDA sources, installed as package data."""
