@@ -1,0 +1,77 @@
+"""A private DuckDB database that spills to a temporary folder and fetches nothing."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import duckdb
+import psutil
+import pyarrow as pa
+
+from gpuclust.backends.memory import capped
+from gpuclust.errors import InputError, TooLargeError
+
+_LEAST_MEMORY = 400_000_000  # below this DuckDB cannot hold its CSV buffers
+
+
+class Database:
+    """`connection` runs SQL; `folder` disappears with the database."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._numbers = count()
+        memory = max(capped(psutil.virtual_memory().available) // 2, _LEAST_MEMORY)
+        self.connection = duckdb.connect(
+            config={
+                "temp_directory": str(folder / "spill"),
+                "memory_limit": f"{memory}B",
+                "threads": max(1, min(psutil.cpu_count() or 1, memory // (_LEAST_MEMORY // 2))),
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+        self.connection.execute("SET enable_progress_bar = false")
+
+    def scratch(self) -> Path:
+        """A new path in the temporary folder."""
+        return self.folder / f"file{next(self._numbers)}"
+
+    def file_literal(self, path: Path) -> str:
+        """SQL for exactly this file. DuckDB takes every path for a pattern."""
+        if "\\" in path.absolute().as_posix():  # no pattern matches a backslash
+            link = self.scratch()
+            link.symlink_to(path.absolute())
+            path = link
+        return literal(glob.escape(str(path.absolute())))
+
+    def batches(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
+        """The result of `query` in order, at most `rows` at a time."""
+        with self.connection.cursor() as cursor:
+            yield from cursor.sql(query).to_arrow_reader(rows)
+
+
+@contextmanager
+def temporary_database() -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="gpuclust-", ignore_cleanup_errors=True) as folder:
+        database = Database(Path(folder))
+        try:
+            yield database
+        except duckdb.OutOfMemoryException as error:
+            raise TooLargeError(f"reading the input needs more memory: {first_line(error)}") from error
+        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+            raise InputError(f"cannot read the input: {first_line(error)}") from error
+        finally:
+            database.connection.close()
+
+
+def literal(text: str) -> str:
+    """`text` as an SQL string."""
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

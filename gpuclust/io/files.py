@@ -1,0 +1,125 @@
+"""Users' files as plain bytes on disk, and bytes as text."""
+
+import codecs
+import gzip
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from charset_normalizer import from_bytes
+
+from gpuclust.backends.memory import format_size
+from gpuclust.errors import InputError
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+STANDARD_INPUT = "-"
+MAX_LINE_BYTES = 16_000_000
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030", "big5"]  # the earlier one wins a tie
+_BLOCK_BYTES = 1 << 22
+_SAMPLE_LINES = 500
+
+
+def path_list(paths: Paths) -> list[Path]:
+    listed = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    if not listed:
+        raise InputError("no input file was given")
+    return listed
+
+
+def label_of(path: Path) -> str:
+    """What messages call the file."""
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+def starts_with(path: Path, magic: bytes | tuple[bytes, ...]) -> bool:
+    with path.open("rb") as file:
+        return file.read(8).startswith(magic)
+
+
+def plain_file(path: Path, scratch: Path) -> Path:
+    """A regular, uncompressed file with the content of `path`: itself, or a copy named after `scratch`."""
+    label = label_of(path)
+    try:
+        if str(path) == STANDARD_INPUT:
+            path = _copy(sys.stdin.buffer, scratch.with_suffix(".piped"))
+        elif not path.is_file():
+            with path.open("rb") as pipe:
+                path = _copy(pipe, scratch.with_suffix(".piped"))
+        if starts_with(path, b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                path = _copy(packed, scratch.with_suffix(".unpacked"))  # type: ignore[arg-type]
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{label}: the gzip data is cut off or damaged ({error})") from error
+    except OSError as error:
+        raise InputError(f"cannot read {label}: {error.strerror or error}") from error
+    return path
+
+
+def _copy(source: BinaryIO, target: Path) -> Path:
+    with target.open("wb") as file:
+        shutil.copyfileobj(source, file, _BLOCK_BYTES)
+    return target
+
+
+def encoding_of(data: bytes, label: str) -> str:
+    """The name of the encoding of `data`, which must not end inside a character."""
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
+    ranked = [
+        (name != "utf_8", match.chaos, ENCODINGS.index(name), name)
+        for match in matches
+        for name in match.could_be_from_charset
+    ]
+    if not ranked:
+        raise InputError(f"{label} is not text in UTF-8, UTF-16, Windows-1252, GB18030 or Big5")
+    return min(ranked)[-1]
+
+
+def utf8_file(path: Path, scratch: Path, label: str) -> tuple[Path, str]:
+    """The text file `path` in UTF-8 (itself, or a copy named after `scratch`), and the encoding that it had."""
+    sample = _telling_bytes(path, label)
+    if not sample:
+        return path, "utf_8"
+    encoding = encoding_of(sample, label)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    target = path if encoding == "utf_8" else scratch.with_suffix(".utf8")
+    line = 1
+    with open(os.devnull if target is path else target, "wb") as file:
+        try:
+            for block in _blocks(path, label):
+                text = decoder.decode(block)
+                line += text.count("\n")
+                file.write(text.encode())
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{label}, line {line}: not {encoding} like the rest; save it as UTF-8"
+            ) from error
+    return target, encoding
+
+
+def _telling_bytes(path: Path, label: str) -> bytes:
+    """The first lines that are not ASCII: in a table of numbers, the others would drown them."""
+    for block in _blocks(path, label):
+        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return block[:4]
+        if b"\0" in block[:4096]:
+            raise InputError(f"{label} holds binary data, or UTF-16 without a byte-order mark")
+        if not block.isascii():
+            return b"\n".join([line for line in block.splitlines() if not line.isascii()][:_SAMPLE_LINES])
+    return b""
+
+
+def _blocks(path: Path, label: str) -> Iterator[bytes]:
+    """The file in pieces that end at the end of a line."""
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            rest = file.readline(MAX_LINE_BYTES)
+            if len(rest) == MAX_LINE_BYTES and b"\r" not in rest:
+                raise InputError(f"{label} has a line longer than the limit of {format_size(MAX_LINE_BYTES)}")
+            yield block + rest

@@ -1,0 +1,162 @@
+"""Rows of cells from delimited text and workbooks, evened out into a table that DuckDB can read."""
+
+import csv
+import datetime
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuclust.backends.memory import format_size
+from gpuclust.errors import InputError
+from gpuclust.io.files import MAX_LINE_BYTES
+from gpuclust.io.layout import Layout, Row, extent, is_value, is_word, split_lines
+
+MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked; a worksheet is read whole
+_HEAD_LINES = 400
+_HEAD_CHARACTERS = 500_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A UTF-8 file whose rows, after `skip` lines, all have `width` cells."""
+
+    path: Path
+    delimiter: str
+    skip: int
+    width: int
+
+
+def head_lines(path: Path) -> list[str]:
+    """Enough of a text file to see its layout."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
+    lines: list[str] = []
+    characters = written = 0
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for line in file:
+            lines.append(line)
+            characters += len(line)
+            written += bool(line.strip(",;|\t\r\n "))
+            if written >= _HEAD_LINES or (characters > _HEAD_CHARACTERS and written > 10):
+                break
+    return lines
+
+
+def text_rows(path: Path, delimiter: str, label: str) -> Iterator[tuple[int, Row]]:
+    """Each row with the line on which it starts."""
+    taken: list[str] = []  # the lines of the row being read
+
+    def recorded(lines: Iterable[str]) -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    number = 1
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            for row in split_lines(recorded(file), delimiter):
+                if len(taken) > 1:  # a quote that is left open would swallow the rows below it
+                    list(split_lines(taken, delimiter, strict=True))
+                yield number, row
+                number += len(taken)
+                taken.clear()
+        except csv.Error as error:
+            raise InputError(f"{label}, line {number}: a quote is opened and not closed") from error
+
+
+def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -> list[Row]:
+    """The cells of worksheet `sheet`, or of the first visible one that holds a table, as text."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                    limit = format_size(MAX_WORKBOOK_BYTES)
+                    raise InputError(f"{label} unpacks to more than {limit}; save it as CSV")
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        if sheet is not None and sheet not in workbook.sheet_names:
+            raise InputError(f"{label} has no worksheet {sheet!r}; it has {some(workbook.sheet_names)}")
+        visible = [
+            about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible
+        ]
+        names = visible if sheet is None else [sheet]
+        pages = [page for page in map(workbook.get_sheet_by_name, names) if page.start is not None]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{label} is not a workbook that can be read ({error})") from error
+    if not pages:
+        return []
+    largest = max(page.height * page.width for page in pages)
+    page = next(page for page in pages if 4 * page.height * page.width >= largest)  # pass over a cover page
+    if others := [other.name for other in pages if other is not page]:
+        notes.append(f"{label}: read worksheet {page.name!r} and not {some(others)}; --sheet picks another.")
+    above: list[Row] = [[]] * (page.start or (0, 0))[0]  # keeps row numbers as the spreadsheet shows them
+    return above + [list(map(_cell_text, row)) for row in page.to_python()]
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, bool):
+        return "TRUE" if cell else "FALSE"
+    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
+
+
+def even_out(
+    rows: Iterable[tuple[int, Row]], layout: Layout, width: int, target: Path, label: str, notes: list[str]
+) -> Grid:
+    """Write the data rows to `target` with `width` cells each, and say in `notes` what that took."""
+    header = (layout.header or [])[: extent(layout.header or [])]
+    changes: Counter[str] = Counter()
+    first_lines: dict[str, int] = {}
+    with target.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        for position, (line, row) in enumerate(rows):
+            if position < layout.start:
+                continue
+            filled, change = extent(row), ""
+            if not filled:
+                change = "skipped {} blank rows" if len(row) > 1 else ""
+            elif header and row[filled - 1] == header[-1] and _same_cells(row[:filled], header):
+                change = "skipped {} repeats of the header"
+            elif row[0].startswith("#") and filled < width and not any(map(is_value, row)):
+                change = "skipped {} comment lines"
+            else:
+                if filled > width:
+                    _check_side_note(row, layout, width, f"{label}, line {line}")
+                    change = "ignored text to the right of the last column in {} rows"
+                elif len(row) < width:
+                    change = "{} rows end early, and their last cells count as empty"
+                writer.writerow(row if len(row) == width else (row + [""] * width)[:width])
+            if change:
+                changes[change] += 1
+                first_lines.setdefault(change, line)
+    for change, times in changes.items():
+        notes.append(f"{label}: {change.format(f'{times:,}')} (first at line {first_lines[change]}).")
+    return Grid(target, ",", 0, width)
+
+
+def _same_cells(row: Row, header: Row) -> bool:
+    return [row[0].lstrip("\ufeff").strip('"'), *row[1:]] == header
+
+
+def _check_side_note(row: Row, layout: Layout, width: int, place: str) -> None:
+    """Refuse a row that is too long because a delimiter inside a cell has pushed its values to the right."""
+    pushed = (
+        is_word(cell) if valued else is_value(cell) for cell, valued in zip(row, layout.valued, strict=False)
+    )
+    ends_in_prose = len(layout.valued) >= width and " " in row[width - 1].strip() and is_word(row[width - 1])
+    if is_value(row[width]) or (row[width] and (any(pushed) or ends_in_prose)):
+        raise InputError(
+            f"{place}: {extent(row)} cells where the table has {width} columns; "
+            "put quotes around a cell that holds the delimiter"
+        )
+
+
+def some(names: Iterable[str], limit: int = 8) -> str:
+    """The first few names, for a message."""
+    listed = list(names)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(repr(name[:60]) for name in listed[:limit]) + more

@@ -1,0 +1,160 @@
+"""Where the table lies in the first rows of a text file or worksheet, and what parts its cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
+
+Row = list[str]
+
+WHITESPACE = " "
+MISSING_WORDS = frozenset(
+    {
+        "",
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+        "?",
+        "\\n",
+        "missing",
+        "n.a.",
+        "n/a",
+        "na",
+        "<na>",
+        "nan",
+        "-nan",
+        "nat",
+        "nil",
+    }
+    | {
+        "none",
+        "null",
+        "(null)",
+        "(blank)",
+        "#div/0!",
+        "#n/a",
+        "#name?",
+        "#null!",
+        "#num!",
+        "#ref!",
+        "#value!",
+    }
+    | {"无", "缺失"}
+)
+_DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
+_VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
+_MAX_TITLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Layout:
+    start: int  # the first row of data
+    header: Row | None
+    titles: list[Row]  # what is written above the table
+    valued: list[bool]  # for each column, whether it holds numbers or dates rather than words
+
+
+def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
+    if delimiter == WHITESPACE:
+        return (line.split() for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    """The delimiter that gives the most even rows of the cleanest cells."""
+    lines = [line for line in lines if not line.startswith("#")]
+
+    def score(delimiter: str) -> float:
+        rows = [row for row in split_lines(lines, delimiter) if extent(row)]
+        widths = Counter(len(row) for row in rows)
+        wide = len(rows) - widths.pop(1, 0)
+        if 2 * wide <= len(rows):
+            return 0.0
+        cells = [cell for row in rows for cell in row[:40] if cell]
+        clean = sum(is_value(cell) or not re.search('[\t;|,"]', cell) for cell in cells)
+        return (wide + max(widths.values())) / len(rows) * (0.1 + clean / max(len(cells), 1))
+
+    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    words = [line.split()[:40] for line in lines if line.strip()]
+    spaced = sum(len(row) > 1 and 2 * sum(map(is_value, row)) > len(row) for row in words)
+    if scores[best]:
+        return best
+    return WHITESPACE if 2 * spaced > len(words) else ","
+
+
+def is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell.strip()) is not None
+
+
+def is_word(cell: str) -> bool:
+    return not is_value(cell) and cell.strip().lower() not in MISSING_WORDS
+
+
+def extent(row: Row) -> int:
+    """The number of cells up to the last one that holds something."""
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return end
+
+
+def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
+    """Tell titles, header and data apart. `rows` has a row that is not blank; `header` overrides the guess."""
+    written = [number for number, row in enumerate(rows) if extent(row)]
+    body = [rows[number] for number in written[len(written) // 2 :][:20]]
+    width = median_low(extent(row) for row in body)
+    valued = [
+        sum(is_value(cell) - is_word(cell) for row in body for cell in row[column : column + 1]) > 0
+        for column in range(width)
+    ]
+
+    def is_data(row: Row) -> bool:
+        cells = [cell for cell, has_values in zip(row, valued, strict=False) if has_values]
+        return any(map(is_value, cells)) and not any(map(is_word, cells))
+
+    def is_wide(row: Row) -> bool:
+        return 2 * extent(row) > width and not (row[0].startswith("#") and len(row) != len(body[-1]))
+
+    def rank(number: int) -> tuple[int, bool]:
+        """A header fills more cells than a title does, and has no gap below it."""
+        filled = 1 + sum(bool(cell.strip()) for cell in rows[number][1:width])  # an index has no name
+        return filled, number + 1 in written
+
+    wide = [number for number in written[:_MAX_TITLE_ROWS] if is_wide(rows[number])] or written
+    first_data = next((number for number in wide if is_data(rows[number]) and rank(number)[1]), None)
+    above = [number for number in wide if first_data is None or number < first_data]
+    if header is None and first_data is None and is_data(rows[wide[0]]):
+        header = False
+    if header is False:
+        top, has_header = wide[0], False
+    elif above:
+        top, has_header = max(above, key=rank), True
+    else:
+        top = wide[0]
+        has_header = bool(header) or _numbers_are_names(rows[top], valued, body)
+    if not has_header:  # a first row may be short of values
+        top = next((number for number in written if number < top and is_data(rows[number])), top)
+    titles = [rows[number] for number in written if number < top]
+    return Layout(top + has_header, rows[top] if has_header else None, titles, valued)
+
+
+def _numbers_are_names(row: Row, valued: list[bool], body: list[Row]) -> bool:
+    """Whether the row counts columns (0, 1, 2) or years, as no row of the body does."""
+
+    def counts_up(cells: Row) -> bool:
+        numbers = [cell for cell, has_values in zip(cells, valued, strict=False) if has_values and cell]
+        return (
+            len(numbers) > 1
+            and all(number.isdecimal() and len(number) < 6 for number in numbers)
+            and all(int(second) - int(first) == 1 for first, second in pairwise(numbers))
+            and (int(numbers[0]) == 0 or 1800 < int(numbers[0]) < 2200)
+        )
+
+    small_integers = all(re.fullmatch(r"\d?", cell) for other in body for cell in other)
+    return counts_up(row) and not small_integers and not any(map(counts_up, body))
