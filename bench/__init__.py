@@ -1,0 +1,1 @@
+"""Speed and quality benchmarks. They are not part of the installed package."""
