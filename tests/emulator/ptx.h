@@ -1,0 +1,18 @@
+// The wrappers of kernels/ptx.cuh.
+#pragma once
+#include "cuda.h"
+
+inline unsigned pack_halves(float low, float high) {
+    return emulator::half_from_float(low) | (unsigned)emulator::half_from_float(high) << 16;
+}
+
+inline void mma_16x8x16(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, const float (&c)[4], CALL_SITE) {
+    emulator::mma(d, a, b0, b1, c, line);
+}
+
+inline void copy_async_16(void* shared, const void* global, CALL_SITE) { emulator::start_copy(shared, global, 16, line); }
+
+using emulator::commit_copies;
+
+template <int PENDING>
+void wait_copies() { emulator::wait_copies(PENDING); }
