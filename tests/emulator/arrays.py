@@ -97,9 +97,7 @@ class ufunc:
             raise AttributeError(method)
         if method != "outer" and self.__name__ not in _UFUNC_METHODS.get(method, ()):
             raise NotImplementedError(f"`cupy_{self.__name__}.{method}` is not supported yet")
-        return lambda *arguments, **keywords: call(
-            method, getattr(self._function, method), arguments, keywords
-        )
+        return lambda *arguments, **keywords: call(method, getattr(self._function, method), arguments, keywords)
 
 
 def _index(key):
@@ -177,9 +175,7 @@ class ndarray:
         if "out" in keywords:
             (keywords["out"],) = keywords["out"]
         # NumPy turns the scalar in `np.float32(1) < array` into a 0-d array.
-        arguments = [
-            item[()] if isinstance(item, np.ndarray) and not item.ndim else item for item in arguments
-        ]
+        arguments = [item[()] if isinstance(item, np.ndarray) and not item.ndim else item for item in arguments]
         return getattr(getattr(sys.modules["cupy"], function.__name__), method)(*arguments, **keywords)
 
     def __array_function__(self, function, types, arguments, keywords):

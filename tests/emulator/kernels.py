@@ -37,7 +37,7 @@ class _Parameter(ctypes.Structure):
 
     def takes(self, dtype):
         if self.kind == b"V":
-            return self.passing == b"p" or dtype.itemsize == self.size
+            return self.passing == b"p" or (dtype.kind == "V" and dtype.itemsize == self.size)
         if self.passing == b"p" and self.kind == b"i" and dtype == np.float16:
             return True  # without cuda_fp16.h, halves travel as integers
         kinds = {b"f": "f", b"i": "iub", b"b": "b"}[self.kind]
@@ -111,9 +111,7 @@ class RawKernel:
         if "__CUDA_ARCH__" in code:
             flags += f" -D__CUDA_ARCH__={self._card.capability}0"
         _runtime()
-        self._path = _build(
-            re.match(r"\w+", expression)[0], f"{source}\nEXPORT_KERNEL({expression})\n", flags
-        )
+        self._path = _build(re.match(r"\w+", expression)[0], f"{source}\nEXPORT_KERNEL({expression})\n", flags)
         self._entry = _Entry.in_dll(ctypes.CDLL(self._path), "kernel_entry")
         self._parameters = self._entry.parameters[: self._entry.parameter_count]
         # The linker's padding is no part of the shared arrays.
@@ -134,6 +132,8 @@ class RawKernel:
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         shape = self._checked_shape(grid, block, shared_mem)
+        # CuPy passes a host array of one element by value.
+        args = [arg.flat[0] if isinstance(arg, np.ndarray) and arg.size == 1 else arg for arg in args]
         if len(args) != len(self._parameters):
             self._fail(f"it takes {len(self._parameters)} arguments, not {len(args)}")
         values = [ctypes.create_string_buffer(self._bytes(*pair), 4096) for pair in enumerate(args)]
@@ -164,11 +164,7 @@ class RawKernel:
         if parameter.passing == b"p":
             if argument is None:
                 return bytes(8)
-            if (
-                isinstance(argument, ndarray)
-                and argument.flags.c_contiguous
-                and parameter.takes(argument.dtype)
-            ):
+            if isinstance(argument, ndarray) and argument.flags.c_contiguous and parameter.takes(argument.dtype):
                 return np.uint64(argument.data.ptr if argument.size else 0).tobytes()
         elif np.isscalar(argument) and parameter.takes(np.asarray(argument).dtype):
             return np.asarray(argument).tobytes()

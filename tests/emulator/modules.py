@@ -2,7 +2,7 @@
 
 import time
 from contextlib import AbstractContextManager
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
 import cupy as real_cupy
 import numpy as np
@@ -192,7 +192,7 @@ def build():
         get_elapsed_time=lambda start, end: 1000 * (end.seconds - start.seconds),
         is_available=lambda: True,
         memory=memory,
-        nvrtc=SimpleNamespace(getVersion=real_cupy.cuda.nvrtc.getVersion),
+        nvrtc=real_cupy.cuda.nvrtc,
         runtime=runtime,
     )
     cupy = _Mirror(

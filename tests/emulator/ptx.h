@@ -6,6 +6,10 @@ inline unsigned pack_halves(float low, float high) {
     return emulator::half_from_float(low) | (unsigned)emulator::half_from_float(high) << 16;
 }
 
+inline float2 unpack_halves(unsigned packed) {
+    return {emulator::float_from_half(packed), emulator::float_from_half(packed >> 16)};
+}
+
 inline void mma_16x8x16(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, const float (&c)[4], CALL_SITE) {
     emulator::mma(d, a, b0, b1, c, line);
 }

@@ -125,7 +125,7 @@ def test_a_struct_travels_by_value():
         extern "C" __global__ void fill(Job job) {
             if (threadIdx.x < job.count) job.out[threadIdx.x] = job.value;
         }"""
-    job = np.array((3, out.data.ptr, 2.5), layout)[()]
+    job = np.array([(3, out.data.ptr, 2.5)], layout)
     cp.RawModule(code=code, options=OPTIONS).get_function("fill")((1,), (32,), (job,))
     assert out.tolist() == [2.5, 2.5, 2.5, 0]
 
