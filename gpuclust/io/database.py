@@ -31,6 +31,7 @@ class Database:
                 "threads": max(1, min(psutil.cpu_count() or 1, memory // (_LEAST_MEMORY // 2))),
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
+                "enable_external_file_cache": False,  # it would keep whole Parquet files in memory
                 "python_enable_replacements": False,
             }
         )
@@ -51,7 +52,10 @@ class Database:
     def batches(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
         """The result of `query` in order, at most `rows` at a time."""
         with self.connection.cursor() as cursor:
-            yield from cursor.sql(query).to_arrow_reader(rows)
+            try:
+                yield from cursor.sql(query).to_arrow_reader(rows)
+            except OSError as error:  # how Arrow passes on DuckDB's errors
+                raise duckdb.IOException(str(error)) from error
 
 
 @contextmanager

@@ -97,9 +97,7 @@ def utf8_file(path: Path, scratch: Path, label: str) -> tuple[Path, str]:
             decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
             line += error.object.count(b"\n", 0, error.start)
-            raise InputError(
-                f"{label}, line {line}: not {encoding} like the rest; save it as UTF-8"
-            ) from error
+            raise InputError(f"{label}, line {line}: not {encoding} like the rest; save it as UTF-8") from error
     return target, encoding
 
 

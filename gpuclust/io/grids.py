@@ -79,9 +79,7 @@ def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -
             workbook = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in workbook.sheet_names:
             raise InputError(f"{label} has no worksheet {sheet!r}; it has {some(workbook.sheet_names)}")
-        visible = [
-            about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible
-        ]
+        visible = [about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         names = visible if sheet is None else [sheet]
         pages = [page for page in map(workbook.get_sheet_by_name, names) if page.start is not None]
     except (CalamineError, zipfile.BadZipFile) as error:
@@ -144,9 +142,7 @@ def _same_cells(row: Row, header: Row) -> bool:
 
 def _check_side_note(row: Row, layout: Layout, width: int, place: str) -> None:
     """Refuse a row that is too long because a delimiter inside a cell has pushed its values to the right."""
-    pushed = (
-        is_word(cell) if valued else is_value(cell) for cell, valued in zip(row, layout.valued, strict=False)
-    )
+    pushed = (is_word(cell) if valued else is_value(cell) for cell, valued in zip(row, layout.valued, strict=False))
     ends_in_prose = len(layout.valued) >= width and " " in row[width - 1].strip() and is_word(row[width - 1])
     if is_value(row[width]) or (row[width] and (any(pushed) or ends_in_prose)):
         raise InputError(

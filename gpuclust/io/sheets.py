@@ -111,8 +111,8 @@ def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> 
         for batch in database.batches(f"SELECT json_keys(json) FROM {source}", 10_000):
             rows += batch.num_rows
             keys.update(dict.fromkeys(batch[0].flatten().unique().to_pylist()))
-            _check_width(len(keys), label)
-    except (duckdb.Error, OSError) as error:  # Arrow passes on DuckDB's errors as OSError
+            check_width(len(keys), label)
+    except duckdb.Error as error:
         problem = re.sub(r'^.*?in file ".*?",? ', "", first_line(error)).partition(" Try ")[0]
         raise InputError(f"{label} is not valid JSON Lines: {problem}") from error
     names, unnamed = _distinct_names(list(keys), label)
@@ -131,7 +131,7 @@ def _open_delimited(
     lengths = Counter(len(row) for row in head[layout.start :] if extent(row)) or Counter([1])
     usual = lengths.most_common(1)[0][0]
     width = len(layout.header) if layout.header else usual
-    _check_width(width, label)
+    check_width(width, label)
     one_line_each = head[: layout.start + 1] == [
         row for line in lines[: layout.start + 1] for row in split_lines([line], delimiter)
     ]
@@ -148,7 +148,7 @@ def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) 
     first = next((position for position, row in enumerate(rows) if extent(row)), None)
     if first is None:
         raise InputError(f"{label} is empty")
-    _check_width(len(rows[first]), label)
+    check_width(len(rows[first]), label)
     layout = find_layout(rows[: first + _HEAD_ROWS], header)
     if layout.titles:
         titles = some((" ".join(row).strip() for row in layout.titles), 3)
@@ -169,9 +169,7 @@ def _grid_source(database: Database, grid: Grid) -> str:
 
 
 def _count_rows(database: Database, grid: Grid) -> int:
-    return database.connection.execute(f"SELECT count(*) FROM {_grid_source(database, grid)}").fetchall()[0][
-        0
-    ]
+    return database.connection.execute(f"SELECT count(*) FROM {_grid_source(database, grid)}").fetchall()[0][0]
 
 
 def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int | None:
@@ -214,10 +212,10 @@ def _distinct_names(written: Iterable[str], label: str) -> tuple[list[str], froz
             copy = max(copy + 1, position if copy > 9 else 0)
             name = f"{stem} ({copy})"
         names[name] = not cell.strip()
-    _check_width(len(names), label)
+    check_width(len(names), label)
     return list(names), frozenset(name for name, made_up in names.items() if made_up)
 
 
-def _check_width(columns: int, label: str) -> None:
+def check_width(columns: int, label: str) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"{label} has {columns:,} columns or more; the limit is {MAX_COLUMNS:,}")

@@ -1,0 +1,157 @@
+"""One pass over a table's files that turns the chosen columns into a matrix in their own units."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuclust import progress
+from gpuclust.errors import InputError
+from gpuclust.io import cells
+from gpuclust.io.fields import Field
+from gpuclust.io.sources import Source, row_blocks
+from gpuclust.io.spools import IdSpool, Spool, listed_if_few
+
+_MARK_SAMPLE_CELLS = 20_000
+_EXPECTED = {"number": "numbers", "flag": "yes or no", "date": "dates such as 2024-01-31", "vector": "vectors"}
+
+
+@dataclass
+class Tally:
+    """What the pass met. The arrays have an entry for each column of the matrix."""
+
+    missing: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+    strays: Counter[str] = field(default_factory=Counter)  # cells that could not be read, by column
+    first_strays: dict[str, str] = field(default_factory=dict)
+    comma_files: list[str] = field(default_factory=list)
+
+    def add_strays(self, name: str, count: int, cell: object, place: str) -> None:
+        self.strays[name] += count
+        self.first_strays.setdefault(name, f"{str(cell)[:40]!r} in {place}")
+
+    def add_block(self, block: np.ndarray) -> np.ndarray:
+        """Returns which rows hold a value."""
+        lowest, highest = block.min(axis=0), block.max(axis=0)
+        usable = np.ones(len(block), bool)
+        if np.isnan(lowest).any():
+            absent = np.isnan(block)
+            usable = ~absent.all(axis=1)
+            self.missing += absent.sum(axis=0) - np.count_nonzero(~usable)
+            lowest, highest = np.fmin.reduce(block), np.fmax.reduce(block)
+        self.lowest, self.highest = np.fmin(self.lowest, lowest), np.fmax(self.highest, highest)
+        return usable
+
+
+@dataclass(frozen=True)
+class Values:
+    ids: Sequence[str]
+    usable: np.ndarray  # (rows,) false for a row without any value
+    matrix: np.ndarray  # (usable rows, values), NaN where missing
+    tally: Tally
+
+
+def read_values(sources: list[Source], fields: list[Field], id_column: str | None, mark: str | None) -> Values:
+    rows, width = sum(source.sheet.rows for source in sources), sum(entry.width for entry in fields)
+    tally = Tally(np.zeros(width, np.int64), np.full(width, np.nan), np.full(width, np.nan))
+    if (matrix := _array_as_it_is(sources, fields, id_column, tally)) is not None:
+        return Values(listed_if_few(range(1, rows + 1)), np.ones(rows, bool), matrix, tally)
+    single = all(source.is_single_precision(entry.name) for source in sources for entry in fields)
+    spool, usable = Spool((rows, width), np.float32 if single else np.float64), []
+    ids = IdSpool() if id_column else None
+    with progress.task("Reading", rows) as advance:
+        for source in sources:
+            for block, id_cells in _blocks(source, fields, id_column, mark, tally):
+                usable.append(tally.add_block(block))
+                spool.append(block if usable[-1].all() else block[usable[-1]])
+                if ids:
+                    ids.append(cells.spellings(id_cells))
+                advance(len(block))
+    numbered = listed_if_few(range(1, rows + 1)) if ids is None else ids.finish()
+    return Values(numbered, np.concatenate(usable), spool.finish(), tally)
+
+
+def _array_as_it_is(
+    sources: list[Source], fields: list[Field], id_column: str | None, tally: Tally
+) -> np.ndarray | None:
+    """The one .npy file itself, if all of it is used and is finite floats."""
+    array = sources[0].array
+    if array is None or len(sources) > 1 or id_column or array.dtype not in (np.float32, np.float64):
+        return None
+    positions = [sources[0].positions[entry.name] for entry in fields if entry.kind == "number"]
+    if len(positions) < len(fields) or positions != list(range(array.shape[1])):
+        return None
+    lowest, highest = array[0], array[0]
+    with progress.task("Reading", len(array)) as advance:
+        for _, block in row_blocks(array):
+            lowest, highest = np.minimum(lowest, block.min(axis=0)), np.maximum(highest, block.max(axis=0))
+            if not np.isfinite([lowest, highest]).all():
+                return None
+            advance(len(block))
+    tally.add_block(np.stack([lowest, highest]))
+    return array
+
+
+def _blocks(
+    source: Source, fields: list[Field], id_column: str | None, mark: str | None, tally: Tally
+) -> Iterator[tuple[np.ndarray, pa.Array]]:
+    """Each block of values with the cells of its id column."""
+    width, label, first_row = sum(entry.width for entry in fields), source.sheet.label, 1
+    readable, unreadable = set(), {}
+    for batch in source.batches([entry.name for entry in fields] + [id_column] * bool(id_column), width):
+        pairs = list(zip(fields, batch, strict=False))
+        if mark is None:
+            mark = _find_mark([column for entry, column in pairs if entry.kind == "number"], source)
+            tally.comma_files += [label] * (mark == ",")
+        block, at = np.empty((width, len(batch[0]))), 0
+        for entry, column in pairs:
+            try:
+                values, strays = _field_values(entry, column, mark)
+            except cells.AmbiguousNumber as error:
+                raise InputError(
+                    f"{label}, row {first_row + error.position}, column {entry.name!r}: "
+                    f"{column[error.position].as_py()!r} may have a decimal mark or a thousands separator; "
+                    "say which is the decimal mark with --decimal . or --decimal ,"
+                ) from None
+            block[at : at + entry.width] = values.T
+            at += entry.width
+            if strays.size:
+                cell = column[strays[0]].as_py()
+                tally.add_strays(entry.name, strays.size, cell, f"row {first_row + strays[0]} of {label}")
+                unreadable.setdefault(entry.name, (entry.kind, cell))
+            if entry.name not in readable and not np.isnan(values).all():
+                readable.add(entry.name)
+        first_row += block.shape[1]
+        yield block.T, batch[-1]
+    for name, (kind, cell) in unreadable.items():
+        if name not in readable and source.sheet.rows > 1:
+            raise InputError(f"{label}: column {name!r} must hold {_EXPECTED[kind]}, not {str(cell)[:40]!r}")
+
+
+def _field_values(entry: Field, column: pa.Array, mark: str | None) -> tuple[np.ndarray, np.ndarray]:
+    if pa.types.is_nested(column.type) != (entry.kind == "vector") and not cells.is_text(column):
+        return np.full((len(column), entry.width), np.nan), np.flatnonzero(cells.mask(column.is_valid()))
+    if entry.kind == "number":
+        return cells.numbers(column, mark, entry.unit)
+    if entry.kind == "category":
+        return cells.indicators(column, entry.levels)
+    if entry.kind == "vector":
+        return cells.vectors(column, entry.width)
+    return cells.flags(column) if entry.kind == "flag" else cells.days(column)
+
+
+def _find_mark(columns: list[pa.Array], source: Source) -> str | None:
+    """The decimal mark that the file shows, or that its format implies. None leaves 1.234 ambiguous."""
+    texts = [column[: max(_MARK_SAMPLE_CELLS // len(columns), 4)] for column in columns if cells.is_text(column)]
+    if not texts:
+        return "."
+    sample = pa.concat_arrays(texts)
+    if mark := cells.decimal_mark(sample):
+        return mark
+    if source.sheet.delimiter == "\t":  # a program's %.3f, unless whole numbers or commas are mixed in
+        return "." if pc.all(pc.match_substring(sample, ".")).as_py() else None
+    return None if source.sheet.delimiter == ";" else "."
