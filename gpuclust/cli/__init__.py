@@ -1,1 +1,42 @@
 """Commands: parse, call, print."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from gpuclust.cli.commands import app
+from gpuclust.errors import GpuclustError
+from gpuclust.report.words import printable
+
+
+def main() -> NoReturn:
+    # Unwinding on `kill`, as on Ctrl-C, removes temporary files and a half-written result.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status. A user's mistake becomes one line on standard error."""
+    try:
+        return app(list(arguments) or ["--help"], prog_name="gpuclust", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except GpuclustError as error:
+        return _fail(str(error))
+    except MemoryError as error:
+        return _fail(f"out of memory; try --memory-limit, or less input. {error}")
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        return _fail(place + (error.strerror or str(error)))
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"gpuclust: error: {printable(message)}", file=sys.stderr)
+    return status

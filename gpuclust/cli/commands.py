@@ -1,0 +1,145 @@
+"""The commands and their options. Everything heavy is imported once one of them runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+from gpuclust import __version__
+from gpuclust.cli.options import Job, Method, Settings, with_option_groups
+
+# Without Rich's help, which would triple the time to start.
+app = Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+Files = Annotated[list[Path], Argument(metavar="FILE", help="Plain or gzip; - is standard input.")]
+IdColumn = Annotated[str | None, Option("--id", metavar="NAME", help="Column that names the items.")]
+Decimal = Annotated[Literal[".", ","] | None, Option(help="Decimal mark; found if left out.")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Whether the columns have names; found if left out.")
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="Sheet of a workbook.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gpuclust {__version__}")
+        raise Exit
+
+
+@app.callback()
+def gpuclust(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Find groups in tables, web logs and documents, without being told how many there are.
+
+    Start with: gpuclust table customers.csv -o out, then open out/report.html.
+    """
+
+
+@app.command(short_help="Cluster the rows of a table.")
+@with_option_groups
+def table(
+    files: Files,
+    *,
+    job: Job,
+    method: Method = "mst",
+    settings: Settings,
+    id_column: IdColumn = None,
+    columns: Annotated[list[str] | None, Option(metavar="A,B", help="Use only these columns.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
+    scale: Annotated[
+        Literal["auto", "standard", "range", "none"], Option(help="How columns are made comparable.")
+    ] = "auto",
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
+) -> None:
+    """Cluster the rows of a table: CSV, TSV, Parquet, xlsx, JSON Lines or .npy."""
+    from gpuclust.cli.runs import fit_run
+
+    chosen = {"id_column": id_column, "columns": _names(columns), "exclude": _names(exclude), "scale": scale}
+    fit_run("table", files, method, settings, job, **chosen, decimal=decimal, header=header, sheet=sheet)
+
+
+def _names(lists: list[str] | None) -> list[str] | None:
+    """Names in a repeated, comma-separated option. One with a comma in it goes in double quotes."""
+    import csv
+
+    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row if name] if lists else None
+
+
+@app.command(short_help="Segment a web site's visitors, from its logs.")
+@with_option_groups
+def logs(
+    files: Files,
+    *,
+    job: Job,
+    method: Method = "fuzzy",
+    settings: Settings,
+    user_column: Annotated[str | None, Option(metavar="NAME", help="Event table: the visitor's column.")] = None,
+    page_column: Annotated[str | None, Option(metavar="NAME", help="Event table: the page's column.")] = None,
+    time_column: Annotated[str | None, Option(metavar="NAME", help="Event table: the time's column.")] = None,
+    keep_queries: Annotated[bool, Option("--keep-queries", help="Tell pages apart by their ?query too.")] = False,
+    max_pages: Annotated[int, Option(min=1, metavar="N", help="Use only the most seen pages.")] = 200,
+    min_visitors: Annotated[
+        int | None, Option(min=1, metavar="N", help="Use only pages that this many visitors saw.")
+    ] = None,
+) -> None:
+    """Segment a site's visitors by the pages they read, from access logs or event tables."""
+    from gpuclust.cli.runs import fit_run
+
+    named = {"user_column": user_column, "page_column": page_column, "time_column": time_column}
+    pages = {"keep_queries": keep_queries, "max_pages": max_pages, "min_visitors": min_visitors}
+    fit_run("logs", files, method, settings, job, **named, **pages)
+
+
+@app.command(short_help="Find the topics of a set of documents.")
+@with_option_groups
+def docs(
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Folders or files; - is standard input.")],
+    *,
+    job: Job,
+    method: Method = "ants",
+    settings: Settings,
+    text_column: Annotated[str | None, Option(metavar="NAME", help="Column that holds the text.")] = None,
+    id_column: IdColumn = None,
+    weighting: Annotated[Literal["tfidf", "tf"], Option(help="How terms are weighted.")] = "tfidf",
+    stop_words: Annotated[Path | None, Option(metavar="FILE", help="More words to ignore.")] = None,
+) -> None:
+    """Find topics in folders of HTML or text, or in a text column of JSON Lines, CSV or Parquet."""
+    from gpuclust.cli.runs import fit_run
+
+    named = {"text_column": text_column, "id_column": id_column}
+    fit_run("docs", paths, method, settings, job, **named, weighting=weighting, stop_words=stop_words)
+
+
+@app.command()
+@with_option_groups
+def predict(
+    run: Annotated[Path, Argument(metavar="DIR", help="The -o folder of a finished run, or its model file.")],
+    files: Files,
+    *,
+    job: Job,
+    id_column: IdColumn = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
+) -> None:
+    """Assign new input to the clusters of a finished run."""
+    from gpuclust.cli.runs import predict_run
+
+    predict_run(run, files, job, id_column=id_column, decimal=decimal, header=header, sheet=sheet)
+
+
+@app.command(short_help="Show backends and versions, and check the kernels.")
+def info(json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False) -> None:
+    """Show backends and versions, and check each group of kernels against its twin."""
+    from gpuclust.cli.info import show_info
+
+    if not show_info(json):
+        raise Exit(1)

@@ -1,0 +1,86 @@
+"""Options that several commands share. A command takes a group by annotating one parameter with it."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+Method = Annotated[Literal["mst", "fuzzy", "ants"], Option(help="Clustering method.")]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Where the work runs and where its result goes."""
+
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="DIR", help="Folder for labels.csv, summary.json and report.html."),
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print the summary as JSON instead of a table.")] = False
+    backend: Annotated[
+        Literal["auto", "cuda", "cpu"], Option(help="auto takes the GPU if the input is large enough to gain.")
+    ] = "auto"
+    memory_limit: Annotated[str | None, Option(metavar="SIZE", help="Most working memory to use, such as 2GB.")] = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Estimator parameters under their own names. None leaves the estimator's default."""
+
+    n_clusters: Annotated[
+        int | None, Option("-k", "--clusters", min=1, metavar="N", help="Number of clusters; found if left out.")
+    ] = None
+    metric: Annotated[
+        Literal["euclidean", "cosine"] | None, Option(help="Distance; by default the one that suits the input.")
+    ] = None
+    radius: Annotated[
+        str | None,
+        Option(metavar="auto|none|R", help="mst: an item with no other within R is an outlier; none flags none."),
+    ] = None
+    cut: Annotated[str | None, Option(metavar="graph|local|length", help="mst: how edges are chosen to cut.")] = None
+    prune: Annotated[int | None, Option(metavar="N", help="mst: rounds of leaf pruning.")] = None
+    min_cluster_size: Annotated[int | None, Option(metavar="N", help="mst: fewest items in a cluster.")] = None
+    m: Annotated[
+        str | None, Option("-m", "--fuzzifier", metavar="auto|M", help="fuzzy: above 1; higher is softer.")
+    ] = None
+    sigma: Annotated[
+        float | None, Option(metavar="S", help="fuzzy: suppression threshold; higher gives fewer clusters.")
+    ] = None
+    init: Annotated[str | None, Option(metavar="immune|k-means++|random", help="fuzzy: first centres.")] = None
+    max_iter: Annotated[int | None, Option(metavar="N", help="fuzzy: most iterations.")] = None
+    tol: Annotated[float | None, Option(metavar="T", help="fuzzy: stop when centres move less.")] = None
+    granularity: Annotated[
+        str | None,
+        Option(metavar="auto|Q", help="ants: share of the items that count as similar; lower is finer."),
+    ] = None
+    rule: Annotated[str | None, Option(metavar="memory|classic", help="ants: how the ants move.")] = None
+    random_state: Annotated[int | None, Option("--seed", min=0, metavar="N", help="fuzzy, ants: random seed.")] = None
+    checkpoint: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep progress here, so that a killed run resumes.")
+    ] = None
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter in its place, and hand `command` the dataclass."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for parameter in inspect.signature(command).parameters.values():
+        members = [parameter]
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = group = parameter.annotation
+            members = list(inspect.signature(group).parameters.values())  # type: ignore[arg-type]
+        parameters += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
+
+    @wraps(command)
+    def flattened(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    flattened.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flattened.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flattened

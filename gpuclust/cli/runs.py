@@ -1,0 +1,151 @@
+"""A run from files to result: read, fit or predict, describe, write, print."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gpuclust
+from gpuclust import progress
+from gpuclust.backends import select_backend, to_host
+from gpuclust.backends.memory import limited_to
+from gpuclust.cli import terminal
+from gpuclust.cli.options import Job, Settings
+from gpuclust.errors import InputError
+from gpuclust.io import models
+from gpuclust.io.labels import write_labels
+from gpuclust.io.output import LABELS, MODEL, REPORT, ResultFolder, summary_text
+from gpuclust.io.runs import RunModel, read_input
+from gpuclust.report.explanation import Report
+from gpuclust.report.words import counted, printable, settings_of
+
+ESTIMATORS = {"mst": "MSTClustering", "fuzzy": "FuzzyCMeans", "ants": "AntClustering"}
+_FLAGS = {"n_clusters": "-k", "random_state": "--seed", "m": "--fuzzifier", "id_column": "--id"}
+_NUMBER_OR_WORD = ("radius", "m", "granularity")
+_MEMBERSHIPS_AT_ONCE = 1 << 22
+
+
+def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: Job, **reading: Any) -> None:
+    folder = job.output and ResultFolder(job.output, (LABELS, REPORT, MODEL), paths)
+    estimator = _estimator(method, settings)
+    with _working(job, estimator) as warnings:
+        dataset = read_input(kind, paths, **reading)
+        estimator.set_params(metric=settings.metric or dataset.metric)
+        with progress.task("Clustering"):
+            estimator.fit(dataset.features)
+        with progress.task("Describing clusters"):
+            report = Report(estimator, dataset, source=_source(paths), warnings=warnings)
+        model = RunModel(kind, dataset.recipe, estimator, tuple(cluster.name for cluster in report.clusters))
+        summary = _summary(kind, paths, report) | {"backend": estimator.backend_}
+        summary = _write(folder, report, summary | report.to_dict(), model)
+    _print(report, summary, job)
+
+
+def predict_run(run: Path, paths: list[Path], job: Job, **reading: Any) -> None:
+    folder = job.output and ResultFolder(job.output, (LABELS, REPORT), [run, *paths])
+    model = models.load(run)
+    if not isinstance(model, RunModel):
+        raise InputError(f"{run} was saved from Python and does not know how to read files; use gpuclust.load")
+    reading = {name: value for name, value in reading.items() if value is not None}
+    for name in reading:
+        if model.kind != "table" and (model.kind, name) != ("docs", "id_column"):
+            raise InputError(f"{_flag(name)} does not apply to a {model.kind} run")
+    with _working(job, model.estimator) as warnings:
+        dataset = model.read(paths, **reading)
+        with progress.task("Assigning"):
+            labels = model.assign(dataset)
+        told = {"names": model.cluster_names, "source": _source(paths), "warnings": warnings}
+        report = Report(model.estimator, dataset, predicted=labels, **told)  # type: ignore[arg-type]
+        summary = _write(folder, report, _summary("predict", paths, report) | report.to_dict())
+    _print(report, summary, job)
+
+
+def _estimator(method: str, settings: Settings) -> Any:
+    estimator = getattr(gpuclust, ESTIMATORS[method])()
+    for name, value in asdict(settings).items():
+        if value is None:
+            continue
+        if name not in estimator.get_params():
+            raise InputError(f"{_flag(name)} does not apply to --method {method}")
+        if name in _NUMBER_OR_WORD:
+            with suppress(ValueError):
+                value = None if value == "none" else float(value)
+        estimator.set_params(**{name: value})
+    return estimator
+
+
+def _flag(parameter: str) -> str:
+    return _FLAGS.get(parameter, "--" + parameter.replace("_", "-"))
+
+
+@contextmanager
+def _working(job: Job, estimator: Any) -> Iterator[list[str]]:
+    """Where and within what limits the work runs. Yields the warnings that it gives."""
+    try:
+        with terminal.plain_warnings() as warnings, terminal.progress_bars(), limited_to(job.memory_limit):
+            select_backend(job.backend, cpu_seconds=0)  # a missing GPU is refused before any file is read
+            estimator.set_params(backend=job.backend)
+            yield warnings
+    except InputError as error:
+        # Estimators name their parameters, which the user knows by their flags.
+        names = "|".join(estimator.get_params())
+        pattern = rf"^(?:{names})(?= must )|\bn_clusters\b|\bmin_cluster_size\b"
+        raise InputError(re.sub(pattern, lambda match: _flag(match[0]), str(error))) from error
+
+
+def _source(paths: Sequence[Path]) -> str:
+    """Names without their folders: the report is for sharing."""
+    names = ["standard input" if str(path) == "-" else path.resolve().name for path in paths]
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {counted(len(names) - 1, 'more file')}"
+
+
+def _summary(command: str, paths: Sequence[Path], report: Report) -> dict[str, Any]:
+    return {
+        "gpuclust_version": gpuclust.__version__,
+        "command": command,
+        "inputs": list(map(str, paths)),
+        "method": next(method for method, name in ESTIMATORS.items() if name == type(report.estimator).__name__),
+        "parameters": settings_of(report.estimator),
+    }
+
+
+def _write(
+    folder: ResultFolder | None, report: Report, summary: dict[str, Any], model: RunModel | None = None
+) -> dict[str, Any]:
+    if folder is not None:
+        with folder.replacing(summary) as partial:
+            write_labels(partial / LABELS, report.dataset, report.labels, _extra_columns(report))
+            with progress.task("Writing the report"):
+                report.to_html(partial / REPORT)
+                if model is not None:
+                    models.save(model, partial / MODEL)
+    return summary
+
+
+def _extra_columns(report: Report) -> dict[str, np.ndarray]:
+    if report.positions is not None:
+        return dict(zip("xy", to_host(report.positions).T, strict=True))
+    if not hasattr(report.estimator, "memberships"):
+        return {}
+    top = np.empty(report.labels.size, np.float32)
+    step = max(1, _MEMBERSHIPS_AT_ONCE // max(report.sizes.size, report.dataset.features.shape[1]))
+    for start in range(0, top.size, step):
+        rows = slice(start, start + step)
+        top[rows] = to_host(report.estimator.memberships(report.dataset.features[rows])).max(axis=1)
+    return {"membership": top}
+
+
+def _print(report: Report, summary: dict[str, Any], job: Job) -> None:
+    if job.json:
+        sys.stdout.write(summary_text(summary))
+        return
+    terminal.print_report(report)
+    advice = "Add -o DIR to keep the labels and get a report."
+    if job.output is not None:
+        advice = f"Open {job.output / REPORT}; each {report.nouns.item}'s label is in {job.output / LABELS}"
+    print("\n" + printable(advice))

@@ -1,0 +1,50 @@
+"""A command's model: its preprocessing and its estimator, which together assign new files."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends import to_host
+from gpuclust.io.dataset import Dataset
+from gpuclust.io.labels import all_labels
+
+_READERS = {
+    "table": ("tables", "load_table"),
+    "logs": ("interest", "load_logs"),
+    "docs": ("documents", "load_documents"),
+}
+
+
+def read_input(kind: str, paths: Any, **options: Any) -> Dataset:
+    """Files through the reader for their `kind`. Only that reader's libraries are imported."""
+    module, reader = _READERS[kind]
+    return getattr(import_module(f"gpuclust.io.{module}"), reader)(paths, **options)
+
+
+@dataclass(frozen=True)
+class RunModel:
+    kind: str  # "table", "logs" or "docs"
+    recipe: Any
+    estimator: Any
+    cluster_names: tuple[str, ...] = ()  # of the largest clusters, by number
+
+    def __post_init__(self) -> None:
+        if self.kind not in _READERS:
+            raise ValueError(f"{self.kind!r} is no kind of input")
+
+    def read(self, paths: Any, **options: Any) -> Dataset:
+        """New files, prepared as the run prepared its own. `options` are the reader's, such as `sheet`."""
+        return read_input(self.kind, paths, recipe=self.recipe, **options)
+
+    def assign(self, dataset: Dataset) -> np.ndarray:
+        """The cluster of each usable item."""
+        if not dataset.usable.any():
+            return np.zeros(0, np.int32)
+        return to_host(self.estimator.predict(dataset.features))
+
+    def predict(self, paths: Any, **options: Any) -> np.ndarray:
+        """The cluster of each item in the files, in input order; -1 for an outlier or an unusable item."""
+        dataset = self.read(paths, **options)
+        return all_labels(dataset.usable, self.assign(dataset))

@@ -1,0 +1,56 @@
+"""Why a method settled on its number of clusters, and which numbers came next."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_RUNNERS_UP = 3
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A quantity for each candidate count."""
+
+    name: str
+    meaning: str
+    counts: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class CountChoice:
+    count: int
+    reason: str
+    next_best: tuple[int, ...]
+    curves: tuple[Curve, ...]  # the score first, then the evidence behind it
+
+
+_EVIDENCE = {
+    "cut_scores_": (
+        "Cut score",
+        "How strongly the two sides are still linked at the split that makes each count. "
+        "Low is a clean split, so a good count is the last one before a jump.",
+    ),
+    "sigma_path_": (
+        "σ",
+        "How much of the data's spread the last centre accounts for. A good count is the last one before a steep drop.",
+    ),
+}
+
+
+def count_choice(estimator: Any) -> CountChoice:
+    count = int(estimator.n_clusters_)
+    counts = np.asarray(getattr(estimator, "candidate_counts_", []), np.int64)
+    scores = np.nan_to_num(np.asarray(getattr(estimator, "count_scores_", []), np.float64))
+    ranked = np.argsort(-scores, kind="stable")
+    next_best = [other for other in counts[ranked[scores[ranked] > 0]].tolist() if other != count]
+    next_best = list(dict.fromkeys(next_best))[:_RUNNERS_UP]
+    curves = [Curve("Score", "How well each count suits the data. Higher is better.", counts, scores)]
+    for attribute, (name, meaning) in _EVIDENCE.items():
+        if hasattr(estimator, attribute):
+            curves.append(Curve(name, meaning, counts, np.asarray(getattr(estimator, attribute))))
+    # A long tail of hopeless counts would crowd out the ones in question.
+    near = counts <= max(2 * count, max(next_best, default=0) + 3, 20)
+    shown = [Curve(c.name, c.meaning, counts[near], c.values[near]) for c in curves if near.sum() > 1]
+    return CountChoice(count, getattr(estimator, "count_reason_", ""), tuple(next_best), tuple(shown))

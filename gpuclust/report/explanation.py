@@ -1,0 +1,153 @@
+"""A clustering explained: as data, as an HTML page and as plots."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuclust.backends import to_host
+from gpuclust.errors import InputError
+from gpuclust.io.dataset import Dataset
+from gpuclust.io.output import whole_file
+from gpuclust.report import plots
+from gpuclust.report.clusters import describe_clusters
+from gpuclust.report.count import count_choice
+from gpuclust.report.layout import Map, draw_map
+from gpuclust.report.page import render_page
+from gpuclust.report.sample import cluster_sizes, draw_sample
+from gpuclust.report.words import NOUNS, counted
+from gpuclust.validation import as_matrix
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_DESCRIBED = 500
+
+
+class Report:
+    """The clusters that `estimator` found in `dataset`, or with `predicted`, the ones that it put them in."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        dataset: Dataset,
+        *,
+        predicted: np.ndarray | None = None,
+        names: Sequence[str] = (),
+        source: str = "",
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.estimator, self.dataset, self.source, self.warnings = estimator, dataset, source, warnings
+        self.nouns = NOUNS[dataset.kind]
+        self.labels = to_host(estimator.labels_ if predicted is None else predicted)
+        self.choice = count_choice(estimator) if predicted is None else None
+        self.positions = getattr(estimator, "positions_", None) if predicted is None else None
+        sizes = cluster_sizes(self.labels, int(estimator.n_clusters_))
+        self.sizes, self.outliers = sizes[:-1], int(sizes[-1])
+        self.total, self.skipped = dataset.usable.size, dataset.usable.size - self.labels.size
+        largest = np.argsort(-self.sizes, kind="stable")[:_MOST_DESCRIBED]
+        described = np.sort(largest[self.sizes[largest] > 0])
+        columns = max(dataset.features.shape[1], len(dataset.profile_names) if dataset.kind == "table" else 0)
+        self.sample = draw_sample(self.labels, sizes, described, columns)
+        self._features = self.sample.of(dataset.features)
+        self.clusters = [
+            replace(cluster, name=names[cluster.number]) if cluster.number < len(names) else cluster
+            for cluster in describe_clusters(dataset, self.sample, self._features, sizes, described)
+        ]
+
+    @property
+    def headline(self) -> str:
+        clusters = counted(int(np.count_nonzero(self.sizes)), self.nouns.cluster)
+        items = counted(self.total, self.nouns.item)
+        return f"{clusters} among {items}" if self.choice else f"{items} assigned to {clusters}"
+
+    @cached_property
+    def map(self) -> Map:
+        return draw_map(self.sample, self._features, self.estimator.metric, self.positions)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The counts and descriptions, in JSON's types."""
+        clusters = [{"cluster": number, "size": size} for number, size in enumerate(self.sizes.tolist())]
+        for cluster in self.clusters:
+            clusters[cluster.number].update(
+                name=cluster.name,
+                traits=[asdict(trait) for trait in cluster.traits],
+                typical=[asdict(member) for member in cluster.typical],
+            )
+        return {
+            "n_items": self.total,
+            "n_clusters": self.sizes.size,
+            "n_outliers": self.outliers,
+            "n_skipped": self.skipped,
+            "count": self.choice and {"reason": self.choice.reason, "next_best": self.choice.next_best},
+            "notes": self.dataset.notes,
+            "warnings": list(self.warnings),
+            "input": self.dataset.accounting,
+            "clusters": clusters,
+        }
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The self-contained page, also written to `path` if one is given."""
+        page = render_page(self)
+        if path is not None:
+            with whole_file(Path(path)) as file:
+                file.write(page.encode())
+        return page
+
+    def plot_map(self, ax: Axes | None = None) -> Axes:
+        return plots.plot_map(self, ax)
+
+    def plot_sizes(self, ax: Axes | None = None) -> Axes:
+        return plots.plot_sizes(self, ax)
+
+    def plot_traits(self, cluster: int, ax: Axes | None = None) -> Axes:
+        return plots.plot_traits(self, cluster, ax)
+
+    def plot_count(self, ax: Axes | None = None) -> Axes:
+        return plots.plot_count(self, ax)
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that the page's styles and the notebook's leave each other alone.
+        return f'<iframe sandbox style="width:100%;height:720px;border:0" srcdoc="{escape(self.to_html())}"></iframe>'
+
+
+def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Report:
+    """Describe the clusters of a fitted estimator or Pipeline. `X` is what it was fitted on.
+
+    Behind a Pipeline's scaler, columns are described in their own units. `columns` names them if `X` does not.
+    """
+    *steps, estimator = [step for _, step in model.steps] if hasattr(model, "steps") else [model]
+    if not hasattr(estimator, "n_clusters_"):
+        raise InputError("explain needs a fitted gpuclust estimator, or a Pipeline that ends in one")
+    if isinstance(X, Dataset):
+        dataset = X
+    else:
+        dataset = _as_dataset(X, model[:-1].transform(X) if steps else X, estimator.metric, columns)
+    if dataset.features.shape[0] != len(estimator.labels_):
+        raise InputError(
+            f"X has {dataset.features.shape[0]:,} rows, but the model was fitted on {len(estimator.labels_):,}"
+        )
+    return Report(estimator, dataset)
+
+
+def _as_dataset(X: Any, features: Any, metric: Any, columns: Sequence[str] | None) -> Dataset:
+    features = as_matrix(features, accept_sparse=True)
+    count = features.shape[0]
+    ids = X.index if hasattr(X, "iloc") else range(count)
+    usable = np.ones(count, bool)
+    profile = as_matrix(X, accept_sparse=True)
+    if columns is None:
+        columns = getattr(X, "columns", [f"column {j}" for j in range(profile.shape[1])])
+    if len(columns) != profile.shape[1]:
+        raise InputError(f"columns has {len(columns)} names, but X has {profile.shape[1]} columns")
+    return Dataset("table", ids, usable, features, metric, profile, list(map(str, columns)), None)
