@@ -44,6 +44,4 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
 
 
 def _by_blocks(work: Callable[[slice], np.ndarray], rows: int) -> list[np.ndarray]:
-    return list(
-        map_blocks(work, (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)))
-    )
+    return list(map_blocks(work, (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS))))

@@ -38,9 +38,7 @@ def count_terms(texts: Sequence[str], characters: bool) -> TermCounts:
     chunks = _count(pc.utf8_split_whitespace(pa.array(spaced, pa.large_string())))
     # Each distinct chunk is cleaned and split once, however often it occurs.
     visible = pc.replace_substring_regex(chunks.terms, _INVISIBLE, "")
-    words = _count(
-        pc.split_pattern_regex(pc.utf8_lower(pc.utf8_normalize(visible, "NFKC")), r"[^\pL\pM\pN]+")
-    )
+    words = _count(pc.split_pattern_regex(pc.utf8_lower(pc.utf8_normalize(visible, "NFKC")), r"[^\pL\pM\pN]+"))
     is_term = pc.match_substring_regex(words.terms, rf"\pL.|.\pL|[{_HAN}]")
     is_short = pc.less_equal(pc.utf8_length(words.terms), MAX_TERM_LENGTH)
     kept = pc.indices_nonzero(pc.and_(is_term, is_short)).to_numpy()

@@ -88,9 +88,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         texts = _as_texts(X)
         return self._stack(self.weigh(texts), len(texts))
 
-    def weigh(
-        self, texts: Sequence[str], *, fit: bool = False
-    ) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
+    def weigh(self, texts: Sequence[str], *, fit: bool = False) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
         """For each block of `texts`, the unit rows of term weights and the vectors; `fit` fits first."""
         if fit:
             sample = _sample(texts)
@@ -148,8 +146,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
         def covered(kept: np.ndarray) -> int:
             return sum(
-                np.count_nonzero(block.counts @ kept[own])
-                for block, own in zip(counted, block_codes, strict=True)
+                np.count_nonzero(block.counts @ kept[own]) for block, own in zip(counted, block_codes, strict=True)
             )
 
         enough = _COVERAGE * covered(meaningful)
@@ -160,9 +157,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             if covered(kept) >= enough:
                 break
         if not kept.any():
-            cause = (
-                "min_df and max_df leave no term" if meaningful.any() else "they hold only stop words, if any"
-            )
+            cause = "min_df and max_df leave no term" if meaningful.any() else "they hold only stop words, if any"
             raise InputError(f"the documents have no words to compare: {cause}")
         chosen = np.flatnonzero(kept)
         chosen = chosen[pc.sort_indices(words.take(chosen)).to_numpy()]

@@ -1,0 +1,1 @@
+"""Access logs and event tables to page views."""

@@ -1,0 +1,116 @@
+"""Which named column of a log holds what."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpuclust.errors import InputError
+from gpuclust.io.grids import some
+from gpuclust.io.sheets import find_column
+
+METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH", "CONNECT", "TRACE", "PROPFIND")
+
+# In order of preference, and compared by their letters and digits alone.
+_USUAL_NAMES = {
+    "user": """user_id userid uid user visitor_id visitor customer_id customer member_id account_id distinct_id
+        user_pseudo_id full_visitor_id anonymous_id client_id device_id cookie_id username cs-username remote_user
+        authuser 用户id 用户 访客id 访客""",
+    "client": """remote_addr client_ip c-ip request.client_ip request.remote_ip remote_ip source.ip ip ip_address
+        remote_host remote_address client_host client_addr client_address httpRequest.remoteIp req.remoteAddress
+        client remote host hostname session_id session ip地址""",
+    "page": """request_uri cs-uri-stem cs-uri url.original url.path page_url page_path page_location url uri path page
+        request_url request_path client_request_uri request.uri httpRequest.requestUrl req.url request request_line
+        page_id page_name resource endpoint screen_name screen page_title 页面 网址""",
+    "query": "cs-uri-query query_string url.query args query",
+    "time": """timestamp time_iso8601 time_local datetime time ts event_time event_timestamp time_stamp created_at
+        start_utc edge_start_timestamp visit_time visited_at viewed_at occurred_at logged_at time_utc timestamp_utc
+        timestamp_ms epoch unix_time msec date 时间 访问时间""",
+    "date": "date event_date day 日期",
+    "method": """method request_method cs-method http_method verb request.method http.request.method req.method
+        httpRequest.requestMethod client_request_method""",
+    "status": """status status_code sc-status http_status response response_code response_status downstream_status
+        http.response.status_code httpRequest.status res.statusCode edge_response_status code 状态码""",
+    "agent": """user_agent http_user_agent cs(User-Agent) agent ua user_agent.original request.headers.User-Agent
+        request_user_agent httpRequest.userAgent req.headers.user-agent client_request_user_agent""",
+    "site": "vhost virtual_host server_name http_host x-host-header cs-host request.host request_host host",
+}
+# Tables that are no web logs use these names too: a status of "paid", a method of "card".
+_SHAPES = {
+    "method": re.compile("|".join(METHODS), re.IGNORECASE),
+    "status": re.compile(r"[1-5]\d\d([.,]0*)?"),
+    "time": re.compile(r".*\d.*"),
+}
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M|Z| ?[+-][\d:]+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """The columns that the user chose."""
+
+    user: str | None = None
+    page: str | None = None
+    time: str | None = None
+
+
+def find_roles(
+    names: Sequence[str], samples: Callable[[int], Sequence[str]], named: NamedColumns, label: str
+) -> dict[str, int]:
+    """The position among `names` of each role that the log has. `samples` gives some values of a column."""
+    roles = {role: find_column(name, names, label) for role, name in vars(named).items() if name is not None}
+    positions = {_key(name): position for position, name in reversed(list(enumerate(names)))}
+    for role, usual in _USUAL_NAMES.items():
+        for position in (positions[key] for key in map(_key, usual.split()) if key in positions):
+            free = role not in roles and position not in roles.values()
+            if free and (role not in _SHAPES or _mostly(_SHAPES[role], samples(position))):
+                roles[role] = position
+    _require(roles, names, label)
+    if not _mostly(_CLOCK, samples(roles["time"])):
+        roles.pop("date", None)
+    elif "date" not in roles:
+        raise InputError(f"{label}: the column {names[roles['time']]!r} has times of day, and no column has dates")
+    return roles
+
+
+def select_roles(cells: Mapping[str, str]) -> str:
+    """An SQL select list of the fields that requests.py stores, from the SQL of each role's text."""
+
+    def cell(role: str) -> str:
+        return f"nullif(nullif(trim({cells[role]}), ''), '-')" if role in cells else "NULL::VARCHAR"
+
+    stamp = cell("time")
+    if "date" in cells:  # a spreadsheet gives its dates a time of midnight
+        stamp = f"regexp_replace({cell('date')}, '[ T]00:00(:00)?$', '') || ' ' || {stamp}"
+    page = cell("page")
+    is_request_line = f"regexp_matches({page}, '^({'|'.join(METHODS)}) (/|http)')"
+    return rf"""
+        {cell("user")} AS account,
+        split_part({cell("client")}, ',', 1) AS client,
+        {cell("agent")} AS agent,
+        {cell("site")} AS site,
+        CASE WHEN {is_request_line} THEN split_part({page}, ' ', 1)
+            ELSE upper(coalesce({cell("method")}, 'GET')) END AS method,
+        CASE WHEN {is_request_line} THEN request_target({page}) ELSE {page} END
+            || CASE WHEN contains({page}, '?') THEN '' ELSE coalesce('?' || ltrim({cell("query")}, '?'), '') END
+            AS target,
+        {f"try_cast(replace({cell('status')}, ',', '.') AS SMALLINT)" if "status" in cells else "200"} AS status,
+        {stamp} AS stamp"""
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def _mostly(shape: re.Pattern[str], values: Sequence[str]) -> bool:
+    written = [value.strip() for value in values if value.strip("- ")]
+    return 2 * sum(bool(shape.fullmatch(value)) for value in written) > len(written)
+
+
+def _require(roles: Mapping[str, int], names: Sequence[str], label: str) -> None:
+    missing = [role for role in ("user", "page", "time") if role not in roles]
+    if "client" in roles and "user" in missing:
+        missing.remove("user")
+    if missing:
+        raise InputError(
+            f"{label} is not a web log: it has no {' or '.join(missing)} column among {some(names)}; "
+            f"if it is a table of page views, give {' and '.join(f'--{role}-column' for role in missing)}"
+        )

@@ -1,0 +1,212 @@
+"""Each log format as SQL that splits its lines into the fields that requests.py stores.
+
+A parser yields queries with the columns number, line, account, client, agent, site, method, target, status, time and
+month_first. A field that a line lacks is NULL.
+"""
+
+import codecs
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuclust.backends.memory import format_size
+from gpuclust.errors import InputError
+from gpuclust.io.database import Database, literal
+from gpuclust.io.files import MAX_LINE_BYTES, starts_with
+from gpuclust.io.sheets import open_sheet
+from gpuclust.io.weblog.columns import NamedColumns, find_roles, select_roles
+
+_PIECE_CHARACTERS = 1 << 20  # what one of DuckDB's threads takes at a time
+_BLOCK_BYTES = 1 << 25
+_SAMPLE_LINES = 1000
+_JSON_DEPTH = 4
+_COMMON_LINE = re.compile(r'[^"]{1,1000} \[\d[^\]"]{9,40}\] "')
+_FIELDS = "#Fields:"
+
+# What stands before the time: [syslog or container prefix] [virtual host] client[, proxies] identity account.
+_ORIGIN = r"^(?:.*(?:\w:|\]:|\|) +)??(?:(\S*[^\s,]) )??([^\s,]+)(?:, ?[^\s,]+)* (?:- (.+)|\S+ (\S+))$"
+_COMMON_QUERY = rf"""
+    SELECT number, line, nullif(nullif(origin[3], '-'), '') AS account, nullif(origin[2], '') AS client,
+        CASE WHEN parts[5] = ' ' THEN nullif(parts[6], '-') END AS agent, nullif(origin[1], '') AS site,
+        split_part(parts[2], ' ', 1) AS method, request_target(parts[2]) AS target,
+        CASE WHEN len(parts) % 2 = 1 AND parts[3][5:5] = ' ' THEN try_cast(parts[3][2:4] AS SMALLINT) END AS status,
+        coalesce(common_time(stamp), any_time(stamp)) AS time, NULL::BIGINT AS month_first
+    FROM (
+        SELECT number, line, parts, rtrim(head[2], '] ') AS stamp,
+            CASE WHEN len(words) = 3 AND words[2] = '-' THEN ['', words[1], words[3]]
+                WHEN len(words) = 4 AND words[3] = '-' AND NOT suffix(words[1], ',') THEN [words[1], words[2], words[4]]
+                ELSE string_split(regexp_replace(head[1], '{_ORIGIN}', '\1"\2"\3\4'), '"') END AS origin
+        FROM (SELECT *, string_split(head[1], ' ') AS words FROM (
+            SELECT *, string_split(parts[1], ' [') AS head FROM (
+                SELECT number, line, string_split(
+                    CASE WHEN contains(line, '\') THEN replace(replace(line, '\\', '\x5C'), '\"', '\x22') ELSE line END,
+                    '"') AS parts
+                FROM block))))"""
+
+
+@dataclass
+class LogFile:
+    path: Path  # regular and uncompressed
+    label: str
+    named: NamedColumns
+    notes: list[str]
+    unit: str = "line"  # what `number` counts
+    ignored: int = 0  # blank lines and comments
+
+
+def parse(database: Database, log: LogFile) -> Iterator[str]:
+    """Queries for the file's requests. Each must be run before the next is drawn."""
+    if starts_with(log.path, (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        yield from _table(database, log)
+        return
+    blocks = _line_blocks(log)
+    first = next(blocks, None)
+    if first is None:
+        return
+    lines = first["line"]
+    sample = [line for line in lines[:: len(lines) // _SAMPLE_LINES + 1].to_pylist() if line.strip()]
+    records = [_flatten(record) for record in map(_json_object, sample) if record]
+    common = sum(bool(_COMMON_LINE.match(line)) for line in sample)
+    blocks = chain([first], blocks)
+    if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
+        yield from _w3c(database, log, blocks)
+    elif len(records) > max(common, len(sample) // 10) and sample[0].strip() != "[":
+        yield from _on_blocks(database, log, blocks, _json_query(records, log))
+    elif common > len(sample) // 10 or not sample:
+        yield from _on_blocks(database, log, blocks, _COMMON_QUERY)
+    else:
+        yield from _table(database, log)
+
+
+def _line_blocks(log: LogFile) -> Iterator[pa.Table]:
+    """Numbered lines. A log holds whatever bytes its clients sent, so those that are no UTF-8 stay, as \\xNN."""
+    encoding = "utf-16" if starts_with(log.path, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    pieces: list[pa.RecordBatch] = []
+    number = 1
+    with log.path.open(encoding=encoding, errors="backslashreplace") as file:
+        while text := file.read(_PIECE_CHARACTERS):
+            rest = file.readline(MAX_LINE_BYTES)
+            if len(rest) == MAX_LINE_BYTES and rest.strip("\0"):
+                raise InputError(f"{log.label} has a line longer than the limit of {format_size(MAX_LINE_BYTES)}")
+            # Rotation leaves runs of NUL, and joining files leaves byte-order marks.
+            lines = (text + rest).replace("\0", "").replace("\ufeff", "").removesuffix("\n").split("\n")
+            numbers = np.arange(number, number + len(lines))
+            pieces.append(pa.record_batch({"number": numbers, "line": pa.array(lines, pa.string())}))
+            number += len(lines)
+            if len(pieces) * _PIECE_CHARACTERS >= _BLOCK_BYTES:
+                yield pa.Table.from_batches(pieces)
+                pieces = []
+    if pieces:
+        yield pa.Table.from_batches(pieces)
+
+
+def _on_blocks(database: Database, log: LogFile, blocks: Iterator[pa.Table], query: str) -> Iterator[str]:
+    for block in blocks:
+        lines = block["line"]
+        silent = pc.or_(pc.or_(pc.equal(lines, ""), pc.ascii_is_space(lines)), pc.starts_with(lines, "#"))
+        if count := pc.sum(silent).as_py():
+            log.ignored += count
+            block = block.filter(pc.invert(silent))
+        database.connection.register("block", block)
+        yield query
+
+
+def _by_roles(cells: dict[str, str], source: str) -> str:
+    fields = f"SELECT number, line, {select_roles(cells)} FROM {source}"
+    return f"SELECT *, any_time(stamp) AS time, month_first_time(stamp) AS month_first FROM ({fields})"
+
+
+def _table(database: Database, log: LogFile) -> Iterator[str]:
+    sheet = open_sheet(database, log.path, label=log.label)
+    log.unit = "row"
+    log.notes += sheet.notes
+
+    def samples(position: int) -> list[str]:
+        query = f"SELECT c{position}::VARCHAR FROM {sheet.sql} WHERE c{position} NOTNULL LIMIT {_SAMPLE_LINES}"
+        return [value for (value,) in database.connection.execute(query).fetchall()]
+
+    roles = find_roles(sheet.names, samples, log.named, log.label)
+    line = ", ".join(f"c{position}" for position in sorted(roles.values()))
+    source = f"(SELECT row_number() OVER () AS number, concat_ws(', ', {line}) AS line, * FROM {sheet.sql})"
+    yield _by_roles({role: f"c{position}::VARCHAR" for role, position in roles.items()}, source)
+
+
+def _json_object(line: str) -> dict[str, Any] | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(record := json.loads(line), dict):
+            return record
+    return None
+
+
+def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
+    """Each plain value by its path. A list stands for its first item, as Caddy writes a header."""
+    if isinstance(value, list):
+        value = {"0": value[0]} if value else {}
+    if not isinstance(value, dict):
+        return {path: value}
+    inner = value.items() if len(path) < _JSON_DEPTH else ()
+    return {found: leaf for key, item in inner for found, leaf in _flatten(item, (*path, key)).items()}
+
+
+def _json_query(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> str:
+    paths = list(dict.fromkeys(chain.from_iterable(records)))
+    roles = find_roles(
+        [".".join(path).removesuffix(".0") for path in paths],
+        lambda position: [str(value) for record in records if (value := record.get(paths[position])) is not None],
+        log.named,
+        log.label,
+    )
+    pointers = ", ".join(json_pointer(paths[position]) for position in roles.values())
+    cells = f"json_extract_string(CASE WHEN json_valid(line) THEN line END, [{pointers}])"
+    source = f"(SELECT *, {cells} AS cells FROM block)"
+    return _by_roles({role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source)
+
+
+def json_pointer(path: tuple[str, ...]) -> str:
+    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
+
+
+def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Iterator[str]:
+    """Each #Fields line governs the lines below it. Those of one layout are parsed together."""
+    layout: tuple[tuple[str, ...], str] = ((), "")  # the fields, and the day if they have no date
+    day = ""
+    for block in blocks:
+        directives = block.filter(pc.starts_with(block["line"], "#"))
+        starts = np.searchsorted(block["number"].to_numpy(), directives["number"].to_numpy()).tolist()
+        stretches = defaultdict(list)
+        for start, stop, line in zip([0, *starts], [*starts, len(block)], ["", *directives["line"].to_pylist()]):
+            name, *values = line.replace(_FIELDS, _FIELDS + " ").split() or [""]
+            day = values[0] if name == "#Date:" and values else day
+            fields = tuple(values) if name == _FIELDS else layout[0]
+            layout = (fields, "" if "date" in fields else day)
+            stretches[layout].append(block[start:stop])
+        for (fields, fixed_day), parts in stretches.items():
+            lines = pa.concat_tables(parts)
+            yield from _on_blocks(database, log, iter([lines]), _w3c_query(fields, fixed_day, lines["line"], log))
+
+
+def _w3c_query(fields: tuple[str, ...], day: str, lines: pa.ChunkedArray, log: LogFile) -> str:
+    sample = [line for line in lines[:_SAMPLE_LINES].to_pylist() if line.strip() and not line.startswith("#")]
+    if not fields or not sample:
+        return _COMMON_QUERY  # under which lines above the first #Fields count as broken
+    typical = {"time": "00:00:00", "sc-status": "200", "cs-method": "GET", "date": "0"}
+    names = [*fields, "date"]
+    roles = find_roles(names, lambda position: [typical.get(names[position].lower(), "")], log.named, log.label)
+    cells = {role: f"cells[{position + 1}]" for role, position in roles.items()}
+    if "agent" in cells:
+        cells["agent"] = f"coalesce(try(url_decode({cells['agent']})), {cells['agent']})"
+    split = r"""CASE WHEN contains(line, chr(9)) THEN string_split(rtrim(line), chr(9))
+        WHEN contains(line, ' "') THEN [trim(cell, '"') FOR cell IN regexp_extract_all(line, '"(?:[^"]|"")*"|\S+')]
+        ELSE string_split(trim(line), ' ') END"""
+    whole = f"CASE WHEN len(split) = {len(fields)} THEN list_append(split, {literal(day)}) END"
+    return _by_roles(cells, f"(SELECT number, line, {whole} AS cells FROM (SELECT *, {split} AS split FROM block))")

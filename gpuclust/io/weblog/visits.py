@@ -1,0 +1,104 @@
+"""Requests to visitors, pages and the time spent on each. Sums are integers, so no order of lines changes a bit."""
+
+import numpy as np
+
+from gpuclust.io.database import Database, literal
+
+VISIT_GAP_MS = 30 * 60 * 1000
+LEAST_DWELL_MS = 1000
+
+_ASSETS = """css js mjs map json webmanifest wasm xml rss atom gif jpg jpeg jpe png apng webp avif svg svgz ico cur bmp
+    tif tiff xbm woff woff2 ttf otf eot swf class axd mp3 wav ogg au m4a mp4 m4v m4s mpg mpeg mov avi flv webm m3u8 vtt"""
+_ROBOTS = r"""bot\b robot bot[_\d] crawl spider slurp scrap archiver fetch feed \brss subscribers https?:// \w@\w+\.
+    ^curl ^wget python ^java ^go-http ^ruby ^php ^perl libwww lwp- http_?client http_request ^axios ^node guzzle
+    headless phantomjs lighthouse preview monitor uptime pingdom health-?check kube-probe check_http nagios zabbix
+    prometheus validator link.?check sleuth scanner zgrab masscan nmap nikto sqlmap nutch httrack apachebench postman
+    facebookexternalhit mediapartners googleother inspectiontool ^whatsapp embedly internal.dummy ^chef.client"""
+_INDEX_PAGE = r"(?i)/(?:index|default)\.(?:s?html?|php\d?|aspx?|jsp|cgi|cfm)$"
+
+# A phone called Cubot is no robot.
+_VISITORS = f"""
+CREATE TABLE visitors AS
+SELECT name, device, CASE WHEN device = '' THEN name ELSE name || ' ' || device END AS id, bool_or(robot) AS robot,
+    min(first_time) AS first_time, row_number() OVER () AS visitor
+FROM (
+    SELECT name, CASE WHEN anonymous THEN agent ELSE '' END AS device, min(time) AS first_time,
+        bool_or(is_robots_file(target))
+            OR regexp_matches(replace(lower(agent), 'cubot', ''), {literal("|".join(_ROBOTS.split()))}) AS robot
+    FROM requests WHERE broken IS NULL GROUP BY name, anonymous, agent)
+GROUP BY name, device"""
+
+_TARGETS = rf"""
+CREATE TABLE targets AS
+SELECT target, nullif(host, '') AS host, row_number() OVER () AS address,
+    regexp_matches(path, '(?i)\.({"|".join(_ASSETS.split())})$') OR starts_with(path, '/_next/') AS asset,
+    regexp_replace(path, '{_INDEX_PAGE}', '/') || query AS page
+FROM (
+    SELECT target, url.host, decoded(coalesce(nullif(url.path, ''), '/')) AS path, decoded(rtrim(url.query, '?')) AS query
+    FROM (
+        SELECT target, regexp_extract(
+            regexp_replace(target, '(?i);jsessionid=[^?]*|#([^/!].*)?$', '', 'g'),
+            '(?is)^(?:https?://([^/?]*))?([^?]*)(.*)', ['host', 'path', 'query']) AS url
+        FROM (SELECT DISTINCT target FROM requests WHERE broken IS NULL)))"""
+
+_MACROS = r"""
+CREATE MACRO is_robots_file(t) AS
+    CASE WHEN contains(t, '/robots.txt') THEN regexp_matches(t, '^(https?://[^/]*)?/robots\.txt(\?|$)') ELSE false END;
+CREATE MACRO decoded(t) AS coalesce(try(url_decode(replace(replace(t, '\x', '%'), '+', '%2B'))), t);
+CREATE MACRO plain_site(host) AS regexp_replace(lower(host), '^www\.|:\d+$', '', 'g');"""
+
+_FATES = """
+CREATE TABLE fates AS
+SELECT visitor, address, time, coalesce(site, host) AS site,
+    (CASE WHEN robot THEN 'robot' WHEN NOT succeeded THEN 'error_status' WHEN asset THEN 'asset'
+        WHEN NOT is_get THEN 'other_method' ELSE 'kept' END)::fate AS fate
+FROM requests
+JOIN visitors ON requests.name = visitors.name AND CASE WHEN anonymous THEN agent ELSE '' END = device
+LEFT JOIN targets USING (target)
+WHERE broken IS NULL"""
+FATES = ("kept", "asset", "robot", "error_status", "other_method")
+
+
+def sort_requests(database: Database) -> dict[str, int]:
+    """Make the tables `visitors`, `targets` and `fates` from `requests`; return how many lines met each fate."""
+    run = database.connection.execute
+    run(";".join([_MACROS, f"CREATE TYPE fate AS ENUM {FATES}", _VISITORS, _TARGETS, _FATES, "DROP TABLE requests"]))
+    return dict.fromkeys(FATES, 0) | dict(run("SELECT fate, count(*) FROM fates GROUP BY fate").fetchall())
+
+
+def has_several_sites(database: Database) -> bool:
+    query = "SELECT count(DISTINCT plain_site(site)) > 1 FROM (SELECT DISTINCT site FROM fates WHERE fate = 'kept')"
+    return database.connection.execute(query).fetchall()[0][0]
+
+
+def measure_dwell(database: Database, by_site: bool) -> float:
+    """Make `pages` (slot, page) and `stays` (visitor, slot, views, timed, dwell); return the median dwell in ms.
+
+    Of a visitor's views of a page, `timed` are followed by another view in the same visit, and add up to `dwell`.
+    """
+    page = "coalesce(plain_site(site), '') || page" if by_site else "page"
+    # Slots are in the order of names, which breaks ties between views of the same instant.
+    database.connection.execute(f"""
+        CREATE TABLE places AS
+        SELECT address, site, {page} AS page, dense_rank() OVER (ORDER BY {page}) AS slot
+        FROM (SELECT DISTINCT address, site FROM fates WHERE fate = 'kept') JOIN targets USING (address);
+
+        CREATE TABLE pages AS SELECT DISTINCT slot, page FROM places;
+
+        CREATE TABLE views AS
+        SELECT visitor, slot, CASE WHEN gap <= {VISIT_GAP_MS} THEN greatest(gap, {LEAST_DWELL_MS}) END AS dwell
+        FROM (
+            SELECT visitor, slot, lead(time) OVER (PARTITION BY visitor ORDER BY time, slot) - time AS gap
+            FROM fates JOIN places ON fates.address = places.address AND fates.site IS NOT DISTINCT FROM places.site
+            WHERE fate = 'kept');
+
+        CREATE TABLE stays AS
+        SELECT visitor, slot, count(*) AS views, count(dwell) AS timed, coalesce(sum(dwell), 0)::BIGINT AS dwell
+        FROM views GROUP BY visitor, slot""")
+    # A histogram, because DuckDB's median holds every value in memory.
+    query = "SELECT dwell, count(*) FROM views WHERE dwell NOTNULL GROUP BY dwell ORDER BY dwell"
+    histogram = database.connection.sql(query).to_arrow_table()
+    if not histogram.num_rows:
+        return LEAST_DWELL_MS
+    dwells, reached = histogram[0].to_numpy(), np.cumsum(histogram[1].to_numpy())
+    return float(dwells[np.searchsorted(reached, [(reached[-1] + 1) // 2, reached[-1] // 2 + 1])].mean())
