@@ -81,8 +81,9 @@ bool is_poison(const unsigned char* at, size_t bytes) {
     return at[0] == poison_at(at) && at[1] == poison_at(at + 1) && !memcmp(at, at + 2, bytes - 2);
 }
 
-// The compiler's own setjmp saves three registers; swapcontext would make a system call.
-[[noreturn]] __attribute__((noinline)) void jump(Context& to) { __builtin_longjmp(to.registers, 1); }
+// The compiler's own setjmp saves three registers; swapcontext would make a system call. The functions that
+// use it are `noipa`, or their callers would trust registers to survive a switch.
+[[noreturn]] __attribute__((noipa)) void jump(Context& to) { __builtin_longjmp(to.registers, 1); }
 
 [[noreturn]] void run_next() {
     if (ready_count == 0) jump(scheduler);
@@ -91,7 +92,7 @@ bool is_poison(const unsigned char* at, size_t bytes) {
     jump(threads[current].resume);
 }
 
-__attribute__((noinline)) void suspend() {
+__attribute__((noipa)) void suspend() {
     if (!__builtin_setjmp(threads[current].resume.registers)) run_next();
 }
 
@@ -146,7 +147,7 @@ void await_exchange(Exchange& exchange) {
     suspend();
 }
 
-__attribute__((noinline)) void run_thread() {
+__attribute__((noipa)) void run_thread() {
     entry->run(arguments);
     leave_exchange();
     Warp& warp = warps[current / LANES];
@@ -162,7 +163,7 @@ void fiber_main() {
     run_thread();
 }
 
-__attribute__((noinline)) void add_fiber() {
+__attribute__((noipa)) void add_fiber() {
     static ucontext_t context;
     getcontext(&context);
     context.uc_stack.ss_sp = mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -173,7 +174,7 @@ __attribute__((noinline)) void add_fiber() {
     fiber_count++;
 }
 
-__attribute__((noinline)) void run_block(size_t shared_bytes) {
+__attribute__((noipa)) void run_block(size_t shared_bytes) {
     poison(entry->shared_begin, entry->shared_end - entry->shared_begin);
     poison(dynamic_shared, shared_bytes);
     for (int i = 0; i < thread_count; i++) {
@@ -218,16 +219,25 @@ void on_fault(int signal, siginfo_t* info, void*) {
 
 // Tensor cores align the terms to the largest and cut them off instead of rounding. This keeps as few bits
 // as any card does, so an error bound that holds here has been tried against the worst.
-float truncated_sum(const float (&terms)[17]) {
-    float largest = 0;
-    double sum = 0;
-    for (float term : terms) largest = std::max(largest, std::fabs(term)), sum += term;
-    if (largest == 0 || !std::isfinite(sum)) return sum;
-    const double unit = __builtin_bit_cast(double, __builtin_bit_cast(long long, (double)largest) & 0x7ffLL << 52) * 0x1p-23;
-    const double scale = 1 / unit;
-    int units = 0;
-    for (float term : terms) units += (int)(term * scale);
-    return __builtin_bit_cast(double, __builtin_bit_cast(long long, units * unit) & -(1LL << 29));
+void multiply_fragments(Exchange& tile) {
+    using Floats = float __attribute__((vector_size(32)));
+    using Ints = int __attribute__((vector_size(32)));
+    for (int row = 0; row < 16; row++) {
+        Floats terms[17], plain = {};
+        Ints exponent = Ints{} + (27 << 23), units = {};
+        terms[16] = *(Floats*)tile.c[row];
+        for (int k = 0; k < 16; k++) terms[k] = tile.a[row][k] * *(Floats*)tile.b[k];
+        for (const Floats& term : terms) {
+            const Ints own = (Ints)term & 0x7f800000;
+            exponent = own > exponent ? own : exponent;
+            plain += term;
+        }
+        const Ints unit = exponent - (23 << 23);
+        for (const Floats& term : terms) units += __builtin_convertvector(term * (Floats)((254 << 23) - unit), Ints);
+        const Floats nearest = __builtin_convertvector(units, Floats);
+        const Ints rounded = __builtin_convertvector(nearest, Ints), grew = units < 0 ? rounded < units : rounded > units;
+        *(Floats*)tile.c[row] = exponent == 0x7f800000 ? plain : (Floats)((Ints)nearest + grew) * (Floats)unit;
+    }
 }
 
 }  // namespace
@@ -289,6 +299,7 @@ unsigned short half_from_float(float value) {
 float float_from_half(unsigned short bits) {
     const unsigned moved = (bits & 0x8000u) << 16 | (bits & 0x7fffu) << 13;
     if ((bits & 0x7c00) == 0x7c00) return __builtin_bit_cast(float, moved | 0x7f800000);
+    if ((bits & 0x7c00) == 0) return (bits & 0x3ff) * (bits >> 15 ? -0x1p-24f : 0x1p-24f);
     return __builtin_bit_cast(float, moved) * 0x1p112f;
 }
 
@@ -299,20 +310,17 @@ float float_from_half(unsigned short bits) {
 void mma(float* d, const unsigned* a, unsigned b0, unsigned b1, const float* c, int line) {
     if (capability < 80) fail("line %d: mma.m16n8k16 needs sm_80", line);
     Exchange& exchange = join_exchange(~0u, line);
-    const int lane = current % LANES;
-    const unsigned registers[6] = {a[0], a[1], a[2], a[3], b0, b1};
-    for (int i = 0; i < 12; i++) exchange.fragments[lane][i] = float_from_half(registers[i / 2] >> i % 2 * 16);
+    const int g = current % LANES / 4, t = current % 4;
+    for (int i = 0; i < 4; i++) {
+        for (int half = 0; half < 2; half++)
+            exchange.a[g + 8 * (i % 2)][2 * t + 8 * (i / 2) + half] = float_from_half(a[i] >> 16 * half);
+        exchange.b[2 * t + 8 * (i / 2) + i % 2][g] = float_from_half((i / 2 ? b1 : b0) >> 16 * (i % 2));
+        exchange.c[g + 8 * (i / 2)][2 * t + i % 2] = c[i];
+    }
+    if (exchange.arrived == ~0u) multiply_fragments(exchange);
     await_exchange(exchange);
     if (~exchange.arrived) fail("line %d: mma needs all 32 lanes", line);
-    for (int i = 0; i < 4; i++) {
-        const int column = lane % 4 * 2 + i % 2;
-        float terms[17] = {c[i]};
-#pragma GCC unroll 16
-        for (int k = 0; k < 16; k++)
-            terms[k + 1] = exchange.fragments[lane / 4 * 4 + k % 8 / 2][(k / 8 * 2 + i / 2) * 2 + k % 2] *
-                           exchange.fragments[column * 4 + k % 8 / 2][8 + k / 8 * 2 + k % 2];
-        d[i] = truncated_sum(terms);
-    }
+    for (int i = 0; i < 4; i++) d[i] = exchange.c[g + 8 * (i / 2)][2 * t + i % 2];
 }
 
 // The target is undefined from the start of a copy until its wait.

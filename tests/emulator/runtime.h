@@ -15,7 +15,7 @@ struct Exchange {
     unsigned mask, arrived, readers;
     int line;
     unsigned long long values[LANES];
-    float fragments[LANES][12];
+    alignas(32) float a[16][16], b[16][8], c[16][8];  // the operands of an mma; c becomes its result
 };
 
 struct Parameter {
