@@ -9,6 +9,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -26,7 +27,7 @@ from gpuclust.io.files import MAX_LINE_BYTES, starts_with
 from gpuclust.io.sheets import open_sheet
 from gpuclust.io.weblog.columns import NamedColumns, find_roles, select_roles
 
-_PIECE_CHARACTERS = 1 << 20  # what one of DuckDB's threads takes at a time
+_PIECE_CHARACTERS = 1 << 19  # what one of DuckDB's threads takes at a time
 _BLOCK_BYTES = 1 << 25
 _SAMPLE_LINES = 1000
 _JSON_DEPTH = 4
@@ -35,23 +36,34 @@ _FIELDS = "#Fields:"
 
 # What stands before the time: [syslog or container prefix] [virtual host] client[, proxies] identity account.
 _ORIGIN = r"^(?:.*(?:\w:|\]:|\|) +)??(?:(\S*[^\s,]) )??([^\s,]+)(?:, ?[^\s,]+)* (?:- (.+)|\S+ (\S+))$"
+# Splitting is several times as fast as a pattern with groups, so patterns see only the unusual lines.
 _COMMON_QUERY = rf"""
-    SELECT number, line, nullif(nullif(origin[3], '-'), '') AS account, nullif(origin[2], '') AS client,
-        CASE WHEN parts[5] = ' ' THEN nullif(parts[6], '-') END AS agent, nullif(origin[1], '') AS site,
-        split_part(parts[2], ' ', 1) AS method, request_target(parts[2]) AS target,
-        CASE WHEN len(parts) % 2 = 1 AND parts[3][5:5] = ' ' THEN try_cast(parts[3][2:4] AS SMALLINT) END AS status,
-        coalesce(common_time(stamp), any_time(stamp)) AS time, NULL::BIGINT AS month_first
-    FROM (
-        SELECT number, line, parts, rtrim(head[2], '] ') AS stamp,
-            CASE WHEN len(words) = 3 AND words[2] = '-' THEN ['', words[1], words[3]]
-                WHEN len(words) = 4 AND words[3] = '-' AND NOT suffix(words[1], ',') THEN [words[1], words[2], words[4]]
-                ELSE string_split(regexp_replace(head[1], '{_ORIGIN}', '\1"\2"\3\4'), '"') END AS origin
-        FROM (SELECT *, string_split(head[1], ' ') AS words FROM (
-            SELECT *, string_split(parts[1], ' [') AS head FROM (
-                SELECT number, line, string_split(
-                    CASE WHEN contains(line, '\') THEN replace(replace(line, '\\', '\x5C'), '\"', '\x22') ELSE line END,
-                    '"') AS parts
-                FROM block))))"""
+    WITH quoted AS (
+        SELECT number, line, string_split(
+            CASE WHEN contains(line, '\') THEN replace(replace(line, '\\', '\x5C'), '\"', '\x22') ELSE line END,
+            '"') AS parts
+        FROM block),
+    spaced AS (
+        SELECT *, string_split(parts[1], ' ') AS head, string_split(parts[2], ' ') AS request,
+            string_split(parts[3], ' ') AS outcome
+        FROM quoted),
+    timed AS (SELECT *, common_time(head[-3], head[-2]) AS usual_time FROM spaced),
+    placed AS (
+        SELECT *, CASE
+            WHEN usual_time NOTNULL AND len(head) = 6 AND head[2] = '-' THEN ['', head[1], head[3]]
+            WHEN usual_time NOTNULL AND len(head) = 7 AND head[3] = '-' AND NOT suffix(head[1], ',')
+                THEN [head[1], head[2], head[4]]
+            ELSE string_split(regexp_replace(split_part(parts[1], ' [', 1), '{_ORIGIN}', '\1"\2"\3\4'), '"')
+            END AS origin
+        FROM timed)
+    SELECT number, line, nullif(origin[3], '-') AS account, origin[2] AS client, nullif(origin[1], '') AS site,
+        CASE WHEN parts[5] = ' ' THEN nullif(parts[6], '-') END AS agent, request[1] AS method,
+        CASE WHEN len(request) = 3 AND prefix(request[3], 'HTTP/') THEN request[2]
+            ELSE request_target(parts[2]) END AS target,
+        CASE WHEN len(parts) % 2 = 1 AND strlen(outcome[2]) = 3 THEN try_cast(outcome[2] AS SMALLINT) END AS status,
+        coalesce(usual_time, any_time(rtrim(split_part(parts[1], ' [', 2), '] '))) AS time,
+        NULL::BIGINT AS month_first
+    FROM placed"""
 
 
 @dataclass
@@ -77,7 +89,7 @@ def parse(database: Database, log: LogFile) -> Iterator[str]:
     sample = [line for line in lines[:: len(lines) // _SAMPLE_LINES + 1].to_pylist() if line.strip()]
     records = [_flatten(record) for record in map(_json_object, sample) if record]
     common = sum(bool(_COMMON_LINE.match(line)) for line in sample)
-    blocks = chain([first], blocks)
+    blocks = chain([first], _one_ahead(blocks))
     if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
         yield from _w3c(database, log, blocks)
     elif len(records) > max(common, len(sample) // 10) and sample[0].strip() != "[":
@@ -99,15 +111,35 @@ def _line_blocks(log: LogFile) -> Iterator[pa.Table]:
             if len(rest) == MAX_LINE_BYTES and rest.strip("\0"):
                 raise InputError(f"{log.label} has a line longer than the limit of {format_size(MAX_LINE_BYTES)}")
             # Rotation leaves runs of NUL, and joining files leaves byte-order marks.
-            lines = (text + rest).replace("\0", "").replace("\ufeff", "").removesuffix("\n").split("\n")
+            text += rest
+            if "\0" in text or "\ufeff" in text:
+                text = re.sub("[\0\ufeff]+", "", text)
+            lines = _split_lines(text)
             numbers = np.arange(number, number + len(lines))
-            pieces.append(pa.record_batch({"number": numbers, "line": pa.array(lines, pa.string())}))
+            pieces.append(pa.record_batch({"number": numbers, "line": lines}))
             number += len(lines)
             if len(pieces) * _PIECE_CHARACTERS >= _BLOCK_BYTES:
                 yield pa.Table.from_batches(pieces)
                 pieces = []
     if pieces:
         yield pa.Table.from_batches(pieces)
+
+
+def _split_lines(text: str) -> pa.Array:
+    """Without making a Python string of each line."""
+    data = (text if text.endswith("\n") else text + "\n").encode()
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    offsets = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data.replace(b"\n", b"")))
+
+
+def _one_ahead(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Read the next block while DuckDB parses this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            yield block
 
 
 def _on_blocks(database: Database, log: LogFile, blocks: Iterator[pa.Table], query: str) -> Iterator[str]:
@@ -183,8 +215,9 @@ def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Iterat
     for block in blocks:
         directives = block.filter(pc.starts_with(block["line"], "#"))
         starts = np.searchsorted(block["number"].to_numpy(), directives["number"].to_numpy()).tolist()
+        texts = ["", *directives["line"].to_pylist()]
         stretches = defaultdict(list)
-        for start, stop, line in zip([0, *starts], [*starts, len(block)], ["", *directives["line"].to_pylist()]):
+        for start, stop, line in zip([0, *starts], [*starts, len(block)], texts, strict=True):
             name, *values = line.replace(_FIELDS, _FIELDS + " ").split() or [""]
             day = values[0] if name == "#Date:" and values else day
             fields = tuple(values) if name == _FIELDS else layout[0]

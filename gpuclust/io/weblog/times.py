@@ -16,9 +16,9 @@ def _formats(*dates: str) -> str:
 TIME_MACROS = rf"""
 CREATE MACRO offset_ms(hhmm) AS (hhmm // 100 * 60 + hhmm % 100) * 60000::BIGINT;
 
--- 10/Oct/2000:13:55:36 -0700
-CREATE MACRO common_time(t) AS CASE WHEN strlen(t) = 26
-    THEN epoch_ms(try_strptime(t[:20], '%d/%b/%Y:%H:%M:%S')) - offset_ms(try_cast(t[22:] AS INTEGER)) END;
+-- The two words of [10/Oct/2000:13:55:36 -0700]
+CREATE MACRO common_time(clock, zone) AS epoch_ms(try_strptime(clock, '[%d/%b/%Y:%H:%M:%S'))
+    - offset_ms(CASE WHEN strlen(zone) = 6 THEN try_cast(replace(zone, ']', '') AS INTEGER) END);
 
 CREATE MACRO formatted_time(t, formats) AS epoch_ms(try_strptime(regexp_replace(t, '{_ZONE}', ''), formats))
     - offset_ms(coalesce(try_cast(replace(regexp_extract(t, '[+-]\d\d:?\d\d$'), ':', '') AS INTEGER), 0));
@@ -44,8 +44,7 @@ CREATE MACRO any_time(t) AS CASE
     WHEN regexp_full_match(t, '(19|20)\d{{12}}') THEN epoch_ms(try_strptime(t, '%Y%m%d%H%M%S'))
     WHEN as_number(t) IS NOT NULL THEN numeric_time(as_number(t))
     WHEN order_is_open(t) THEN formatted_time(slashed(t), {_formats("%d/%m/%y", "%d/%m/%Y")})
-    ELSE coalesce(
-        common_time(trim(t, '[]')),
-        formatted_time(regexp_replace(trim(t, '[]'), '(/\d{{4}}):', '\1 '), {_formats(*_NAMED_MONTHS, *_OTHER_DATES)}))
+    ELSE formatted_time(
+        regexp_replace(trim(t, '[]'), '(/\d{{4}}):', '\1 '), {_formats(*_NAMED_MONTHS, *_OTHER_DATES)})
     END;
 """

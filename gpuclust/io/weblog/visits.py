@@ -8,7 +8,8 @@ VISIT_GAP_MS = 30 * 60 * 1000
 LEAST_DWELL_MS = 1000
 
 _ASSETS = """css js mjs map json webmanifest wasm xml rss atom gif jpg jpeg jpe png apng webp avif svg svgz ico cur bmp
-    tif tiff xbm woff woff2 ttf otf eot swf class axd mp3 wav ogg au m4a mp4 m4v m4s mpg mpeg mov avi flv webm m3u8 vtt"""
+    tif tiff xbm woff woff2 ttf otf eot swf class axd mp3 wav ogg au m4a mp4 m4v m4s mpg mpeg mov avi flv webm m3u8
+    vtt"""
 _ROBOTS = r"""bot\b robot bot[_\d] crawl spider slurp scrap archiver fetch feed \brss subscribers https?:// \w@\w+\.
     ^curl ^wget python ^java ^go-http ^ruby ^php ^perl libwww lwp- http_?client http_request ^axios ^node guzzle
     headless phantomjs lighthouse preview monitor uptime pingdom health-?check kube-probe check_http nagios zabbix
@@ -34,7 +35,8 @@ SELECT target, nullif(host, '') AS host, row_number() OVER () AS address,
     regexp_matches(path, '(?i)\.({"|".join(_ASSETS.split())})$') OR starts_with(path, '/_next/') AS asset,
     regexp_replace(path, '{_INDEX_PAGE}', '/') || query AS page
 FROM (
-    SELECT target, url.host, decoded(coalesce(nullif(url.path, ''), '/')) AS path, decoded(rtrim(url.query, '?')) AS query
+    SELECT target, url.host, decoded(coalesce(nullif(url.path, ''), '/')) AS path,
+        decoded(rtrim(url.query, '?')) AS query
     FROM (
         SELECT target, regexp_extract(
             regexp_replace(target, '(?i);jsessionid=[^?]*|#([^/!].*)?$', '', 'g'),
