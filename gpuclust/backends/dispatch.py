@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gpuclust.backends.protocol.fuzzy import FuzzyPrimitives
     from gpuclust.backends.protocol.rows import RowPrimitives
     from gpuclust.backends.protocol.search import SearchPrimitives
+    from gpuclust.backends.protocol.streams import StreamPrimitives
     from gpuclust.backends.protocol.trees import TreePrimitives
 
 BACKEND_NAMES = ("auto", "cuda", "cpu")
@@ -55,6 +56,10 @@ class Backend:
     @property
     def boruvka(self) -> BoruvkaPrimitives:
         return self._group("boruvka")
+
+    @property
+    def streams(self) -> StreamPrimitives:
+        return self._group("streams")
 
     @property
     def trees(self) -> TreePrimitives:

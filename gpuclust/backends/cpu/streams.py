@@ -1,0 +1,37 @@
+"""Rows read block by block."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust.backends.cpu.threads import map_blocks
+from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.arrays import to_host
+from gpuclust.backends.protocol.streams import Prepare, Result
+
+
+class HostStream:
+    def __init__(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> None:
+        self._source, self._prepare = source, prepare
+        self.shape = source.shape
+        self.dtype = np.dtype(dtype)
+
+    def map(self, work: Callable[[int, Array], Result], block_rows: int, bytes_per_row: int = 0) -> Iterator[Result]:
+        def convert_and_work(block: tuple[int, Any]) -> Result:
+            first, rows = block
+            if sparse.issparse(rows):
+                rows = sparse.csr_array(rows, dtype=self.dtype)
+            else:
+                rows = np.ascontiguousarray(to_host(rows), self.dtype)
+            return work(first, self._prepare(first, rows))
+
+        # Sliced on the calling thread, since a source may be a file reader with a position.
+        n = self.shape[0]
+        blocks = ((first, self._source[first : min(first + block_rows, n)]) for first in range(0, n, block_rows))
+        return map_blocks(convert_and_work, blocks)
+
+
+def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare) -> HostStream:
+    return HostStream(source, dtype, prepare)

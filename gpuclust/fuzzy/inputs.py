@@ -1,0 +1,89 @@
+"""Checks of the arguments that only fuzzy c-means has."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.checkpoint import Checkpoint
+from gpuclust.errors import InputError
+from gpuclust.fuzzy.seeding import Goal
+from gpuclust.validation import MAX_ROWS, as_matrix, check_choice, check_integer, check_number
+
+_INITS = ("immune", "k-means++", "random")
+
+
+def is_row_source(X: Any) -> bool:
+    """Whether X is a table of numbers that is no array, and gives its rows when sliced."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_on_device(X) or not hasattr(X, "__getitem__"):
+        return False
+    dtype, shape = getattr(X, "dtype", None), getattr(X, "shape", ())
+    if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(shape) == 2):
+        return False
+    if not (0 < shape[0] <= MAX_ROWS and shape[1] > 0):
+        raise InputError(f"X must have 1 to {MAX_ROWS:,} rows and at least one column, not the shape {shape}")
+    return True
+
+
+def checked_init(init: Any, columns: int) -> str | np.ndarray:
+    if isinstance(init, str):
+        check_choice("init (unless an array of centres)", init, _INITS)
+        return init
+    try:
+        centers = np.array(to_host(as_matrix(init)), np.float64, order="C")
+    except (InputError, TypeError) as error:
+        raise InputError(f"init must be one of {_INITS} or a 2-D array of centres") from error
+    if centers.shape[1] != columns or not np.isfinite(centers).all():
+        raise InputError(f"init must hold finite centres with {columns} columns, like X")
+    return centers
+
+
+def checked_goal(n_clusters: Any, sigma: Any, init: str | np.ndarray) -> Goal:
+    if n_clusters is not None:
+        check_integer("n_clusters", n_clusters, 1)
+    if not isinstance(init, str):
+        if n_clusters not in (None, len(init)):
+            raise InputError(f"init has {len(init)} centres, but n_clusters is {n_clusters}")
+        n_clusters = len(init)
+    if sigma is None:
+        return Goal(n_clusters and int(n_clusters))
+    check_number("sigma", sigma, 0, 1, above=True)
+    if n_clusters is not None:
+        raise InputError("sigma sets the number of clusters, so it cannot go with n_clusters or given centres")
+    return Goal(sigma=float(sigma))
+
+
+def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | None:
+    """(n,) float64 on the backend."""
+    if sample_weight is None:
+        return None
+    try:
+        if is_on_device(sample_weight):
+            weights = select_backend("cuda").arrays.adopt(sample_weight)
+        else:
+            weights = np.asarray(sample_weight, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers: {error}") from error
+    if weights.ndim == 0:
+        weights = np.full(n, float(weights))
+    if weights.shape != (n,):
+        raise InputError(f"sample_weight must have the shape ({n},), not {weights.shape}")
+    weights = backend.arrays.adopt(weights).astype(np.float64, copy=False)
+    if (is_bad := ~backend.xp.isfinite(weights) | (weights < 0)).any():
+        row = int(is_bad.argmax())
+        raise InputError(f"sample_weight must be finite and at least 0, but row {row} has {float(weights[row])}")
+    if not weights.any():
+        raise InputError("sample_weight must have at least one weight that is not zero")
+    return weights
+
+
+def generator(random_state: Any, checkpoint: Checkpoint) -> np.random.Generator:
+    """The fit's own generator. A seed that is drawn afresh is kept, so that a resumed fit seeds alike."""
+    if saved := checkpoint.load("seed"):
+        return np.random.default_rng(int(saved["seed"]))
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        random_state = int(np.random.default_rng(random_state).integers(2**63))
+        checkpoint.save("seed", seed=random_state)
+    check_integer("random_state", random_state, 0)
+    return np.random.default_rng(int(random_state))
