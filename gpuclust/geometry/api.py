@@ -13,9 +13,7 @@ from gpuclust.geometry.tiles import build_index
 from gpuclust.validation import METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
 
 
-def nearest_neighbors(
-    X: Any, k: int, *, metric: str = "euclidean", backend: str = "auto"
-) -> tuple[Array, Array]:
+def nearest_neighbors(X: Any, k: int, *, metric: str = "euclidean", backend: str = "auto") -> tuple[Array, Array]:
     """Each row's k nearest other rows: (n, k) float64 distances and int32 indices, nearest first.
 
     Ties go to the lower index.
@@ -66,9 +64,7 @@ def minimum_spanning_tree(
     limit = space.squared_limit(radius)
     distinct = merge_duplicates(points, engine)
     index = build_index(distinct.points, engine)
-    lists = neighbor_lists(
-        index, engine.search.list_length(*distinct.points.shape) + int(min_samples) - 1, engine
-    )
+    lists = neighbor_lists(index, engine.search.list_length(*distinct.points.shape) + int(min_samples) - 1, engine)
     core = core_distances(lists, distinct.copies, int(min_samples), engine) if min_samples > 1 else None
     forest = spanning_forest(index, lists, engine, core=core, limit=limit)
     tree = tree_of_rows(forest, distinct, space, engine, core=core, limit=limit)
@@ -77,9 +73,7 @@ def minimum_spanning_tree(
 
 def _points(matrix: Any, metric: str, backend: str) -> tuple[Array, Space, Backend]:
     check_choice("metric", metric, METRICS)
-    engine = select_backend(
-        backend, cpu_seconds=search_seconds(*matrix.shape), on_device=is_on_device(matrix)
-    )
+    engine = select_backend(backend, cpu_seconds=search_seconds(*matrix.shape), on_device=is_on_device(matrix))
     rows = finite_rows(matrix, engine)
     if (is_zero := zero_rows(rows, metric, engine)).any():
         raise InputError(f"row {int(is_zero.argmax())} of X is all zeros, so it has no cosine distance")

@@ -100,9 +100,7 @@ def _settle_doubts(
     """
     xp = backend.xp
     count = len(bound)
-    rows = xp.flatnonzero(state.row_floor <= xp.where(in_doubt, bound, -1.0)[state.component]).astype(
-        np.int32
-    )
+    rows = xp.flatnonzero(state.row_floor <= xp.where(in_doubt, bound, -1.0)[state.component]).astype(np.int32)
     cost = xp.zeros(count, np.int32)
     backend.arrays.add_at(cost, state.component[rows], 1)
     excused = in_doubt & (xp.arange(count) == cost.argmax())

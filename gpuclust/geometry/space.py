@@ -69,11 +69,7 @@ def choose_space(metric: str, backend: Backend, *matrices: Array) -> Space:
     if largest > _LARGEST_VALUE or dwarfed > 1:
         row = int(magnitudes[holder].argmax())
         column = int(abs(matrices[holder][row]).argmax())
-        fault = (
-            f"the limit is {_LARGEST_VALUE:g}"
-            if dwarfed <= 1
-            else f"other rows are {_WIDEST_SPAN:g} times smaller"
-        )
+        fault = f"the limit is {_LARGEST_VALUE:g}" if dwarfed <= 1 else f"other rows are {_WIDEST_SPAN:g} times smaller"
         raise InputError(f"X has a value of size {largest:g} at row {row}, column {column}, and {fault}")
     return Space(metric, _RESCALED_EXPONENT - math.frexp(largest)[1])
 

@@ -30,9 +30,7 @@ class SpanningTree:
     weights: Array  # (e,) float64
 
 
-def neighbor_lists(
-    index: SearchIndex, k: int, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT
-) -> Neighbors:
+def neighbor_lists(index: SearchIndex, k: int, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT) -> Neighbors:
     """Each point's k nearest others, or all others where there are fewer."""
     n = len(index.points)
     if n == 1:
@@ -74,9 +72,7 @@ def tree_of_rows(
         rows = xp.arange(len(firsts), dtype=np.int32)
         squared = xp.zeros(len(firsts)) if core is None else core[distinct.of_row]
         joined = (firsts != rows) & (squared <= limit)
-        ends = xp.concatenate(
-            [distinct.first_rows[forest.edges], xp.stack([firsts[joined], rows[joined]], axis=1)]
-        )
+        ends = xp.concatenate([distinct.first_rows[forest.edges], xp.stack([firsts[joined], rows[joined]], axis=1)])
         forest = _in_order(ends, xp.concatenate([forest.squared, squared[joined]]), backend)
     return SpanningTree(forest.edges, space.distance(forest.squared))
 

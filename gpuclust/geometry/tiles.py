@@ -10,9 +10,7 @@ def build_index(points: Array, backend: Backend, like: Array | None = None) -> S
     """An index of `points`. For queries, `like` is the matrix that they will search."""
     if backend.search.prefers_tree(*(points if like is None else like).shape):
         return backend.search.tree_index(points)
-    return backend.search.tile_index(
-        points, partition(points, backend.search.tile_rows(*points.shape), backend)
-    )
+    return backend.search.tile_index(points, partition(points, backend.search.tile_rows(*points.shape), backend))
 
 
 def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:

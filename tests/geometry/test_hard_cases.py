@@ -94,9 +94,7 @@ def test_structure_far_below_the_largest_value(dtype, tiny, d, backend):
 def test_cosine_ignores_the_length_of_a_row(d, backend):
     X = sample("blobs", 80, d)
     factors = 10.0 ** np.random.default_rng(0).uniform(-250, 250, (80, 1))
-    plain, scaled = (
-        minimum_spanning_tree(rows, metric="cosine", backend=backend) for rows in (X, X * factors)
-    )
+    plain, scaled = (minimum_spanning_tree(rows, metric="cosine", backend=backend) for rows in (X, X * factors))
     assert_equal(scaled.edges, plain.edges)
 
 

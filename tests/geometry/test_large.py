@@ -11,9 +11,7 @@ from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize(
-    ("dimension", "dtype"), [(2, np.float64), (3, np.float32), (32, np.float32), (77, np.float64)]
-)
+@pytest.mark.parametrize(("dimension", "dtype"), [(2, np.float64), (3, np.float32), (32, np.float32), (77, np.float64)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_gpu_equals_cpu(kind, dimension, dtype):
     X = sample(kind, 20_000, dimension, dtype=dtype)

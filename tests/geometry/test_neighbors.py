@@ -88,9 +88,7 @@ def test_a_reported_distance_is_within_that_radius(d, backend):
     X = sample("blobs", 60, d)
     distances, indices = nearest_neighbors(X, 1, backend=backend)
     for row in range(3):
-        assert (
-            radius_neighbors(X, distances[row, 0], backend=backend)[row, indices[row, 0]] == distances[row, 0]
-        )
+        assert radius_neighbors(X, distances[row, 0], backend=backend)[row, indices[row, 0]] == distances[row, 0]
         assert radius_neighbors(X, np.nextafter(distances[row, 0], 0), backend=backend)[row].nnz == 0
 
 

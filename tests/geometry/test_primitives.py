@@ -61,9 +61,7 @@ def test_split_sides_parts_two_blobs_in_open_parts_only(dimension, dtype, engine
     is_far = random.random(500) < 0.4
     X = (random.normal(size=(500, dimension)) + 50 * is_far[:, None] + 1e4).astype(dtype)
     order, starts = random.permutation(500).astype(np.int32), np.int32([0, 300, 400, 500])
-    sides = to_host(
-        engine.rows.split_sides(put(X), put(order), put(starts), put(np.array([True, False, True])))
-    )
+    sides = to_host(engine.rows.split_sides(put(X), put(order), put(starts), put(np.array([True, False, True]))))
     assert sides.dtype == bool and not sides[300:400].any()
     for part in (slice(0, 300), slice(400, 500)):
         assert len(set(sides[part] ^ is_far[order[part]])) == 1
@@ -98,9 +96,7 @@ def test_a_pair_has_the_same_bits_from_either_end_and_in_every_search(d, engine,
 
 def test_an_index_searches_copies_too(d, engine, put):
     X = sample("copies", 120, d)
-    assert_equal(
-        build_index(put(X), engine).nearest(3).indices, truth.nearest(truth.squared_distances(X), 3)[1]
-    )
+    assert_equal(build_index(put(X), engine).nearest(3).indices, truth.nearest(truth.squared_distances(X), 3)[1])
 
 
 def components_of(X, sites, scattered, seed):
@@ -196,9 +192,7 @@ def test_best_edges(size, engine, put):
     is_empty = (component[row] == component[partner]) | (component[row] == 7)
     weight[is_empty], partner[is_empty] = np.inf, -1
     best = engine.boruvka.best_edges(Edges(put(row), put(partner), put(weight)), put(component), 42)
-    for c, found in enumerate(
-        zip(best.weight.tolist(), best.row.tolist(), best.partner.tolist(), strict=True)
-    ):
+    for c, found in enumerate(zip(best.weight.tolist(), best.row.tolist(), best.partner.tolist(), strict=True)):
         slots = np.flatnonzero((component[row] == c) & ~is_empty)
         if slots.size:
             slot = min(slots, key=lambda s: (weight[s], *sorted([row[s], partner[s]])))

@@ -4,13 +4,21 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import chain, islice
+from threading import RLock
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
+
+# BLAS has one thread count for the process: the first of overlapping callers lowers it, and the last restores it.
+_limit_lock = RLock()
+_limit = ExitStack()
+_limit_holders = 0
 
 
 @cache
@@ -23,18 +31,47 @@ def thread_count() -> int:
     return max((library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1)
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    global _limit_holders
+    with _limit_lock:
+        if _limit_holders == 0:
+            _limit.enter_context(_blas().limit(limits=1))
+        _limit_holders += 1
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            _limit_holders -= 1
+            if _limit_holders == 0:
+                _limit.close()
+
+
 def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
     """Yield work(block) in the order of `blocks`, with a bounded number of results in flight."""
     threads = thread_count()
-    with _blas().limit(limits=1):
-        if threads == 1:
-            yield from map(work, blocks)
+    with _one_blas_thread():
+        blocks = iter(blocks)
+        first = list(islice(blocks, min(threads, 2)))
+        if len(first) < 2:
+            yield from map(work, chain(first, blocks))
             return
         with ThreadPoolExecutor(threads) as pool:
             pending: deque[Future[Result]] = deque()
-            for block in blocks:
+            for block in chain(first, blocks):
                 pending.append(pool.submit(work, block))
                 if len(pending) >= 4 * threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+def run_blocks(work: Callable[[Block], object], blocks: Iterable[Block]) -> None:
+    """`map_blocks` for work that stores its own results."""
+    deque(map_blocks(work, blocks), maxlen=0)
+
+
+def spans(count: int, step: int) -> list[slice]:
+    """range(count) in slices of `step`, or of 1 if that is less."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

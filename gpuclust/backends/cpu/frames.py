@@ -1,0 +1,184 @@
+"""The filter: lower bounds on distances from one matrix product, in coordinates centred on a tile.
+
+Let x and y be two rows less the centre, D their measured distance, S = |x|² + |y|², and r the unit roundoff of the
+frame's type. The product of (y, |y|², 1) and (-2x, 1, |x|²) differs from D, in any order of summation, by at most
+
+    4 r S              from rounding x and y, which moves √D by r (|x| + |y|)
+    (d + 2) r S        from summing, shrinking and storing the two norms
+    2 (d + 2) r S      from the product itself, whose terms add up to at most 2 S in size
+    2 (d + 2) r S      from measuring D <= 2 S in float64
+
+That is (5 d + 14) r S. Both norms are shrunk by `slack` = 6 (d + 4) r, which leaves room for terms of second order,
+so the product lies between D - 2 slack S and D. Underflow costs each of some 6 d operations at most the least normal
+number, and `floor` is taken off for that. Nothing overflows: values are at most 2**50, so S <= 2**103 d.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends.cpu.arrays import available_bytes
+from gpuclust.backends.cpu.threads import spans, thread_count
+from gpuclust.backends.cpu.tiles import Planes, Tiles
+from gpuclust.backends.protocol import Array
+
+BLOCK_PAIRS = 2**17  # a block of products is compared while it is still in a core's own cache
+_BEYOND_ANY_DISTANCE = 2.0**125
+# A pair that passes the filter costs about as much as this many more products in float64.
+_COST_OF_A_SURVIVOR = 24
+
+
+def pairs_at_once() -> int:
+    """How many pairs a thread may take on, were all of them to pass the filter."""
+    return int(np.clip(available_bytes() // (256 * thread_count()), 2**14, 2**22))
+
+
+def frame_type(tiles: Tiles, tile: int, farthest: float) -> Any:
+    """float32, unless it would blur the tile's rows together as seen from `farthest` away, or underflow."""
+    slack = 6 * (len(tiles.columns) + 4) * 2.0**-24
+    return (
+        np.float32 if tiles.typical_radii[tile] > max(30 * slack * farthest, 2.0**-40) and slack < 0.01 else np.float64
+    )
+
+
+def floods(survivors: int, pairs: int, dtype: Any) -> bool:
+    """Whether so many pairs passed that filtering again in float64 may pay."""
+    return dtype == np.float32 and survivors * _COST_OF_A_SURVIVOR > pairs
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Rows in a frame."""
+
+    positions: Array  # (m,)
+    terms: Array  # (d + 2, m): y, the shrunk |y|², and 1
+
+    def where(self, is_kept: Array) -> "Placed":
+        kept = np.flatnonzero(is_kept)
+        if len(kept) == len(is_kept):
+            return self
+        return Placed(self.positions.take(kept), self.terms.take(kept, axis=1))
+
+
+class Frame:
+    """Coordinates centred on one of `tiles`."""
+
+    def __init__(self, tiles: Tiles, tile: int, dtype: Any) -> None:
+        self.tiles, self.tile, self.dtype = tiles, tile, dtype
+        d, kind = len(tiles.columns), np.finfo(dtype)
+        self.slack = 3 * (d + 4) * float(kind.eps)
+        self.floor = 8 * (d + 4) * float(kind.tiny)
+
+    def place(self, source: Tiles, chosen: Array) -> Placed:
+        """The rows of the `chosen` tiles."""
+        positions = source.positions(chosen)
+        terms = np.empty((len(source.columns) + 2, len(positions)), self.dtype)
+        centre = self.tiles.centres[self.tile][:, None]
+        centre = centre.astype(np.promote_types(centre.dtype, self.dtype))
+        start = 0
+        with _unbuffered():
+            for run in source.runs(chosen):
+                stop = start + run.stop - run.start
+                np.subtract(source.columns[:, run], centre, out=terms[:-2, start:stop])
+                start = stop
+        np.einsum("ij,ij->j", terms[:-2], terms[:-2], out=terms[-2])
+        terms[-2] *= 1 - self.slack
+        terms[-1] = 1
+        return Placed(positions, terms)
+
+    def own_terms(self) -> Array:
+        """(d + 2, m): the other factor of the product, for the tile's own rows."""
+        terms = self.place(self.tiles, np.array([self.tile])).terms
+        terms[:-2] *= -2
+        terms[-1] = terms[-2] - self.floor
+        terms[-2] = 1
+        return terms
+
+    def in_reach(self, placed: Placed, source: Tiles, chosen: Array, planes: Planes, limits: Array) -> Array:
+        """Which of the rows placed from the `chosen` tiles may lie within their `limits` of some row of this tile.
+
+        With t the root of its limit, such a row y is at most t + radius from this centre a, and at most t + reach
+        from it along the line to its own centre b. The cosine rule turns the second into a bound on |y - a|² too:
+        2 |b - a| (y - a)·u = |y - a|² - |y - b|² + |b - a|². Each term is moved to the safe side by `slack`.
+        """
+        sizes = source.starts[chosen + 1] - source.starts[chosen]
+        length, reach = planes.lengths[self.tile, chosen], planes.reaches[self.tile, chosen]
+        constant = 2 * length * (reach + self.slack * abs(reach)) - (1 - self.slack) * length**2
+        constant[length == 0] = np.inf
+        roots = np.sqrt(np.minimum(limits, _BEYOND_ANY_DISTANCE))
+        by_plane = roots * np.repeat(2 * length, sizes) + source.spreads.take(placed.positions)
+        by_plane = (1 + self.slack) * by_plane + np.repeat(constant, sizes)
+        by_ball = (1 + self.slack) * (roots + self.tiles.radii[self.tile]) ** 2
+        return placed.terms[-2] <= np.minimum(by_plane, by_ball) + self.floor
+
+    def raised(self, limits: Array) -> Array:
+        """Limits in the frame's type, and high enough to be one more term of the product."""
+        return (np.minimum(limits, _BEYOND_ANY_DISTANCE) * (1 + self.slack) + self.floor).astype(self.dtype)
+
+    def upper_bounds(self, lower: Array, own_terms: Array) -> Array:
+        """The most that a distance from each own row can be if its product is `lower`.
+
+        |y| <= |x| + √D gives S <= 3 |x|² + 2 D, so D <= (lower + 6 slack |x|²) / (1 - 4 slack).
+        """
+        return (np.maximum(lower, 0) + 7 * self.slack * own_terms[-1] + 3 * self.floor) / (1 - 5 * self.slack)
+
+    def survivors(self, placed: Placed, limits: Array, own_limits: Array | None = None) -> tuple[Array, Array]:
+        """Positions (placed, own) of the pairs that may be within the limit of the placed row, or of either row.
+
+        Uses `placed` up.
+        """
+        own_terms, limits = self.own_terms(), self.raised(limits)
+        count, width = len(limits), own_terms.shape[1]
+        passes = np.empty((count, width), bool)
+        step = max(BLOCK_PAIRS // width, 1)
+        products = np.empty((min(step, count), width), self.dtype)
+        if own_limits is None:
+            placed.terms[-2] -= limits  # comparing with zero is twice as fast as with a vector
+        else:
+            own_limits, also = self.raised(own_limits), np.empty(products.shape, bool)
+        with _unbuffered():
+            for span in spans(count, step):
+                size = span.stop - span.start
+                lower = np.matmul(placed.terms[:, span].T, own_terms, out=products[:size])
+                if own_limits is None:
+                    np.less_equal(lower, 0, out=passes[span])
+                else:
+                    np.less_equal(lower, limits[span, None], out=passes[span])
+                    passes[span] |= np.less_equal(lower, own_limits, out=also[:size])
+        theirs, ours = true_cells(passes)
+        return placed.positions.take(theirs), ours + self.tiles.starts[self.tile]
+
+
+def true_cells(mask: Array) -> tuple[Array, Array]:
+    """`nonzero` for a table that is mostly false, read eight cells at a time."""
+    flat = mask.reshape(-1)
+    whole = len(flat) // 8 * 8
+    words = flat[:whole].view(np.uint64)
+    filled = np.flatnonzero(words != 0)
+    bits = np.flatnonzero(words.take(filled).view(bool))
+    cells = np.concatenate([filled.take(bits >> 3) << 3 | bits & 7, whole + np.flatnonzero(flat[whole:])])
+    rows = cells // mask.shape[1]
+    return rows, cells - rows * mask.shape[1]
+
+
+@contextmanager
+def _unbuffered() -> Iterator[None]:
+    """NumPy copies rows shorter than its buffer before it broadcasts over them, which doubles the time."""
+    with np.errstate():
+        np.setbufsize(256)
+        yield
+
+
+def visits(is_visited: Array, targets: Tiles, queries: Tiles) -> Iterator[tuple[int, Array]]:
+    """The true cells of a table over (target tile, query tile), as (target tile, a batch of query tiles)."""
+    room, sizes = pairs_at_once(), queries.sizes
+    costs = np.maximum(targets.sizes, 2 * len(targets.columns))
+    batches = []
+    for tile in np.flatnonzero(is_visited.any(axis=1)).tolist():
+        chosen = np.flatnonzero(is_visited[tile])
+        numbers = np.cumsum(sizes[chosen]) * costs[tile] // room
+        batches.append((tile, np.split(chosen, np.flatnonzero(numbers[1:] != numbers[:-1]) + 1)))
+    return ((tile, chosen) for tile, parts in batches for chosen in parts)
