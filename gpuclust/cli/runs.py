@@ -27,7 +27,6 @@ from gpuclust.report.words import counted, printable, settings_of
 ESTIMATORS = {"mst": "MSTClustering", "fuzzy": "FuzzyCMeans", "ants": "AntClustering"}
 _FLAGS = {"n_clusters": "-k", "random_state": "--seed", "m": "--fuzzifier", "id_column": "--id"}
 _NUMBER_OR_WORD = ("radius", "m", "granularity")
-_MEMBERSHIPS_AT_ONCE = 1 << 22
 
 
 def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: Job, **reading: Any) -> None:
@@ -94,7 +93,7 @@ def _working(job: Job, estimator: Any) -> Iterator[list[str]]:
     except InputError as error:
         # Estimators name their parameters, which the user knows by their flags.
         names = "|".join(estimator.get_params())
-        pattern = rf"^(?:{names})(?= must )|\bn_clusters\b|\bmin_cluster_size\b"
+        pattern = rf"^(?:{names})(?= must | \(unless )|\bn_clusters\b|\bmin_cluster_size\b"
         raise InputError(re.sub(pattern, lambda match: _flag(match[0]), str(error))) from error
 
 
@@ -130,14 +129,11 @@ def _write(
 def _extra_columns(report: Report) -> dict[str, np.ndarray]:
     if report.positions is not None:
         return dict(zip("xy", to_host(report.positions).T, strict=True))
-    if not hasattr(report.estimator, "memberships"):
+    if not hasattr(report.estimator, "predict_with_membership"):
         return {}
-    top = np.empty(report.labels.size, np.float32)
-    step = max(1, _MEMBERSHIPS_AT_ONCE // max(report.sizes.size, report.dataset.features.shape[1]))
-    for start in range(0, top.size, step):
-        rows = slice(start, start + step)
-        top[rows] = to_host(report.estimator.memberships(report.dataset.features[rows])).max(axis=1)
-    return {"membership": top}
+    if not report.labels.size:
+        return {"membership": np.zeros(0)}
+    return {"membership": to_host(report.estimator.predict_with_membership(report.dataset.features)[1])}
 
 
 def _print(report: Report, summary: dict[str, Any], job: Job) -> None:

@@ -13,7 +13,7 @@ _BATCH = 1 << 16
 _DECIMALS = 4
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # spreadsheets in many countries split at ";"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_PLAIN_NUMBER = re.compile(r"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"[+-]\d*(?:\.\d+)?")
 _SUSPECT_START = re.compile(r"\0[\s=+\-@＝＋－＠]")
 
 

@@ -43,12 +43,25 @@ def _scaler(name: str, *attributes: str) -> Kind:
     return Kind(f"sklearn.preprocessing:{name}", shapes)
 
 
+_CLUSTERER = {"n_clusters_": "=clusters", "n_features_in_": "=columns", "labels_": "rows"}
+
 KINDS = {
     "run": Kind("gpuclust.io.runs:RunModel"),
     "document-vectorizer": Kind(
         "gpuclust.io.vectorizer:DocumentVectorizer",
         {"terms_": "terms", "term_scales_": "terms", "components_": "?terms dimensions", "mean_": "?dimensions"},
     ),
+    "fuzzy-c-means": Kind(
+        "gpuclust.fuzzy.estimator:FuzzyCMeans",
+        {
+            **_CLUSTERER,
+            **dict.fromkeys(("cluster_centers_", "_centers"), "clusters columns"),
+            **{"_numbers": "clusters", "_frame.exponent": "", "m_": ""},
+        },
+    ),
+    "fuzzy-frame": Kind("gpuclust.fuzzy.frame:Frame"),
+    "log-recipe": Kind("gpuclust.io.interest:LogRecipe", {"pages": "pages"}),
+    "document-recipe": Kind("gpuclust.io.documents:DocumentRecipe"),
     "table-recipe": Kind("gpuclust.io.tables:TableRecipe"),
     "table-column": Kind("gpuclust.io.fields:Field"),
     "table-scaling": Kind(

@@ -63,6 +63,8 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     state = {name: held for name, held in vars(value).items() if name not in parameters and _is_state(value, name)}
     if parameters.get("backend") == "cuda":
         parameters["backend"] = "auto"  # or the model would refuse to predict on a laptop
+    if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
+        parameters["random_state"] = None  # only fitting draws from it
     return _portable(parameters), state
 
 

@@ -46,7 +46,7 @@ def describe_clusters(
     for number, traits in zip(numbers.tolist(), all_traits, strict=True):
         members = np.flatnonzero(sample.labels == number)
         typical = tuple(
-            Member(dataset.ids[int(items[i])], _about(dataset, int(sample.rows[i]), profile[[i]], traits))
+            Member(str(dataset.ids[int(items[i])]), _about(dataset, int(sample.rows[i]), profile[[i]], traits))
             for i in members[_most_central(features[members])]
         )
         ranked = tuple(traits.values())

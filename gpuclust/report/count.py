@@ -49,7 +49,7 @@ def count_choice(estimator: Any) -> CountChoice:
     curves = [Curve("Score", "How well each count suits the data. Higher is better.", counts, scores)]
     for attribute, (name, meaning) in _EVIDENCE.items():
         if hasattr(estimator, attribute):
-            curves.append(Curve(name, meaning, counts, np.asarray(getattr(estimator, attribute))))
+            curves.append(Curve(name, meaning, counts, np.asarray(getattr(estimator, attribute))[: counts.size]))
     # A long tail of hopeless counts would crowd out the ones in question.
     near = counts <= max(2 * count, max(next_best, default=0) + 3, 20)
     shown = [Curve(c.name, c.meaning, counts[near], c.values[near]) for c in curves if near.sum() > 1]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from gpuclust.backends import to_host
 from gpuclust.errors import InputError
@@ -87,6 +88,7 @@ class Report:
             "n_outliers": self.outliers,
             "n_skipped": self.skipped,
             "count": self.choice and {"reason": self.choice.reason, "next_best": self.choice.next_best},
+            "fit": self.choice and _measures(self.estimator),
             "notes": self.dataset.notes,
             "warnings": list(self.warnings),
             "input": self.dataset.accounting,
@@ -121,33 +123,48 @@ class Report:
         return f'<iframe sandbox style="width:100%;height:720px;border:0" srcdoc="{escape(self.to_html())}"></iframe>'
 
 
+def _measures(estimator: Any) -> dict[str, Any]:
+    """The single numbers that a fit leaves, such as its iterations. JSON has no infinity."""
+    return {
+        name[:-1]: np.asarray(value).item() if np.isfinite(value) else None
+        for name, value in vars(estimator).items()
+        if name.endswith("_") and name != "n_clusters_" and isinstance(value, int | float | np.number | np.bool)
+    }
+
+
 def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Report:
     """Describe the clusters of a fitted estimator or Pipeline. `X` is what it was fitted on.
 
-    Behind a Pipeline's scaler, columns are described in their own units. `columns` names them if `X` does not.
+    Behind a scaler, columns keep their own units; `columns` names them if `X` does not. Behind a
+    DocumentVectorizer, clusters are described by their terms.
     """
-    *steps, estimator = [step for _, step in model.steps] if hasattr(model, "steps") else [model]
-    if not hasattr(estimator, "n_clusters_"):
+    steps = [step for _, step in getattr(model, "steps", [("", model)])]
+    if not hasattr(estimator := steps[-1], "n_clusters_"):
         raise InputError("explain needs a fitted gpuclust estimator, or a Pipeline that ends in one")
     if isinstance(X, Dataset):
         dataset = X
     else:
-        dataset = _as_dataset(X, model[:-1].transform(X) if steps else X, estimator.metric, columns)
-    if dataset.features.shape[0] != len(estimator.labels_):
-        raise InputError(
-            f"X has {dataset.features.shape[0]:,} rows, but the model was fitted on {len(estimator.labels_):,}"
-        )
+        features = as_matrix(model[:-1].transform(X) if len(steps) > 1 else X, accept_sparse=True)
+        ids: Any = X.index if hasattr(X, "iloc") else range(features.shape[0])
+        told = _terms(steps[0], X) if hasattr(steps[0], "terms_") else _columns(X, columns)
+        usable = np.ones(features.shape[0], bool)
+        dataset = Dataset(ids=ids, usable=usable, features=features, metric=estimator.metric, recipe=None, **told)
+    if (count := dataset.features.shape[0]) != len(estimator.labels_):
+        raise InputError(f"X has {count:,} rows, but the model was fitted on {len(estimator.labels_):,}")
     return Report(estimator, dataset)
 
 
-def _as_dataset(X: Any, features: Any, metric: Any, columns: Sequence[str] | None) -> Dataset:
-    features = as_matrix(features, accept_sparse=True)
-    count = features.shape[0]
-    ids = X.index if hasattr(X, "iloc") else range(count)
-    usable = np.ones(count, bool)
-    profile = as_matrix(X, accept_sparse=True)
-    if columns is None:
-        columns = getattr(X, "columns", [f"column {j}" for j in range(profile.shape[1])])
-    if len(columns) != profile.shape[1]:
-        raise InputError(f"columns has {len(columns)} names, but X has {profile.shape[1]} columns")
-    return Dataset("table", ids, usable, features, metric, profile, list(map(str, columns)), None)
+def _columns(X: Any, names: Any) -> dict[str, Any]:
+    # Unlike the features, these values may be missing.
+    profile = X.to_numpy(np.float64, na_value=np.nan) if hasattr(X, "iloc") else as_matrix(X, accept_sparse=True)
+    if names is None:
+        names = getattr(X, "columns", [f"column {j}" for j in range(profile.shape[1])])
+    if len(names) != profile.shape[1]:
+        raise InputError(f"columns has {len(names)} names, but X has {profile.shape[1]} columns")
+    return {"kind": "table", "profile": profile, "profile_names": list(map(str, names))}
+
+
+def _terms(vectorizer: Any, X: Any) -> dict[str, Any]:
+    texts = [text if isinstance(text, str) else "" for text in X]
+    profile = sparse.vstack([weights for weights, _ in vectorizer.weigh(texts)], "csr")
+    return {"kind": "docs", "profile": profile, "profile_names": vectorizer.terms_, "captions": texts}
