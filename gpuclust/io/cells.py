@@ -43,12 +43,12 @@ def spellings(cells: pa.Array) -> pa.Array:
 
 
 def words(cells: pa.Array) -> pa.Array:
-    """The cells in a form that ignores case, width and padding; null where a value is missing."""
+    """The cells in a form that ignores case, width, padding and a full stop; null where a value is missing."""
     text = cells.cast(pa.string())
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.utf8_normalize(text, "NFKC")
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
-    return pc.if_else(pc.is_in(text, pa.array(MISSING_WORDS)), None, text)
+    text = pc.utf8_lower(pc.ascii_rtrim(pc.utf8_trim_whitespace(text), ".\0"))
+    return pc.if_else(pc.is_in(text, pa.array([word.rstrip(".") for word in MISSING_WORDS])), None, text)
 
 
 def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,7 @@ _ID_NAME = re.compile(
     r"^id\b|\b(id|uu?id|guid)$|^(cust|customer|user|client|row|order|item|product|session)id$|(编号|序号|id)$(?<![a-z]id)"
 )
 _KEY_NAME = re.compile(r"\b(no|nr|number|key|code|index|idx|row|phone|sku)$|^unnamed 0$|^index level 0$|号$|^$")
+_DATE_NAME = re.compile(r"\b(date|datetime|timestamp)\b|\bat$|^time$|日期$")
 _DATE = (
     r"^(\d{4}[-/.年]\d\d?([-/.月]\d\d?|月)|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
     r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
@@ -66,6 +67,7 @@ class _Column:
     is_distinct: bool = False  # whole numbers or words that hardly repeat
     is_counter: bool = False
     has_fractions: bool = False
+    is_large: bool = False  # as days or seconds since an epoch are
 
 
 def choose_fields(
@@ -121,7 +123,7 @@ def choose_fields(
 def _reason_to_omit(column: _Column, entry: Field, id_rank: int, embedded: bool) -> str | None:
     if entry.kind not in USED_KINDS:
         return entry.kind
-    if entry.kind == "date":
+    if entry.kind == "date" or (column.is_large and _DATE_NAME.search(_name_words(column.name))):
         return "dates or times"
     if id_rank or (entry.kind == "number" and _is_id_name(column.name) and not column.has_fractions):
         return "identifiers"
@@ -185,6 +187,7 @@ def _as_numbers(column: _Column, sample: pa.Array) -> Field | None:
     column.has_fractions = bool((values != np.round(values)).any())
     if values.size == 0 or strays.size > values.size:
         return None
+    column.is_large = bool(values.min() > 20_000)
     if not column.has_fractions or strays.size:
         distinct = np.unique(values).size
         if strays.size > max(1, 0.1 * values.size) and distinct <= 12 and not column.has_fractions:

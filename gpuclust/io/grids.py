@@ -6,6 +6,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from gpuclust.backends.memory import format_size
@@ -14,6 +15,7 @@ from gpuclust.io.files import MAX_LINE_BYTES
 from gpuclust.io.layout import Layout, Row, extent, is_value, is_word, split_lines
 
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked; a worksheet is read whole
+_MAX_CLOSING_ROWS = 20
 _HEAD_LINES = 400
 _HEAD_CHARACTERS = 500_000
 
@@ -26,6 +28,7 @@ class Grid:
     delimiter: str
     skip: int
     width: int
+    newline: str = ""  # as DuckDB spells it; empty to go by the first line
 
 
 def head_lines(path: Path) -> list[str]:
@@ -109,31 +112,42 @@ def even_out(
     header = (layout.header or [])[: extent(layout.header or [])]
     changes: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
+    closing: list[tuple[int, Row]] = []  # totals and footnotes, unless data follows them
+
+    def record(change: str, line: int) -> None:
+        changes[change] += 1
+        first_lines.setdefault(change, line)
+
+    def evened(line: int, row: Row) -> Row:
+        if len(row) < width:
+            record("Short rows padded with empty cells", line)
+        elif len(row) > width and extent(row) > width:
+            _check_side_note(row, layout, width, f"{label}, line {line}")
+            record("Remarks beyond the last column ignored", line)
+        return row if len(row) == width else (row + [""] * width)[:width]
+
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        for position, (line, row) in enumerate(rows):
-            if position < layout.start:
-                continue
-            filled, change = extent(row), ""
+        for line, row in islice(rows, layout.start, None):
+            filled = extent(row)
             if not filled:
-                change = "skipped {} blank rows" if len(row) > 1 else ""
+                if len(row) > 1:
+                    record("Blank rows skipped", line)
             elif header and row[filled - 1] == header[-1] and _same_cells(row[:filled], header):
-                change = "skipped {} repeats of the header"
-            elif row[0].startswith("#") and filled < width and not any(map(is_value, row)):
-                change = "skipped {} comment lines"
+                record("Repeats of the header skipped", line)
+            elif row[0].startswith("# ") and filled < width:
+                record("Comment lines skipped", line)
+            elif len(closing) < _MAX_CLOSING_ROWS and layout.is_closing(row, filled):
+                closing.append((line, row))
             else:
-                if filled > width:
-                    _check_side_note(row, layout, width, f"{label}, line {line}")
-                    change = "ignored text to the right of the last column in {} rows"
-                elif len(row) < width:
-                    change = "{} rows end early, and their last cells count as empty"
-                writer.writerow(row if len(row) == width else (row + [""] * width)[:width])
-            if change:
-                changes[change] += 1
-                first_lines.setdefault(change, line)
-    for change, times in changes.items():
-        notes.append(f"{label}: {change.format(f'{times:,}')} (first at line {first_lines[change]}).")
-    return Grid(target, ",", 0, width)
+                writer.writerows(evened(*numbered) for numbered in (*closing, (line, row)))
+                closing.clear()
+    notes += [
+        f"{change} in {label}: {times:,} (first at line {first_lines[change]})." for change, times in changes.items()
+    ]
+    if closing:
+        notes.append(f"{label}: skipped the text below the table: {some_rows(row for _, row in closing)}.")
+    return Grid(target, ",", 0, width, r"\r\n")
 
 
 def _same_cells(row: Row, header: Row) -> bool:
@@ -156,3 +170,7 @@ def some(names: Iterable[str], limit: int = 8) -> str:
     listed = list(names)
     more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return ", ".join(repr(name[:60]) for name in listed[:limit]) + more
+
+
+def some_rows(rows: Iterable[Row]) -> str:
+    return some((" ".join(row).strip() for row in rows), 3)

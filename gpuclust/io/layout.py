@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,7 @@ MISSING_WORDS = frozenset(
     }
     | {"无", "缺失"}
 )
+TOTAL = r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计)[:：]?"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
 _MAX_TITLE_ROWS = 100
@@ -57,6 +59,15 @@ class Layout:
     header: Row | None
     titles: list[Row]  # what is written above the table
     valued: list[bool]  # for each column, whether it holds numbers or dates rather than words
+
+    def is_closing(self, row: Row, filled: int) -> bool:
+        """Whether `row`, of this `extent`, could be a total or a footnote."""
+        first = row[0].strip() or next(cell.strip() for cell in row if cell.strip())
+        if not any(self.valued):
+            return False
+        if re.fullmatch(TOTAL, first):
+            return sum(map(is_word, row)) == 1
+        return filled == 1 and len(self.valued) > 1 and is_word(first) and (" " in first or not first.isalnum())
 
 
 def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
@@ -89,7 +100,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
 
 def is_value(cell: str) -> bool:
-    return _VALUE.fullmatch(cell.strip()) is not None
+    return _VALUE.fullmatch(unicodedata.normalize("NFKC", cell).strip()) is not None
 
 
 def is_word(cell: str) -> bool:
@@ -116,7 +127,9 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
 
     def is_data(row: Row) -> bool:
         cells = [cell for cell, has_values in zip(row, valued, strict=False) if has_values]
-        return any(map(is_value, cells)) and not any(map(is_word, cells))
+        values, words = sum(map(is_value, cells)), sum(map(is_word, cells))
+        has_fraction = any(re.search(r"\d[.,]\d", cell) for cell in cells)
+        return values > words and (has_fraction or not words)
 
     def is_wide(row: Row) -> bool:
         return 2 * extent(row) > width and not (row[0].startswith("#") and len(row) != len(body[-1]))
@@ -127,10 +140,15 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
         return filled, number + 1 in written
 
     wide = [number for number in written[:_MAX_TITLE_ROWS] if is_wide(rows[number])] or written
-    first_data = next((number for number in wide if is_data(rows[number]) and rank(number)[1]), None)
+    first_data = next(
+        (
+            number
+            for number, following in pairwise([*wide, wide[-1]])
+            if is_data(rows[number]) and (following == number + 1 or is_data(rows[following]))
+        ),
+        None,
+    )
     above = [number for number in wide if first_data is None or number < first_data]
-    if header is None and first_data is None and is_data(rows[wide[0]]):
-        header = False
     if header is False:
         top, has_header = wide[0], False
     elif above:
@@ -141,20 +159,33 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     if not has_header:  # a first row may be short of values
         top = next((number for number in written if number < top and is_data(rows[number])), top)
     titles = [rows[number] for number in written if number < top]
-    return Layout(top + has_header, rows[top] if has_header else None, titles, valued)
+    start = top + has_header
+    if has_header and start < len(rows) - 1 and _gives_units(rows[start], valued):
+        titles.append(rows[start])
+        start += 1
+    return Layout(start, rows[top] if has_header else None, titles, valued)
+
+
+def _gives_units(row: Row, valued: list[bool]) -> bool:
+    """Whether the row below the header has words or dashes, and no values, where the numbers belong."""
+    under = [cell.strip() for cell, has_values in zip(row, valued, strict=False) if has_values]
+    beside = any(cell.strip() for cell, has_values in zip(row, valued, strict=False) if not has_values)
+    words = sum(map(is_word, under))
+    return not any(map(is_value, row)) and (words > 1 or (not beside and (words > 0 or "-" in under)))
 
 
 def _numbers_are_names(row: Row, valued: list[bool], body: list[Row]) -> bool:
-    """Whether the row counts columns (0, 1, 2) or years, as no row of the body does."""
+    """Whether the row counts columns (0, 1, 2), years or wavelengths, as no row of the body does."""
 
     def counts_up(cells: Row) -> bool:
-        numbers = [cell for cell, has_values in zip(cells, valued, strict=False) if has_values and cell]
-        return (
-            len(numbers) > 1
-            and all(number.isdecimal() and len(number) < 6 for number in numbers)
-            and all(int(second) - int(first) == 1 for first, second in pairwise(numbers))
-            and (int(numbers[0]) == 0 or 1800 < int(numbers[0]) < 2200)
-        )
+        written = [cell for cell, has_values in zip(cells, valued, strict=False) if has_values and is_value(cell)]
+        if len(written) < 2 or not all(re.fullmatch(r"\d+(\.\d+)?", cell) for cell in written):
+            return False
+        numbers = list(map(float, written))
+        years = all(cell.isdecimal() and 1800 < int(cell) < 2200 for cell in written)
+        rising = all(first < second for first, second in pairwise(numbers))
+        return written == list(map(str, range(len(written)))) or (rising and (years or len(numbers) >= 10))
 
-    small_integers = all(re.fullmatch(r"\d?", cell) for other in body for cell in other)
+    # Among small whole numbers, "0,1" is as likely to be data.
+    small_integers = len(row) < 6 and all(re.fullmatch(r"\d{0,2}", cell) for other in body for cell in other)
     return counts_up(row) and not small_integers and not any(map(counts_up, body))

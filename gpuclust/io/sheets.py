@@ -11,8 +11,8 @@ import duckdb
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database, first_line, literal
 from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with, utf8_file
-from gpuclust.io.grids import Grid, even_out, head_lines, some, text_rows, workbook_rows
-from gpuclust.io.layout import WHITESPACE, Layout, Row, extent, find_delimiter, find_layout, split_lines
+from gpuclust.io.grids import Grid, even_out, head_lines, some, some_rows, text_rows, workbook_rows
+from gpuclust.io.layout import TOTAL, WHITESPACE, Layout, Row, extent, find_delimiter, find_layout, split_lines
 
 MAX_COLUMNS = 50_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -78,7 +78,7 @@ def open_sheet(
     if encoding != "utf_8":
         notes.append(f"{label}: read as {encoding} text.")
     lines = head_lines(path)
-    if re.match(r'\s*(\[\s*)?\{\s*"', "".join(lines[:20])):
+    if re.match(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"', "".join(lines[:20])):
         return _open_json(database, path, label, notes)
     return _open_delimited(database, path, lines, header, label, notes)
 
@@ -151,8 +151,7 @@ def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) 
     check_width(len(rows[first]), label)
     layout = find_layout(rows[: first + _HEAD_ROWS], header)
     if layout.titles:
-        titles = some((" ".join(row).strip() for row in layout.titles), 3)
-        notes.append(f"{label}: skipped the text above the table: {titles}.")
+        notes.append(f"{label}: skipped the text above the table: {some_rows(layout.titles)}.")
     if layout.header is None and header is None:
         notes.append(f"{label}: found no header, so the first row is data; --header says otherwise.")
     return layout
@@ -160,11 +159,12 @@ def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) 
 
 def _grid_source(database: Database, grid: Grid) -> str:
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(grid.width))
+    newline = f"new_line = '{grid.newline}', " if grid.newline else ""
     return (
         f"read_csv({database.file_literal(grid.path)}, auto_detect = false, header = false, skip = {grid.skip}, "
         f"delim = {literal(grid.delimiter)}, quote = '\"', escape = '\"', strict_mode = true, "
         f"compression = 'none', hive_partitioning = false, max_line_size = {2 * MAX_LINE_BYTES}, "
-        f"buffer_size = {2 * MAX_LINE_BYTES + 1}, columns = {{{columns}}})"
+        f"buffer_size = {2 * MAX_LINE_BYTES + 1}, {newline}columns = {{{columns}}})"
     )
 
 
@@ -173,13 +173,14 @@ def _count_rows(database: Database, grid: Grid) -> int:
 
 
 def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int | None:
-    """The number of rows, or None if one is ragged, badly quoted, blank or a repeat of the header."""
-    probes = sorted({0, grid.width // 2, grid.width - 1})
+    """The number of rows, or None if one is ragged or badly quoted, or may be blank, a total or the header again."""
+    probes = sorted({1 % grid.width, grid.width // 2, grid.width - 1})
     odd = " AND ".join(f"coalesce(trim(c{position}), '') = ''" for position in probes)
+    odd += f" OR regexp_full_match(trim(coalesce(c0, c{probes[0]})), {literal(TOTAL)})"
     if layout.header:
         last = max(min(extent(layout.header), grid.width) - 1, 0)
         odd += f" OR trim(c{last}) = {literal(layout.header[last].strip())}"
-    query = f"SELECT count(*), count(*) FILTER ({odd} OR starts_with(c0, '#')) FROM {_grid_source(database, grid)}"
+    query = f"SELECT count(*), count(*) FILTER ({odd}) FROM {_grid_source(database, grid)}"
     try:
         [(rows, odd_rows)] = database.connection.execute(query).fetchall()
     except (duckdb.InvalidInputException, duckdb.NotImplementedException):
