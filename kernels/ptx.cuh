@@ -11,6 +11,14 @@ __device__ __forceinline__ u32 pack_halves(float low, float high) {
     return packed;
 }
 
+// The two float16 values in `packed`; x is the low one.
+__device__ __forceinline__ float2 unpack_halves(u32 packed) {
+    float2 values;
+    asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+        : "=f"(values.x), "=f"(values.y) : "r"(packed));
+    return values;
+}
+
 // d = a (16 x 16, float16) * b (16 x 8, float16) + c, across a warp. d may be c. Needs sm_80.
 __device__ __forceinline__ void mma_16x8x16(float (&d)[4], const u32 (&a)[4], u32 b0, u32 b1, const float (&c)[4]) {
 #if __CUDA_ARCH__ >= 800

@@ -17,6 +17,8 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
+FLOAT_TYPES = (("float",), ("double",))
+
 TemplateArguments = tuple[str | int | bool, ...]
 
 
@@ -54,9 +56,7 @@ def current_device() -> Device:
 @cache
 def _describe(device_id: int) -> Device:
     facts = cp.cuda.runtime.getDeviceProperties(device_id)
-    return Device(
-        10 * facts["major"] + facts["minor"], facts["multiProcessorCount"], facts["sharedMemPerBlockOptin"]
-    )
+    return Device(10 * facts["major"] + facts["minor"], facts["multiProcessorCount"], facts["sharedMemPerBlockOptin"])
 
 
 @cache
@@ -66,6 +66,32 @@ def _compiled(file: str, expression: str, device_id: int) -> Any:
     return module.get_function(expression)
 
 
+class Struct:
+    """A C++ struct passed by value, its fields given in order: arrays or None (pointers), NumPy scalars, structs."""
+
+    def __init__(self, *fields: Any) -> None:
+        self.fields = fields  # keeps the arrays alive
+        values = [_as_field(field) for field in fields]
+        layout = np.dtype([(f"f{place}", value.dtype) for place, value in enumerate(values)], align=True)
+        self.packed = np.array([tuple(values)], layout)
+
+
+def _as_field(field: Any) -> Any:
+    if isinstance(field, Struct):
+        return field.packed[0]
+    if isinstance(_checked(field), np.generic):
+        return field
+    return np.uint64(0 if field is None else field.data.ptr)
+
+
+def _checked(argument: Any) -> Any:
+    # CuPy checks nothing: it ignores strides and guesses the width of Python numbers.
+    dense = isinstance(argument, cp.ndarray) and argument.flags.c_contiguous
+    if not (dense or argument is None or isinstance(argument, np.generic)):
+        raise TypeError(f"a kernel takes contiguous arrays and NumPy scalars, not this {type(argument).__name__}")
+    return argument
+
+
 @dataclass(frozen=True)
 class Instance:
     """A kernel with its template arguments filled in."""
@@ -73,24 +99,16 @@ class Instance:
     file: str
     expression: str
 
-    def launch(
-        self, grid: int | tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0
-    ) -> None:
-        """Run on the current stream. Arguments are C-contiguous arrays, NumPy scalars, or None for null."""
+    def launch(self, grid: int | tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
+        """Run on the current stream. Arguments are C-contiguous arrays, NumPy scalars, structs, or None for null."""
         grid = tuple(map(int, grid)) if isinstance(grid, tuple) else (int(grid),)
         if 0 in grid:
             return
-        for position, argument in enumerate(arguments):
-            # CuPy checks nothing: it ignores strides and guesses the width of Python numbers.
-            dense = isinstance(argument, cp.ndarray) and argument.flags.c_contiguous
-            if not (dense or argument is None or isinstance(argument, np.generic)):
-                raise TypeError(
-                    f"argument {position} of {self.expression} is no contiguous array or NumPy scalar"
-                )
+        values = tuple(value.packed if isinstance(value, Struct) else _checked(value) for value in arguments)
         function = _compiled(self.file, self.expression, cp.cuda.runtime.getDevice())
         if shared_bytes > _DEFAULT_SHARED_BYTES // 2:  # static shared memory counts towards the default too
             function.max_dynamic_shared_size_bytes = shared_bytes
-        function(grid, (threads,), arguments, shared_mem=shared_bytes)
+        function(grid, (threads,), values, shared_mem=shared_bytes)
 
     def each(self, count: int, *arguments: Any, threads: int = 256) -> None:
         """Run with at least `count` threads."""

@@ -1,0 +1,54 @@
+"""Launchers of rows.cu."""
+
+import cupy as cp
+import numpy as np
+
+from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, current_device, pointer_type
+from gpuclust.backends.protocol import Array
+
+FLAG_NON_FINITE = Kernel("rows.cu", "flag_non_finite", FLOAT_TYPES)
+MAGNITUDES = Kernel("rows.cu", "magnitudes", FLOAT_TYPES)
+UNIT_ROWS = Kernel("rows.cu", "unit_rows", FLOAT_TYPES)
+FIND_COPIES = Kernel("rows.cu", "find_copies", FLOAT_TYPES)
+FIT_SPLITS = Kernel("rows.cu", "fit_splits", FLOAT_TYPES)
+ASSIGN_SIDES = Kernel("rows.cu", "assign_sides", FLOAT_TYPES)
+_QUAD = 4
+_SAMPLE = 512
+
+
+def all_finite(points: Array) -> bool:
+    flag = cp.zeros(1, np.int32)
+    threads = min(points.size, 8192 * current_device().multiprocessors)
+    FLAG_NON_FINITE[pointer_type(points)].each(threads, points, np.int64(points.size), flag)
+    return not int(flag[0])
+
+
+def magnitudes(points: Array) -> Array:
+    out = cp.empty(len(points))
+    MAGNITUDES[pointer_type(points)].each(_QUAD * len(points), points, *map(np.int32, points.shape), out)
+    return out
+
+
+def unit_rows(points: Array) -> Array:
+    out = cp.empty(points.shape)
+    UNIT_ROWS[pointer_type(points)].each(_QUAD * len(points), points, *map(np.int32, points.shape), out)
+    return out
+
+
+def first_copies(points: Array) -> Array:
+    n = len(points)
+    table, cell_of_row = cp.full(2 * n + 1, -1, np.int32), cp.empty(n, np.int64)
+    FIND_COPIES[pointer_type(points)].each(
+        n, points, *map(np.int32, points.shape), table, np.int64(table.size), cell_of_row
+    )
+    return table[cell_of_row]
+
+
+def split_sides(points: Array, order: Array, starts: Array, is_open: Array) -> Array:
+    n, d, parts = np.int32(len(order)), np.int32(points.shape[1]), len(is_open)
+    centres, offsets, sides = cp.zeros((parts, 2, int(d)), points.dtype), cp.empty(parts), cp.empty(int(n), bool)
+    FIT_SPLITS[pointer_type(points)].launch(parts, _SAMPLE, points, d, order, starts, is_open, centres, offsets)
+    ASSIGN_SIDES[pointer_type(points)].each(
+        int(n), points, n, d, order, starts, is_open, np.int32(parts), centres, offsets, sides
+    )
+    return sides

@@ -1,0 +1,188 @@
+"""Searches among tiles: launchers of tiles.cu and sweep.cu."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cupy as cp
+import numpy as np
+
+from gpuclust.backends.cuda.launch import FLOAT_TYPES, Instance, Kernel, Struct, current_device, pointer_type
+from gpuclust.backends.cuda.queries import RadiusSearch, crossings_struct, empty_lists, lists_struct, sort_lists
+from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.search import Membership, Neighbors, Partition
+
+_QUERIES = ("Nearest", "MutualNearest", "Within", "Foreign")
+PACK_TILES = Kernel("tiles.cu", "pack_tiles", FLOAT_TYPES)
+PLANE_GAPS = Kernel("tiles.cu", "plane_gaps")
+PUBLISH_LIMITS = Kernel("sweep.cu", "publish_limits", FLOAT_TYPES)
+PUBLISH_COMPONENTS = Kernel("sweep.cu", "publish_components", FLOAT_TYPES)
+REACH_IN_FLOAT32 = Kernel("tiles.cu", "reach_towards", [(*kind, False) for kind in FLOAT_TYPES])
+REACH_ON_TENSOR_CORES = Kernel("tiles.cu", "reach_towards", [(*kind, True) for kind in FLOAT_TYPES], 80)
+SWEEP_IN_FLOAT32 = Kernel("sweep.cu", "sweep", [(*kind, query, False) for kind in FLOAT_TYPES for query in _QUERIES])
+SWEEP_ON_TENSOR_CORES = Kernel(
+    "sweep.cu", "sweep", [(*kind, query, True) for kind in FLOAT_TYPES for query in _QUERIES], 80
+)
+
+# As in filter.cuh.
+_BLOCK_ROWS = 256
+_CHUNK = 64
+_STEP_DIMS = 32
+_STAGES_BYTES = 4 * (_CHUNK * _STEP_DIMS * 2 + 2 * _CHUNK * 4)
+_STATIC_SHARED_BYTES = 13 * 1024
+
+# Serving both sides of a pair needs locks, so it pays only for the far tiles, once limits are tight.
+_SHARE_OF_TILES_SEARCHED_ALONE = 1 / 16
+_FEWEST_TILES_FOR_SYMMETRY = 64
+
+
+@dataclass(frozen=True)
+class _Routes:
+    """For each tile of seekers and each tile searched."""
+
+    distances: Array  # between centres
+    gaps: Array  # squared, between planes
+    visit_order: Array
+
+
+class TileIndex(RadiusSearch):
+    def __init__(self, points: Array, partition: Partition) -> None:
+        self.points = points
+        self.work = cp.zeros(2, np.int64)  # pairs filtered and pairs decided in float64, over all searches so far
+        n, d = points.shape
+        self._kind = pointer_type(points)
+        self._steps = math.ceil(d / _STEP_DIMS)
+        self._count = len(partition.starts) - 1
+        first_chunk = cp.zeros(self._count + 1, np.int32)
+        first_chunk[1:] = cp.cumsum((partition.starts[1:] - partition.starts[:-1] + (_CHUNK - 1)) // _CHUNK)
+        self._slots = int(first_chunk[-1]) * _CHUNK
+        self._centres = cp.empty((self._count, d), points.dtype)
+        self._slot_of_row = cp.empty(n, np.int32)
+        self._tiles = Struct(
+            points,
+            cp.empty(self._slots, np.int32),
+            cp.empty(self._slots // _CHUNK, np.int32),
+            first_chunk,
+            self._centres,
+            cp.empty(self._count),
+            cp.empty(self._slots * self._steps * _STEP_DIMS, np.uint16),
+            cp.empty(self._slots, np.float32),
+            np.int32(self._count),
+            np.int32(d),
+        )
+        PACK_TILES[self._kind].launch(
+            self._count, _BLOCK_ROWS, self._tiles, partition.order, partition.starts, self._slot_of_row
+        )
+        self._filled_slots = self._slot_of_row[partition.order]
+
+    def nearest(self, k: int, queries: TileIndex | None = None) -> Neighbors:
+        seekers = queries or self
+        routes = self._routes_from(seekers)
+        lists = empty_lists(len(seekers.points), k)
+        query = Struct(lists_struct(lists), np.int32(queries is None))
+        if queries or self._count < _FEWEST_TILES_FOR_SYMMETRY:
+            self._sweep("Nearest", query, seekers, routes.gaps, routes)
+        else:
+            rank = int(self._count * _SHARE_OF_TILES_SEARCHED_ALONE)
+            horizon = routes.distances[cp.arange(self._count), routes.visit_order[:, rank]]
+            is_near = routes.distances <= cp.minimum(horizon[:, None], horizon)
+            self._sweep("Nearest", query, self, cp.where(is_near, routes.gaps, np.nan), routes)
+            self._sweep_both_sides(lists, ~is_near, routes)
+        sort_lists(lists)
+        return lists
+
+    def _sweep_both_sides(self, lists: Neighbors, is_due: Array, routes: _Routes) -> None:
+        allowances, tile_limits = cp.empty(self._slots, np.uint32), cp.zeros(self._count)
+        PUBLISH_LIMITS[self._kind].each(
+            self._slots, self._tiles, lists_struct(lists), allowances, tile_limits, np.int32(self._slots)
+        )
+        # A gap of zero makes every row visit a tile whose own rows may need it.
+        gaps = cp.where(is_due & self._owned_pairs(), cp.where(routes.gaps <= tile_limits, 0.0, routes.gaps), np.nan)
+        query = Struct(lists_struct(lists), cp.zeros(len(self.points), np.int32))
+        self._sweep("MutualNearest", query, self, gaps, routes, words=allowances)
+
+    def _find_pairs(self, pairs: Struct) -> None:
+        routes = self._own_routes
+        self._sweep("Within", Struct(pairs), self, cp.where(self._owned_pairs(), routes.gaps, np.nan), routes)
+
+    def nearest_foreign(
+        self, rows: Array, own: Membership, bound: Array, queries: tuple[TileIndex, Membership] | None = None
+    ) -> tuple[Array, Array]:
+        seekers, membership = queries or (self, own)
+        components, tile_component = cp.empty(self._slots, np.uint32), cp.empty(self._count, np.int32)
+        PUBLISH_COMPONENTS[self._kind].launch(self._count, 256, self._tiles, own.component, components, tile_component)
+        best = empty_lists(len(seekers.points), 1)
+        locks = cp.zeros(len(seekers.points), np.int32)
+        query = Struct(crossings_struct(best, membership, own, bound), tile_component, locks)
+        routes = self._routes_from(seekers)
+        # Few rows would leave the card idle, so their tiles are dealt out among several blocks.
+        shares = min(
+            self._count, math.ceil(4 * current_device().multiprocessors * _BLOCK_ROWS / max(len(rows), _BLOCK_ROWS))
+        )
+        slots = cp.sort(seekers._slot_of_row[rows])
+        self._sweep("Foreign", query, seekers, routes.gaps, routes, words=components, slots=slots, shares=shares)
+        return best.squared.ravel()[rows], best.indices.ravel()[rows]
+
+    def _owned_pairs(self) -> Array:
+        """True for one order of each pair of tiles, and about equally often in every row."""
+        tiles = cp.arange(self._count, dtype=np.int32)
+        ahead = tiles - tiles[:, None]
+        return cp.where(ahead >= 0, 2 * ahead <= self._count, -2 * ahead > self._count)
+
+    def _routes_from(self, seekers: TileIndex) -> _Routes:
+        if seekers is self:
+            return self._own_routes
+        return self._routes(*self._reach_towards(seekers), seekers._reach_towards(self)[1])
+
+    @cached_property
+    def _own_routes(self) -> _Routes:
+        distances, reaches = self._reach_towards(self)
+        return self._routes(distances, reaches, reaches)
+
+    def _routes(self, distances: Array, reaches: Array, reaches_back: Array) -> _Routes:
+        gaps = cp.empty(distances.shape)
+        sizes = map(np.int32, (*gaps.shape, self.points.shape[1]))
+        PLANE_GAPS[()].each(gaps.size, distances, reaches, reaches_back, gaps, *sizes)
+        return _Routes(distances, gaps, cp.argsort(distances, axis=1).astype(np.int32))
+
+    def _reach_towards(self, other: TileIndex) -> tuple[Array, Array]:
+        distances, reaches = cp.empty((other._count, self._count)), cp.empty((other._count, self._count))
+        grid = (self._count, math.ceil(other._count / _BLOCK_ROWS))
+        overflow, shared_bytes = self._room_for_rows(grid)
+        arguments = (self._tiles, other._centres, np.int32(other._count), distances, reaches, overflow)
+        kernel = self._instance(REACH_ON_TENSOR_CORES, REACH_IN_FLOAT32)
+        kernel.launch(grid, _BLOCK_ROWS, *arguments, shared_bytes=shared_bytes)
+        return distances, reaches
+
+    def _sweep(
+        self,
+        name: str,
+        query: Struct,
+        seekers: TileIndex,
+        gaps: Array,
+        routes: _Routes,
+        *,
+        words: Array | None = None,
+        slots: Array | None = None,
+        shares: int = 1,
+    ) -> None:
+        slots = seekers._filled_slots if slots is None else slots
+        grid = (math.ceil(len(slots) / _BLOCK_ROWS), shares)
+        overflow, shared_bytes = self._room_for_rows(grid)
+        plan = Struct(slots, gaps, routes.visit_order, words, overflow, self.work, np.int32(len(slots)))
+        kernel = self._instance(SWEEP_ON_TENSOR_CORES, SWEEP_IN_FLOAT32, name)
+        kernel.launch(grid, _BLOCK_ROWS, seekers._tiles, self._tiles, plan, query, shared_bytes=shared_bytes)
+
+    def _instance(self, tensor: Kernel, plain: Kernel, *arguments: Any) -> Instance:
+        has_tensor_cores = current_device().capability >= tensor.min_capability
+        return (tensor if has_tensor_cores else plain)[self._kind, *arguments, has_tensor_cores]
+
+    def _room_for_rows(self, grid: tuple[int, int]) -> tuple[Array | None, int]:
+        """(global array or None, shared bytes): a block's float16 rows stay in shared memory if they fit."""
+        halves = _BLOCK_ROWS * self._steps * _STEP_DIMS
+        if _STAGES_BYTES + 2 * halves + _STATIC_SHARED_BYTES <= current_device().shared_bytes:
+            return None, _STAGES_BYTES + 2 * halves
+        return cp.empty(grid[0] * grid[1] * halves, np.uint16), _STAGES_BYTES

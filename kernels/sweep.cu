@@ -1,0 +1,332 @@
+// The sweep: every search among tiles. A block of 8 warps takes 256 rows through the tiles, nearest first, and
+// skips a tile when the plane gap rules it out for all of them. Each warp filters 32 x 64 pairs at a time
+// (filter.cuh), queues the survivors, and decides 32 of them at once in float64.
+// Cost: 2d float16 operations and about two others for each pair of rows in a visited pair of tiles.
+#include "filter.cuh"
+#include "queries.cuh"
+
+struct Plan {
+    const int* slots;        // of the rows that search, ascending
+    const double* gaps;      // [row tile][column tile]; NaN where this launch must leave the pair alone
+    const int* visit_order;  // likewise: the column tiles, nearest first
+    u32* words;              // by column slot, or null
+    uint4* overflow;
+    i64* work;               // running totals: pairs filtered, pairs decided in float64
+    int count;
+};
+
+// A pair that passed the filter, with its exact distance.
+struct Survivor {
+    int row, column, row_slot, column_slot;
+    double distance;
+};
+
+// In a tile's units, the filter's allowance for a column whose limit is `limit`, as the bits of its negative.
+__device__ __forceinline__ u32 allowance_bits(double allowance) {
+    return __float_as_uint(fminf(__double2float_ru(allowance), LARGEST_FLOAT)) | 0x80000000u;
+}
+__device__ __forceinline__ u32 column_allowance(double limit, double scale, int d) {
+    return allowance_bits(limit * scale * scale / 2 * (1 + distance_rounding(d)));
+}
+
+// What a query's column words hold.
+enum Words { NO_WORDS, ALLOWANCES, COMPONENTS };
+
+// k nearest, for the rows only.
+struct Nearest {
+    static constexpr Words WORDS = NO_WORDS;
+    Lists lists;
+    int among_themselves;
+
+    __device__ double limit(int row) const { return lists.limit(row); }
+    template <typename T>
+    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>&, const Plan&) const {
+        valid = valid && !(among_themselves && pair.row == pair.column) && pair.distance <= lists.limit(pair.row);
+        // Lanes with the same row take turns.
+        const u32 rivals = __match_any_sync(ALL_LANES, valid ? pair.row : -1);
+        for (int wait = valid ? __popc(rivals & ((1u << lane_number()) - 1)) : -1; __any_sync(ALL_LANES, wait >= 0); --wait) {
+            if (wait == 0) lists.of(pair.row).offer({pair.distance, pair.column});
+            __syncwarp();
+        }
+    }
+};
+
+// k nearest, where each pair of tiles is visited once and serves both sides.
+struct MutualNearest {
+    static constexpr Words WORDS = ALLOWANCES;
+    Lists lists;
+    int* locks;
+
+    __device__ double limit(int row) const { return lists.limit(row); }
+    template <typename T>
+    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>& tiles, const Plan& plan) const {
+        // Most survivors serve one side only, so each lane starts with a side that wants it.
+        const bool for_row = valid && pair.distance <= lists.limit(pair.row);
+        const bool for_column = valid && pair.distance <= lists.limit(pair.column);
+#pragma unroll 1
+        for (int left = for_row + for_column; left > 0; --left) {
+            const bool is_row = for_row && (left == 2 || !for_column);
+            const int owner = is_row ? pair.row : pair.column, slot = is_row ? pair.row_slot : pair.column_slot;
+            lists.offer_locked(owner, {pair.distance, is_row ? pair.column : pair.row}, locks);
+            // A late write may put back an older, larger allowance, which only lets more through.
+            plan.words[slot] = column_allowance(lists.limit(owner), tiles.scales[tiles.chunk_tile[slot / CHUNK]], tiles.d);
+        }
+    }
+};
+
+// Pairs within a radius. Each pair of tiles is visited once and serves both sides.
+struct Within {
+    static constexpr Words WORDS = NO_WORDS;
+    Pairs pairs;
+
+    __device__ double limit(int) const { return pairs.limit; }
+    template <typename T>
+    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>& tiles, const Plan&) const {
+        if (!valid || pair.distance > pairs.limit) return;
+        const bool one_tile = tiles.chunk_tile[pair.row_slot / CHUNK] == tiles.chunk_tile[pair.column_slot / CHUNK];
+        if (one_tile && pair.column_slot <= pair.row_slot) return;
+        const i64 forward = atomicAdd((u64*)pairs.cursors + pair.row, 1ull);
+        const i64 backward = atomicAdd((u64*)pairs.cursors + pair.column, 1ull);
+        pairs.write(forward, pair.column, pair.distance);
+        pairs.write(backward, pair.row, pair.distance);
+    }
+};
+
+// The nearest row of another component.
+struct Foreign {
+    static constexpr Words WORDS = COMPONENTS;
+    Crossings crossings;
+    const int* tile_component;  // -1 where a tile holds several
+    int* locks;
+
+    __device__ double limit(int row) const { return crossings.limit(row); }
+    template <typename T>
+    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>&, const Plan&) const {
+        if (!valid) return;
+        const double weight = crossings.weight(pair.row, pair.column, pair.distance);
+        if (weight > crossings.limit(pair.row)) return;
+        crossings.share(pair.row, weight);
+        crossings.best.offer_locked(pair.row, {weight, pair.column}, locks);
+    }
+};
+
+// The filter's test for a lane's four rows. With e = start + product + column term, a pair passes when e >= -allowance.
+// Compared as unsigned bits, that is bits(e) <= bits(-allowance), and sm_90 takes the least of three at once.
+template <Words WORDS>
+struct Thresholds {
+    Starts starts;
+    u32 allowance[QUAD];
+
+    // From each lane's own row, for which a pair can win only if product >= base - gain * limit.
+    __device__ __forceinline__ void set(double base, double gain, double limit, int d) {
+        const double own_allowance = gain * limit;
+        const float own_start = limit < 0 ? (float)-infinity() : Rounding::raised(WORDS == ALLOWANCES ? -base : own_allowance - base, d);
+#pragma unroll
+        for (int r = 0; r < QUAD; ++r) {
+            starts.set(r, __shfl_sync(ALL_LANES, own_start, r, QUAD));
+            allowance[r] = WORDS == ALLOWANCES ? __shfl_sync(ALL_LANES, allowance_bits(own_allowance), r, QUAD) : 0x80000000u;
+        }
+    }
+
+    // Bit 16 r + c is set for each pair that passes. Nearly always none does, which is settled first.
+    __device__ __forceinline__ u64 survivors(Products& products, const Stage& stage, const int* components) const {
+        const auto key = [&](int r, int c) { return __float_as_uint(products.at(r, c)); };
+        u32 least[QUAD] = {~0u, ~0u, ~0u, ~0u};
+        bool for_column = false;
+#pragma unroll
+        for (int c = 0; c < LANE_COLUMNS; c += 2) {
+            const float2 terms = *(const float2*)(stage.terms + Products::column(c));
+#pragma unroll
+            for (int r = 0; r < QUAD; ++r) {
+                products.at(r, c) += terms.x, products.at(r, c + 1) += terms.y;
+                least[r] = min(least[r], min(key(r, c), key(r, c + 1)));
+            }
+            if constexpr (WORDS == ALLOWANCES) {
+                const uint2 words = *(const uint2*)(stage.words + Products::column(c));
+                for_column |= min(min(key(0, c), key(1, c)), min(key(2, c), key(3, c))) <= words.x;
+                for_column |= min(min(key(0, c + 1), key(1, c + 1)), min(key(2, c + 1), key(3, c + 1))) <= words.y;
+            }
+        }
+        bool any = for_column;
+#pragma unroll
+        for (int r = 0; r < QUAD; ++r) any |= least[r] <= allowance[r];
+        if (!__any_sync(ALL_LANES, any)) return 0;
+
+        u64 mask = 0;
+#pragma unroll
+        for (int r = 0; r < QUAD; ++r) {
+            if (!__any_sync(ALL_LANES, for_column || least[r] <= allowance[r])) continue;
+            const u32 own_component = WORDS == COMPONENTS ? components[r] : 0;
+            u32 bits = 0;
+#pragma unroll
+            for (int c = 0; c < LANE_COLUMNS; ++c) {
+                const u32 word = WORDS == NO_WORDS ? 0 : stage.words[Products::column(c)];
+                const bool passes = key(r, c) <= (WORDS == ALLOWANCES ? max(word, allowance[r]) : allowance[r]);
+                if (passes && (WORDS != COMPONENTS || word != own_component)) bits |= 1u << c;
+            }
+            mask |= (u64)bits << LANE_COLUMNS * r;
+        }
+        return mask;
+    }
+};
+
+constexpr int WARPS = BLOCK_ROWS / WARP;
+
+// What a block keeps in shared memory, so that the registers are left to the product.
+struct Desk {
+    // For each thread's row. In the current tile, a pair can win only if product >= base - gain * limit.
+    double base[BLOCK_ROWS], gain[BLOCK_ROWS];
+    int row[BLOCK_ROWS], slot[BLOCK_ROWS], tile[BLOCK_ROWS], component[BLOCK_ROWS];
+    // For each warp.
+    int2 queue[WARPS][2 * WARP];  // survivors, as (thread of the row, slot of the column)
+    u32 wanted[WARPS];
+    u64 decided[WARPS];
+    u64 filtered;
+};
+
+// Moves one bit of each lane's mask to the warp's queue. A quad's lanes start on different rows, to spread a flood.
+__device__ __forceinline__ void enqueue(Desk& desk, int& queued, u64& mask, u32 lanes_with_bits, int chunk) {
+    const int turn = threadIdx.x % QUAD * LANE_COLUMNS;
+    if (mask) {
+        const int bit = (__ffsll(mask >> turn | mask << (64 - turn) % 64) - 1 + turn) % 64;
+        mask ^= 1ull << bit;
+        desk.queue[threadIdx.x / WARP][queued + __popc(lanes_with_bits & ((1u << lane_number()) - 1))] =
+            make_int2(threadIdx.x / QUAD * QUAD + bit / LANE_COLUMNS, chunk * CHUNK + Products::column(bit % LANE_COLUMNS));
+    }
+    queued += __popc(lanes_with_bits);
+}
+
+// Decides the warp's newest survivors, one a lane.
+template <typename T, typename Query>
+__device__ __forceinline__ void decide(
+    Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
+    const int taken = min(queued, WARP);
+    queued -= taken;
+    if (lane_number() == 0) desk.decided[threadIdx.x / WARP] += taken;
+    __syncwarp();
+    const int2 entry = desk.queue[threadIdx.x / WARP][queued + min((int)lane_number(), taken - 1)];
+    Survivor pair{desk.row[entry.x], tiles.rows[entry.y], desk.slot[entry.x], entry.y, 0};
+    pair.distance = squared_distance(seekers.points, pair.row, tiles.points, max(pair.column, 0), tiles.d);
+    query.take((int)lane_number() < taken && pair.column >= 0, pair, tiles, plan);
+    __syncwarp();
+}
+
+// Whether this thread's row may find something in `tile`.
+template <typename Query>
+__device__ __forceinline__ bool wants(int tile, double limit, const Desk& desk, int tile_count, const Plan& plan, const Query& query) {
+    bool foreign = true;
+    if constexpr (Query::WORDS == COMPONENTS) foreign = query.tile_component[tile] != desk.component[threadIdx.x];
+    return (thread_number() < plan.count) & foreign & (plan.gaps[(i64)desk.tile[threadIdx.x] * tile_count + tile] <= limit);
+}
+
+// The block's rows against one tile, unless none of them wants it any longer.
+template <bool TENSOR, typename T, typename Query>
+__device__ __forceinline__ void visit(
+    int tile, Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
+    // Deciding stalls the whole block, so all warps do it together, as soon as one has this many waiting.
+    constexpr int RIPE = Query::WORDS == COMPONENTS ? 1 : 24;
+    DYNAMIC_SHARED(shared);
+    const int own = threadIdx.x;
+    const bool searching = wants(tile, query.limit(desk.row[own]), desk, tiles.count, plan, query);
+    if (!__syncthreads_or(searching)) return;
+
+    PanelStream stream(shared, tiles, tile, plan.words);
+    uint4* fragments = warp_fragments(shared, plan.overflow, tiles.steps());
+    const int begin = tiles.first_chunk[tile], end = tiles.first_chunk[tile + 1];
+    Thresholds<Query::WORDS> thresholds;
+    RowRegisters rows;
+    const auto reload = [&] {
+        thresholds.set(desk.base[own], desk.gain[own], searching ? query.limit(desk.row[own]) : -1.0, tiles.d);
+        rows.load(fragments, lane_number());
+    };
+    const double scale = tiles.scales[tile], rounding = distance_rounding(tiles.d);
+    const Seen seen(squared_distance<T>(seekers.points, desk.row[own], tiles.centres, tile, tiles.d), scale);
+    const double gain = seen.shrink * scale * scale / 2;
+    // The column term is not shrunk with the row, which costs at most |v|^2 / 2.
+    const double slack = Rounding(tiles.d).row_slack(seen.length) + (seen.shrink < 1 ? 0.5 : 0.0);
+    desk.base[own] = gain * seen.squared * (1 - rounding) - slack;
+    desk.gain[own] = gain * (1 + rounding);
+    if (own == 0) desk.filtered += (u64)(end - begin) * CHUNK * BLOCK_ROWS;
+    store_fragments<T>(fragments, seekers.points, desk.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
+    reload();
+
+    for (int chunk = begin; chunk < end; ++chunk) {
+        Products products;
+        bool ripe = queued >= RIPE;
+        const Stage& stage = multiply_chunk<TENSOR>(products, thresholds.starts, stream, rows, fragments, ripe);
+        u64 mask = thresholds.survivors(products, stage, desk.component + own / QUAD * QUAD);
+        for (u32 lanes; (lanes = __ballot_sync(ALL_LANES, mask != 0)) || queued >= (ripe ? 1 : WARP);) {
+            if (lanes && queued < WARP) {
+                enqueue(desk, queued, mask, lanes, chunk);
+            } else {
+                decide(desk, queued, seekers, tiles, plan, query);
+                reload();
+            }
+        }
+    }
+}
+
+// Block (x, y) takes 256 of the plan's rows through every gridDim.y-th tile. Only Foreign allows gridDim.y > 1.
+template <typename T, typename Query, bool TENSOR>
+__global__ __launch_bounds__(BLOCK_ROWS, TENSOR ? 2 : 1) void sweep(Tiles<T> seekers, Tiles<T> tiles, Plan plan, Query query) {
+    __shared__ Desk desk;
+    const int own = threadIdx.x, warp = own / WARP;
+    const int slot = plan.slots[min(thread_number(), (i64)plan.count - 1)];
+    desk.slot[own] = slot, desk.row[own] = seekers.rows[slot], desk.tile[own] = seekers.chunk_tile[slot / CHUNK];
+    if constexpr (Query::WORDS == COMPONENTS) desk.component[own] = query.crossings.row_component[desk.row[own]];
+    if (lane_number() == 0) desk.decided[warp] = 0;
+    if (own == 0) desk.filtered = 0;
+    __syncthreads();
+
+    // The block follows the order of its first row's tile.
+    const auto rank_at = [](int turn) { return turn * (int)gridDim.y + (int)blockIdx.y; };
+    const auto tile_at = [&](int turn) {
+        return plan.visit_order[(i64)desk.tile[0] * tiles.count + min(rank_at(turn), tiles.count - 1)];
+    };
+    int queued = 0;
+    for (int batch = 0; rank_at(batch) < tiles.count; batch += 32) {
+        // Tiles are screened 32 at a time, because most are skipped and a barrier for each would cost too much.
+        u32 wanted = 0;
+        const double limit = query.limit(desk.row[own]);
+#pragma unroll 8
+        for (int i = 0; i < 32; ++i) {
+            const bool by_warp = __any_sync(ALL_LANES, wants(tile_at(batch + i), limit, desk, tiles.count, plan, query));
+            wanted |= (u32)(by_warp && rank_at(batch + i) < tiles.count) << i;
+        }
+        __syncthreads();
+        if (lane_number() == 0) desk.wanted[warp] = wanted;
+        __syncthreads();
+#pragma unroll
+        for (int other = 0; other < WARPS; ++other) wanted |= desk.wanted[other];
+        for (; wanted; wanted &= wanted - 1) visit<TENSOR>(tile_at(batch + __ffs(wanted) - 1), desk, queued, seekers, tiles, plan, query);
+    }
+    if (queued) decide(desk, queued, seekers, tiles, plan, query);
+    if (own == 0) atomicAdd((u64*)plan.work, desk.filtered);
+    if (lane_number() == 0) atomicAdd((u64*)plan.work + 1, desk.decided[warp]);
+}
+
+// Before a MutualNearest sweep: each column's allowance, and the largest limit in each tile. One thread a slot.
+template <typename T>
+__global__ void publish_limits(Tiles<T> tiles, Lists lists, u32* words, double* tile_limits, int slots) {
+    const i64 slot = thread_number();
+    if (slot >= slots) return;
+    const int row = tiles.rows[slot], tile = tiles.chunk_tile[slot / CHUNK];
+    const double limit = row < 0 ? 0.0 : lists.limit(row);
+    words[slot] = column_allowance(limit, tiles.scales[tile], tiles.d);
+    if (limit > *(volatile double*)(tile_limits + tile)) atomicMax((i64*)tile_limits + tile, __double_as_longlong(limit));
+}
+
+// Before a Foreign sweep: each column's component, and each tile's if it has only one. One block a tile.
+template <typename T>
+__global__ void publish_components(Tiles<T> tiles, const int* component, u32* words, int* tile_component) {
+    const int first = tiles.first_chunk[blockIdx.x] * CHUNK, end = tiles.first_chunk[blockIdx.x + 1] * CHUNK;
+    const int leading = component[tiles.rows[first]];
+    bool mixed = false;
+    for (int slot = first + threadIdx.x; slot < end; slot += blockDim.x) {
+        const int own = tiles.rows[slot] < 0 ? leading : component[tiles.rows[slot]];
+        words[slot] = own;
+        mixed |= own != leading;
+    }
+    mixed = __syncthreads_or(mixed);
+    if (threadIdx.x == 0) tile_component[blockIdx.x] = mixed ? -1 : leading;
+}
