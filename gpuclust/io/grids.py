@@ -28,7 +28,7 @@ class Grid:
     delimiter: str
     skip: int
     width: int
-    newline: str = ""  # as DuckDB spells it; empty to go by the first line
+    parallel: bool = True  # false if DuckDB cannot tell where rows start from the middle of the file
 
 
 def head_lines(path: Path) -> list[str]:
@@ -128,6 +128,7 @@ def even_out(
 
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
+        writer.writerow(range(width))  # DuckDB takes the first line break that it meets for the end of a row
         for line, row in islice(rows, layout.start, None):
             filled = extent(row)
             if not filled:
@@ -147,7 +148,7 @@ def even_out(
     ]
     if closing:
         notes.append(f"{label}: skipped the text below the table: {some_rows(row for _, row in closing)}.")
-    return Grid(target, ",", 0, width, r"\r\n")
+    return Grid(target, ",", 1, width)
 
 
 def _same_cells(row: Row, header: Row) -> bool:

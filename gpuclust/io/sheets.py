@@ -132,13 +132,11 @@ def _open_delimited(
     usual = lengths.most_common(1)[0][0]
     width = len(layout.header) if layout.header else usual
     check_width(width, label)
-    one_line_each = head[: layout.start + 1] == [
-        row for line in lines[: layout.start + 1] for row in split_lines([line], delimiter)
-    ]
-    if delimiter != WHITESPACE and usual <= width and (one_line_each or layout.start == 1):
-        # DuckDB reads a regular file where it lies; any other is written again first.
+    # DuckDB reads a regular file where it lies, unless a quoted line break at the top would mislead it.
+    plain_top = not any(line.count('"') % 2 for line in lines[: max(layout.start, 1)])
+    if delimiter != WHITESPACE and usual <= width and plain_top:
         grid = Grid(path, delimiter, layout.start, usual)
-        if (rows := _count_if_regular(database, grid, layout)) is not None:
+        if (rows := _count_if_regular(database, grid, layout)) >= lengths.total():
             return _grid_sheet(database, grid, layout, rows, label, notes, delimiter)
     grid = even_out(text_rows(path, delimiter, label), layout, width, database.scratch(), label, notes)
     return _grid_sheet(database, grid, layout, _count_rows(database, grid), label, notes, delimiter)
@@ -159,12 +157,11 @@ def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) 
 
 def _grid_source(database: Database, grid: Grid) -> str:
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(grid.width))
-    newline = f"new_line = '{grid.newline}', " if grid.newline else ""
     return (
         f"read_csv({database.file_literal(grid.path)}, auto_detect = false, header = false, skip = {grid.skip}, "
         f"delim = {literal(grid.delimiter)}, quote = '\"', escape = '\"', strict_mode = true, "
         f"compression = 'none', hive_partitioning = false, max_line_size = {2 * MAX_LINE_BYTES}, "
-        f"buffer_size = {2 * MAX_LINE_BYTES + 1}, {newline}columns = {{{columns}}})"
+        f"buffer_size = {2 * MAX_LINE_BYTES + 1}, columns = {{{columns}}})"
     )
 
 
@@ -172,8 +169,8 @@ def _count_rows(database: Database, grid: Grid) -> int:
     return database.connection.execute(f"SELECT count(*) FROM {_grid_source(database, grid)}").fetchall()[0][0]
 
 
-def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int | None:
-    """The number of rows, or None if one is ragged or badly quoted, or may be blank, a total or the header again."""
+def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int:
+    """The number of rows, or 0 if one is ragged or badly quoted, or may be blank, a total or the header again."""
     probes = sorted({1 % grid.width, grid.width // 2, grid.width - 1})
     odd = " AND ".join(f"coalesce(trim(c{position}), '') = ''" for position in probes)
     odd += f" OR regexp_full_match(trim(coalesce(c0, c{probes[0]})), {literal(TOTAL)})"
@@ -184,8 +181,8 @@ def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int | N
     try:
         [(rows, odd_rows)] = database.connection.execute(query).fetchall()
     except (duckdb.InvalidInputException, duckdb.NotImplementedException):
-        return None
-    return None if odd_rows else rows
+        return 0
+    return 0 if odd_rows else rows
 
 
 def _grid_sheet(
