@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
@@ -73,7 +73,7 @@ def open_sheet(
         layout = _layout(rows, header, label, notes)
         width = max(map(len, rows))
         grid = even_out(enumerate(rows, 1), layout, width, database.scratch(), label, notes)
-        return _grid_sheet(database, grid, layout, _count_rows(database, grid), label, notes, None)
+        return _grid_sheet(database, *_counted(database, grid), layout, label, notes, None)
     path, encoding = utf8_file(path, database.scratch(), label)
     if encoding != "utf_8":
         notes.append(f"{label}: read as {encoding} text.")
@@ -137,9 +137,9 @@ def _open_delimited(
     if delimiter != WHITESPACE and usual <= width and plain_top:
         grid = Grid(path, delimiter, layout.start, usual)
         if (rows := _count_if_regular(database, grid, layout)) >= lengths.total():
-            return _grid_sheet(database, grid, layout, rows, label, notes, delimiter)
+            return _grid_sheet(database, grid, rows, layout, label, notes, delimiter)
     grid = even_out(text_rows(path, delimiter, label), layout, width, database.scratch(), label, notes)
-    return _grid_sheet(database, grid, layout, _count_rows(database, grid), label, notes, delimiter)
+    return _grid_sheet(database, *_counted(database, grid), layout, label, notes, delimiter)
 
 
 def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) -> Layout:
@@ -160,13 +160,19 @@ def _grid_source(database: Database, grid: Grid) -> str:
     return (
         f"read_csv({database.file_literal(grid.path)}, auto_detect = false, header = false, skip = {grid.skip}, "
         f"delim = {literal(grid.delimiter)}, quote = '\"', escape = '\"', strict_mode = true, "
-        f"compression = 'none', hive_partitioning = false, max_line_size = {2 * MAX_LINE_BYTES}, "
-        f"buffer_size = {2 * MAX_LINE_BYTES + 1}, columns = {{{columns}}})"
+        f"compression = 'none', hive_partitioning = false, max_line_size = {MAX_LINE_BYTES}, "
+        f"buffer_size = {2 * MAX_LINE_BYTES}, parallel = {grid.parallel}, columns = {{{columns}}})"
     )
 
 
-def _count_rows(database: Database, grid: Grid) -> int:
-    return database.connection.execute(f"SELECT count(*) FROM {_grid_source(database, grid)}").fetchall()[0][0]
+def _counted(database: Database, grid: Grid) -> tuple[Grid, int]:
+    try:
+        [(rows,)] = database.connection.execute(f"SELECT count(*) FROM {_grid_source(database, grid)}").fetchall()
+    except duckdb.NotImplementedException:
+        if not grid.parallel:
+            raise
+        return _counted(database, replace(grid, parallel=False))
+    return grid, rows
 
 
 def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int:
@@ -188,8 +194,8 @@ def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int:
 def _grid_sheet(
     database: Database,
     grid: Grid,
-    layout: Layout,
     rows: int,
+    layout: Layout,
     label: str,
     notes: list[str],
     delimiter: str | None,

@@ -101,8 +101,9 @@ def _blocks(
 ) -> Iterator[tuple[np.ndarray, pa.Array]]:
     """Each block of values with the cells of its id column."""
     width, label, first_row = sum(entry.width for entry in fields), source.sheet.label, 1
-    readable, unreadable = set(), {}
-    for batch in source.batches([entry.name for entry in fields] + [id_column] * bool(id_column), width):
+    readable: set[str] = set()
+    unreadable: dict[str, tuple[str, object]] = {}
+    for batch in source.batches([entry.name for entry in fields] + ([id_column] if id_column else []), width):
         pairs = list(zip(fields, batch, strict=False))
         if mark is None:
             mark = _find_mark([column for entry, column in pairs if entry.kind == "number"], source)
