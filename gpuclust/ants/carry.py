@@ -1,0 +1,52 @@
+"""Carrying whole heaps onto each other. It needs only their traffic, a small matrix, so it runs on the host."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+
+def carry_heaps(traffic: np.ndarray, pressure: float) -> np.ndarray:
+    """Each heap's new number, once no two exchange more than `pressure` times the traffic expected by chance."""
+
+    def gain(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        gains = seen - pressure * expected
+        return np.where(gains > 0, gains, -np.inf)
+
+    return _merge(traffic, gain, lambda count: count)
+
+
+def carry_down_to(traffic: np.ndarray, target: int) -> np.ndarray:
+    """Each heap's new number among `target`, merging first those whose traffic is highest against chance."""
+
+    def ratio(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        return (seen + 1) / (expected + 1)  # of heaps with no traffic between them, the smallest merge first
+
+    # A quarter of the way at a time, so that a poor pair does not go before a good one that it has yet to see.
+    return _merge(traffic, ratio, lambda count: -(-(count - target) // 4))
+
+
+def _merge(
+    traffic: np.ndarray, rate: Callable[[np.ndarray, np.ndarray], np.ndarray], most_pairs: Callable[[int], int]
+) -> np.ndarray:
+    """Merge mutual best pairs until none is left or allowed. Ties go to the lower numbers."""
+    numbers = np.arange(len(traffic))
+    sent, received = traffic.sum(axis=1) / traffic.sum(), traffic.sum(axis=0).astype(np.float64)
+    seen = (traffic + traffic.T).astype(np.float64)
+    while True:
+        heaps = np.arange(len(seen))
+        rates = rate(seen, sent[:, None] * received + received[:, None] * sent)
+        rates[heaps, heaps] = -np.inf
+        best = rates.argmax(axis=1)
+        best_rates = rates[heaps, best]
+        stay = np.flatnonzero((best[best] == heaps) & (heaps < best) & (best_rates > -np.inf))
+        stay = stay[np.argsort(-best_rates[stay], kind="stable")[: most_pairs(len(seen))]]
+        if not stay.size:
+            return numbers
+        go = best[stay]
+        for array in (seen, seen.T, sent, received):
+            array[stay] += array[go]
+        is_left = np.ones(len(heaps), bool)
+        is_left[go] = False
+        heaps[go] = stay
+        numbers = (np.cumsum(is_left) - 1)[heaps[numbers]]
+        seen, sent, received = seen[is_left][:, is_left], sent[is_left], received[is_left]

@@ -1,0 +1,162 @@
+"""The ant clustering estimator."""
+
+import os
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuclust.ants.classic import ClassicRule
+from gpuclust.ants.memory_rule import MemoryRule
+from gpuclust.ants.predict import nearest_labels
+from gpuclust.ants.result import Nest
+from gpuclust.ants.rows import find_objects
+from gpuclust.backends import Array, is_on_device, select_backend
+from gpuclust.backends.memory import limited_to
+from gpuclust.backends.protocol.ants import CELLS
+from gpuclust.checkpoint import Checkpoint
+from gpuclust.errors import InputError
+from gpuclust.estimator import Clusterer, like_input, numbers_by_size
+from gpuclust.geometry.neighbors import search_seconds
+from gpuclust.validation import METRICS, check_choice, check_integer, check_number
+
+RULES = ("memory", "classic")
+_FINEST_GRANULARITY = 1e-4
+
+
+class AntClustering(Clusterer):
+    """Ants carry rows across a plane and heap the similar ones together, which gives clusters and a map.
+
+    Parameters
+    ----------
+    n_clusters : int, optional
+        Steer to this count, at most 4,096. It overrides `granularity`.
+    granularity : "auto" or float from 0.0001 to 1
+        The share of the rows that counts as similar to a row: smaller gives more clusters. Memory rule only.
+    rule : "memory" or "classic"
+        "classic" is the source paper's rule, kept as a reference. It takes at most 20,000 rows.
+    metric : "cosine" or "euclidean"
+        Under cosine, rows of zeros get the label -1.
+    alpha, radius, slope, n_ants, n_rounds
+        The classic rule's settings: the distance at which similarity is zero (cosine distances run from 0 to 20),
+        the observation radius (the plane has a square unit for each row), the slope of the probability curves,
+        the ants, and the rounds in which each of them acts once.
+    random_state : int, RandomState or None
+    backend : "auto", "cuda" or "cpu"
+    memory_limit : int or str, optional
+        Bytes, or a size such as "2GB". It never changes the result.
+    checkpoint : path, optional
+        A folder from which an interrupted fit resumes.
+
+    Attributes
+    ----------
+    labels_ : (n,) int32, numbered from the largest cluster down
+    n_clusters_ : int
+    positions_ : (n, 2) float32 places on the map; -1 for rows labelled -1
+    granularity_ : float, or None under the classic rule
+    candidate_counts_, count_scores_ : the counts that other granularities give, ascending, and how well each scores
+    count_reason_ : str
+    training_rows_ : the rows, which `predict` searches; a memory-mapped file is referred to, not copied
+    backend_ : str
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        granularity: float | str = "auto",
+        rule: str = "memory",
+        metric: str = "cosine",
+        alpha: float | str = "auto",
+        radius: float = 3.0,
+        slope: float = 0.3,
+        n_ants: int | None = None,
+        n_rounds: int | None = None,
+        random_state: Any = 0,
+        backend: str = "auto",
+        memory_limit: int | str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.granularity = granularity
+        self.rule = rule
+        self.metric = metric
+        self.alpha = alpha
+        self.radius = radius
+        self.slope = slope
+        self.n_ants = n_ants
+        self.n_rounds = n_rounds
+        self.random_state = random_state
+        self.backend = backend
+        self.memory_limit = memory_limit
+        self.checkpoint = checkpoint
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rule = self._rule()
+        matrix = self._matrix(X, fitting=True)
+        n, d = matrix.shape
+        cost = 1e-8 * n * n if self.rule == "classic" else 0.05 + n * (2e-5 + 1e-7 * d)
+        backend = select_backend(self.backend, cpu_seconds=cost, on_device=is_on_device(matrix))
+        xp = backend.xp
+        with limited_to(self.memory_limit):
+            objects = find_objects(matrix, self.metric, backend)
+            if (rule.count or 0) > len(objects):
+                raise InputError(f"n_clusters is {rule.count:,}, but X has only {len(objects):,} usable rows")
+            if len(objects) > 1:
+                nest = rule.run(objects, Checkpoint.open(self.checkpoint, asdict(rule), matrix), backend)
+            else:
+                heaps, positions = xp.zeros(len(objects), np.int32), xp.zeros((len(objects), 2), np.float32)
+                nest = Nest(heaps, len(objects), positions, "There are too few rows to compare.")
+        labels = numbers_by_size(nest.heaps.astype(np.int32), nest.count, backend)[nest.heaps]
+        self.labels_ = like_input(objects.spread(labels, backend), matrix)
+        self.n_clusters_ = nest.count
+        self.positions_ = like_input(objects.spread(nest.positions, backend), matrix)
+        self.granularity_ = nest.granularity
+        self.candidate_counts_, self.count_scores_ = nest.candidate_counts, nest.count_scores
+        self.count_reason_ = nest.reason
+        self.training_rows_ = matrix if isinstance(X, np.memmap) else matrix.copy()
+        self.backend_ = backend.name
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The label of each row's nearest training row."""
+        matrix = self._matrix(X, fitting=False)
+        cost = search_seconds(*self.training_rows_.shape, len(matrix))
+        backend = select_backend(self.backend, cpu_seconds=cost, on_device=is_on_device(matrix))
+        with limited_to(self.memory_limit):
+            return like_input(nearest_labels(self.training_rows_, self.labels_, matrix, self.metric, backend), matrix)
+
+    def _rule(self) -> MemoryRule | ClassicRule:
+        check_choice("rule", self.rule, RULES)
+        check_choice("metric", self.metric, METRICS)
+        count, ants, rounds = (self._whole_number(name) for name in ("n_clusters", "n_ants", "n_rounds"))
+        if count and count > CELLS:
+            raise InputError(f"n_clusters must be at most {CELLS:,}, the cells of the ants' plane, not {count:,}")
+        granularity = _number_or_auto("granularity", self.granularity, _FINEST_GRANULARITY, 1)
+        alpha = _number_or_auto("alpha", self.alpha, 0, np.inf)
+        check_number("radius", self.radius, 0, above=True)
+        check_number("slope", self.slope, 0, 1000, above=True)
+        try:
+            seed = int(check_random_state(self.random_state).randint(2**31))
+        except ValueError as error:
+            raise InputError(f"random_state: {error}") from error
+        if self.rule == "memory":
+            return MemoryRule(self.metric, seed, granularity, count)
+        if granularity:
+            raise InputError("granularity belongs to rule='memory'; under rule='classic', set alpha")
+        return ClassicRule(self.metric, seed, count, alpha, float(self.radius), float(self.slope), ants, rounds)
+
+    def _whole_number(self, name: str) -> int | None:
+        if (value := getattr(self, name)) is None:
+            return None
+        check_integer(name, value, 1)
+        return int(value)
+
+
+def _number_or_auto(name: str, value: Any, minimum: float, maximum: float) -> float | None:
+    if isinstance(value, str):
+        check_choice(f"{name}, if no number,", value, ["auto"])
+        return None
+    check_number(name, value, minimum, maximum, above=minimum == 0)
+    return float(value)

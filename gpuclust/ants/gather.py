@@ -1,0 +1,133 @@
+"""Gathering the landmarks into heaps at ever coarser granularities, and settling all objects on one set of heaps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.ants.carry import carry_down_to, carry_heaps
+from gpuclust.ants.memory import recall
+from gpuclust.ants.rounds import round_keys
+from gpuclust.ants.sort import scatter
+from gpuclust.backends import CPU, Array, Backend, to_host
+from gpuclust.backends.protocol.ants import CELLS, ONE, Memory, Stage
+from gpuclust.errors import InputError
+
+_WIDEST_SHARE = 1 / 16  # of a block, that a list covers
+_FINEST_PER_SHARE = 1 / 32  # lists that cover a share serve granularities down to this part of it
+_COARSEST = 1 / 2
+_SHARE_PER_GRANULARITY = 4
+_SHORTEST_RECALL = 8
+_GATHER_ROUNDS = 24
+_LEVEL_ROUNDS = 8
+_SETTLE_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Level:
+    """The landmarks' heaps at one granularity."""
+
+    granularity: float
+    heaps: np.ndarray  # (landmarks,) int16, counted from 0 without gaps
+
+    @property
+    def count(self) -> int:
+        return int(self.heaps.max()) + 1
+
+
+def list_share(granularity: float | None, count: int | None) -> float:
+    """The share of a block that the lists should cover, so that the levels reach down to what is asked for."""
+    finest = 1 / (8 * count) if count else granularity or 1.0
+    return min(_WIDEST_SHARE, finest / _FINEST_PER_SHARE)
+
+
+class Gatherer:
+    """The finer the granularity, the more the similarity expected by chance weighs, and the less of each list counts.
+
+    `first_copies` gives each object's lowest equal, whose heap it always shares.
+    """
+
+    def __init__(self, memory: Memory, first_copies: Array, share: float, seed: int, backend: Backend) -> None:
+        self._first_copies = first_copies
+        self._landmark_copies = to_host(first_copies[: len(memory.popularity)])
+        self._share = share
+        self._seed = seed
+        self._backend = backend
+        self._whole = memory
+        self._memories = {memory.length: memory}
+
+    def climb(self) -> list[Level]:
+        """Levels from the finest granularity to the coarsest, each built on the last."""
+        scattered = scatter(len(self._landmark_copies), self._seed, CPU)
+        finest = self._share * _FINEST_PER_SHARE
+        ladder = [finest * 2 ** (step / 2) for step in range(round(2 * np.log2(_COARSEST / finest)) + 1)]
+        with progress.task("Gathering", len(ladder)) as advance:
+            levels = [self._gather(scattered, ladder[0], _GATHER_ROUNDS)]
+            for granularity in ladder[1:]:
+                advance(1)
+                levels.append(self._coarsen(levels[-1], granularity))
+            advance(1)
+        return levels
+
+    def reach(self, levels: list[Level], granularity: float) -> Level:
+        """The level at any granularity from the finest of `levels` up."""
+        level = [level for level in levels if level.granularity <= granularity][-1]
+        return level if level.granularity == granularity else self._coarsen(level, granularity)
+
+    def _coarsen(self, level: Level, granularity: float) -> Level:
+        if level.count == 1:
+            return replace(level, granularity=granularity)
+        numbers = carry_heaps(self.traffic(Level(granularity, level.heaps)), self._setting(granularity)[1])
+        return self._gather(numbers[level.heaps], granularity, _LEVEL_ROUNDS)
+
+    def steer(self, levels: list[Level], count: int) -> Level:
+        """Exactly `count` heaps, carried together from the coarsest level that has enough."""
+        distinct = np.unique(self._landmark_copies, return_inverse=True)[1]
+        if count > distinct.max() + 1:
+            raise InputError(f"n_clusters is {count:,}, but only {distinct.max() + 1:,} distinct rows were found")
+        apart = replace(levels[0], heaps=(distinct % CELLS).astype(np.int16))
+        level = next(level for level in [*reversed(levels), apart] if level.count >= count)
+        return replace(level, heaps=carry_down_to(self.traffic(level), count)[level.heaps].astype(np.int16))
+
+    def settle(self, level: Level) -> Array:
+        """(n,) int16 heap of every object. No heap of `level` is lost."""
+        backend = self._backend
+        memory, stage = self._colony(level.granularity, landmarks_only=False)
+        heaps = backend.arrays.adopt(level.heaps)
+        cells = heaps[memory.lists[:, 0]]
+        cells[: len(heaps)] = heaps
+        with progress.task("Settling"):
+            backend.ants.move_objects(memory, cells, stage, round_keys(_SETTLE_ROUNDS, self._seed, 2))
+        settled = to_host(cells[: len(heaps)])[self._landmark_copies]
+        while (is_lost := ~np.isin(level.heaps, settled)).any():
+            settled = np.where(is_lost, level.heaps, settled)
+        cells[: len(heaps)] = backend.arrays.adopt(settled)
+        return cells[self._first_copies]
+
+    def traffic(self, level: Level) -> np.ndarray:
+        memory, _ = self._colony(level.granularity, landmarks_only=True)
+        return to_host(self._backend.ants.traffic(memory, self._backend.arrays.adopt(level.heaps), level.count))
+
+    def _gather(self, heaps: np.ndarray, granularity: float, rounds: int) -> Level:
+        memory, stage = self._colony(granularity, landmarks_only=True)
+        cells = self._backend.arrays.adopt(heaps.astype(np.int16))
+        keys = round_keys(rounds, self._seed, 1, memory.length, stage.pressure)
+        self._backend.ants.move_objects(memory, cells, stage, keys)
+        cells = to_host(cells)[self._landmark_copies]
+        return Level(granularity, (np.cumsum(np.bincount(cells) > 0) - 1).astype(np.int16)[cells])
+
+    def _setting(self, granularity: float) -> tuple[int, float]:
+        """The length of list and the pressure."""
+        length = self._whole.length
+        front = round(length * min(1, _SHARE_PER_GRANULARITY * granularity / self._share))
+        return max(front, min(length, _SHORTEST_RECALL)), _WIDEST_SHARE / granularity
+
+    def _colony(self, granularity: float, *, landmarks_only: bool) -> tuple[Memory, Stage]:
+        length, pressure = self._setting(granularity)
+        landmarks = len(self._whole.popularity)
+        if length not in self._memories:
+            self._memories[length] = recall(self._whole.lists, length, landmarks, self._backend)
+        memory = self._memories[length]
+        if landmarks_only:
+            memory = replace(memory, lists=memory.lists[:landmarks])
+        return memory, Stage(1, round(pressure * ONE))

@@ -1,0 +1,55 @@
+"""Rows as integer points. Their distances are exact, so no result depends on the batch, the BLAS or the backend."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.protocol.ants import POINT_RADIUS
+
+# A few wild rows must not cost the others their resolution, so the box ends this far beyond the bulk of the rows.
+_BULK_SHARE = 0.99
+_MARGIN = 4
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A box around the rows, as many steps wide as exact arithmetic allows. Rows outside land on its faces."""
+
+    metric: str
+    half_centre: np.ndarray  # halves, whose differences cannot overflow
+    half_reach: float
+
+    @property
+    def steps(self) -> int:
+        """From the centre to a face."""
+        return int(POINT_RADIUS / math.sqrt(len(self.half_centre)))
+
+    @property
+    def step_length(self) -> float:
+        """In the rows' own units; under cosine, those of unit rows."""
+        return self.half_reach / self.steps * 2
+
+    def quantise(self, rows: Array, backend: Backend) -> Array:
+        """(n, d) int32 points of finite rows."""
+        points = _halves(rows, self.metric, backend)
+        points -= backend.arrays.adopt(self.half_centre)
+        points.clip(-self.half_reach, self.half_reach, out=points)
+        points /= self.half_reach
+        points *= self.steps
+        return backend.xp.rint(points, out=points).astype(np.int32)
+
+
+def choose_frame(sample: Array, metric: str, backend: Backend) -> Frame:
+    halves = to_host(_halves(sample, metric, backend))
+    centre = np.sort(halves, axis=0)[len(halves) // 2]
+    reaches = abs(halves - centre).max(axis=1)
+    reach = np.quantile(reaches[reaches > 0], _BULK_SHARE, method="lower") if reaches.any() else 1.0
+    return Frame(metric, centre, min(_MARGIN * float(reach), float(np.finfo(np.float64).max)))
+
+
+def _halves(rows: Array, metric: str, backend: Backend) -> Array:
+    halves = backend.rows.unit_rows(rows) if metric == "cosine" else rows.astype(np.float64)
+    halves *= 0.5
+    return halves

@@ -1,0 +1,81 @@
+"""Launchers of the ant kernels. None of them waits for the device."""
+
+from collections.abc import Sequence
+
+import cupy as cp
+import numpy as np
+
+from gpuclust.backends.cuda.arrays import add_at
+from gpuclust.backends.cuda.launch import Kernel, current_device
+from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, Memory, Plane, Stage
+
+NEAREST_MEMBERS = Kernel("ant_memory.cu", "nearest_members")
+SURVEY = Kernel("ant_moves.cu", "survey")
+MOVE_OBJECTS = Kernel("ant_moves.cu", "move_objects", [(False,), (True,)])
+TRAFFIC = Kernel("ant_moves.cu", "traffic")
+SIMILARITIES = Kernel("ant_classic.cu", "similarities")
+CLASSIC_ROUND = Kernel("ant_classic.cu", "classic_round")
+
+_THREADS = 256
+_WARP = 32
+_POINTS_PER_BLOCK = 32
+_MEMBER_TILE = 256
+_NO_KEY = 1 << 62
+_MOVING_BLOCKS_PER_MULTIPROCESSOR = 4
+
+
+def _ints(*values: int) -> list[np.int32]:
+    return [np.int32(value) for value in values]
+
+
+def nearest_members(points: Array, own: Array, first_row: int, landmarks: Array, members: Array, length: int) -> Array:
+    (n, d), (blocks, size) = points.shape, members.shape
+    padded = -(-size // _MEMBER_TILE) * _MEMBER_TILE
+    known, offsets = cp.zeros((blocks, d, padded), np.int32), cp.full((blocks, padded), _NO_KEY, np.int64)
+    known[:, :, :size] = landmarks[members].transpose(0, 2, 1)
+    offsets[:, :size] = (landmarks.astype(np.int64) * landmarks).sum(axis=1)[members] * MAX_LANDMARKS + members
+    lists = cp.empty((n, LIST_WIDTH), np.int16)
+    grid = (-(-n // (blocks * _POINTS_PER_BLOCK)), blocks)
+    sizes = _ints(n, d, padded, length, first_row % blocks)
+    NEAREST_MEMBERS[()].launch(grid, _THREADS, lists, points, own, known, offsets, *sizes)
+    return lists
+
+
+def move_objects(memory: Memory, cells: Array, stage: Stage, keys: Sequence[int]) -> None:
+    n, landmarks, sorting = len(cells), len(memory.popularity), stage.radius > 1
+    known, tolls, counts = cp.zeros(-(-landmarks // 8) * 8, np.int16), cp.empty(CELLS, np.int32), None
+    if sorting:
+        counts = cp.zeros(CELLS, np.int32)
+        add_at(counts, cells.astype(np.int32), 1)
+    blocks = min(-(-n // (2 * _THREADS)), _MOVING_BLOCKS_PER_MULTIPROCESSOR * current_device().multiprocessors)
+    surveyed = [known, tolls, cells, memory.popularity, counts]
+    surveyed += _ints(n, landmarks, memory.list_weight, stage.radius, stage.pressure)
+    moved = [cells, counts, memory.lists, known, tolls, memory.popularity]
+    moved += _ints(n, landmarks, memory.length, stage.radius, stage.pressure)
+    for key in keys:
+        SURVEY[()].launch(1, min(1024, -(-landmarks // _WARP) * _WARP), *surveyed)
+        MOVE_OBJECTS[sorting].launch(blocks, _THREADS, *moved, np.uint32(key), shared_bytes=known.nbytes)
+
+
+def traffic(memory: Memory, heaps: Array, count: int) -> Array:
+    flows = cp.zeros((count, count), np.int32)
+    TRAFFIC[()].each(len(heaps), flows, memory.lists, heaps, *_ints(len(heaps), memory.length, count))
+    return flows
+
+
+def similarities(points: Array, factor: float, squared: bool) -> Array:
+    n, d = points.shape
+    result, columns = cp.empty((n, n), np.int16), cp.ascontiguousarray(points.T)
+    grid = (-(-n // _THREADS), n)
+    SIMILARITIES[()].launch(grid, _THREADS, result, columns, *_ints(n, d), np.float64(factor), np.int32(squared))
+    return result
+
+
+def classic_rounds(similarities: Array, plane: Plane, keys: Sequence[int]) -> None:
+    old, new = plane.places.copy(), cp.empty_like(plane.places)
+    sizes = _ints(len(old), len(plane.loads), plane.side, plane.radius, plane.slope)
+    for key in keys:
+        CLASSIC_ROUND[()].each(_WARP * len(plane.loads), new, plane.loads, old, similarities, *sizes, np.uint32(key))
+        old, new = new, old
+    plane.places[...] = old
