@@ -58,6 +58,7 @@ class Settings:
         Option(metavar="auto|Q", help="ants: share of the items that count as similar; lower is finer."),
     ] = None
     rule: Annotated[str | None, Option(metavar="memory|classic", help="ants: how the ants move.")] = None
+    alpha: Annotated[float | None, Option(metavar="A", help="ants, classic rule: lower is finer.")] = None
     random_state: Annotated[int | None, Option("--seed", min=0, metavar="N", help="fuzzy, ants: random seed.")] = None
     checkpoint: Annotated[
         Path | None, Option(metavar="DIR", help="Keep progress here, so that a killed run resumes.")

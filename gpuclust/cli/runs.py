@@ -71,6 +71,8 @@ def _estimator(method: str, settings: Settings) -> Any:
             continue
         if name not in estimator.get_params():
             raise InputError(f"{_flag(name)} does not apply to --method {method}")
+        if method == "ants" and name in ("radius", "alpha") and settings.rule != "classic":
+            raise InputError(f"{_flag(name)} applies to ants only with --rule classic")
         if name in _NUMBER_OR_WORD:
             with suppress(ValueError):
                 value = None if value == "none" else float(value)
@@ -92,8 +94,8 @@ def _working(job: Job, estimator: Any) -> Iterator[list[str]]:
             yield warnings
     except InputError as error:
         # Estimators name their parameters, which the user knows by their flags.
-        names = "|".join(estimator.get_params())
-        pattern = rf"^(?:{names})(?= must | \(unless )|\bn_clusters\b|\bmin_cluster_size\b"
+        names = "|".join([*asdict(Settings()), *asdict(job)])
+        pattern = rf"^(?:{names})(?= must | \(unless |, if )|\bn_clusters\b|\bmin_cluster_size\b"
         raise InputError(re.sub(pattern, lambda match: _flag(match[0]), str(error))) from error
 
 
@@ -128,7 +130,7 @@ def _write(
 
 def _extra_columns(report: Report) -> dict[str, np.ndarray]:
     if report.positions is not None:
-        return dict(zip("xy", to_host(report.positions).T, strict=True))
+        return dict(zip("xy", np.where(report.labels >= 0, to_host(report.positions).T, np.nan), strict=True))
     if not hasattr(report.estimator, "predict_with_membership"):
         return {}
     if not report.labels.size:

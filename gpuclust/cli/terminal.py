@@ -52,11 +52,8 @@ def print_report(report: Report) -> None:
     shown = report.clusters[:_MOST_ROWS]
     for cluster in shown:
         label = Text(str(cluster.number), f"bold {color(cluster.number)}")
-        if with_example:
-            terms = ", ".join(trait.label for trait in cluster.traits[:6])
-            add_row(label, cluster.size, terms or cluster.name, *(shortened(m.about, 40) for m in cluster.typical[:1]))
-        else:
-            add_row(label, cluster.size, ", ".join(t.phrase for t in cluster.traits[:2]) or cluster.name)
+        example = [shortened(cluster.typical[0].about, 36)] if with_example else []
+        add_row(label, cluster.size, cluster.gist, *example)
     if more := int((report.sizes > 0).sum()) - len(shown):
         rest = int(report.sizes.sum()) - sum(cluster.size for cluster in shown)
         add_row(Text("..."), rest, counted(more, f"more {nouns.cluster}"))

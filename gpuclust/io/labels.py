@@ -1,5 +1,6 @@
 """labels.csv: a line for each item, in input order."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -53,7 +54,9 @@ def _number_cells(values: np.ndarray, usable: np.ndarray, blank: str) -> list[st
     distinct, which = np.unique(values, return_inverse=True)
     slots = np.full(usable.size, -1)
     slots[usable] = which
-    return np.array([*map(str, distinct.tolist()), blank], dtype=object)[slots].tolist()
+    return np.array(
+        [*(blank if math.isnan(value) else str(value) for value in distinct.tolist()), blank], dtype=object
+    )[slots].tolist()
 
 
 def _id_cells(ids: Sequence[str]) -> Sequence[str]:

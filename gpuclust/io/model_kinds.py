@@ -59,6 +59,7 @@ KINDS = {
             **{"_numbers": "clusters", "_frame.exponent": "", "m_": ""},
         },
     ),
+    "ant-clustering": Kind("gpuclust.ants.estimator:AntClustering", {**_CLUSTERER, "training_rows_": "rows columns"}),
     "fuzzy-frame": Kind("gpuclust.fuzzy.frame:Frame"),
     "log-recipe": Kind("gpuclust.io.interest:LogRecipe", {"pages": "pages"}),
     "document-recipe": Kind("gpuclust.io.documents:DocumentRecipe"),
@@ -84,6 +85,6 @@ def kind_of(instance: Any) -> str:
         if kind.home.endswith(f":{cls.__name__}") and kind.type() is cls:
             return name
     raise InputError(
-        f"a model file cannot hold a {cls.__name__}; it holds gpuclust's estimators and DocumentVectorizer, "
+        f"a model file cannot hold the type {cls.__name__}; it holds gpuclust's estimators and DocumentVectorizer, "
         "and a Pipeline of those with scikit-learn's scalers or PCA"
     )

@@ -13,7 +13,7 @@ from gpuclust.report.traits import Trait, Traits, column_traits, entry_traits
 from gpuclust.report.words import shortened
 
 _TYPICAL_MEMBERS = 4
-_NAME_PARTS = {"table": 2, "logs": 2, "docs": 4}
+_NO_TRAITS = "close to the overall average"
 _FEW_SHARE_IT = 0.35  # a segment is "mixed" if no telling page was seen by this share of its visitors
 
 
@@ -28,6 +28,7 @@ class Cluster:
     number: int
     size: int
     name: str
+    gist: str  # a longer name, with figures
     traits: tuple[Trait, ...]
     typical: tuple[Member, ...]
 
@@ -50,7 +51,7 @@ def describe_clusters(
             for i in members[_most_central(features[members])]
         )
         ranked = tuple(traits.values())
-        clusters.append(Cluster(number, int(sizes[number]), _name(dataset.kind, ranked), ranked, typical))
+        clusters.append(Cluster(number, int(sizes[number]), *_name_and_gist(dataset.kind, ranked), ranked, typical))
     return clusters
 
 
@@ -80,12 +81,13 @@ def _about(dataset: Dataset, row: int, profile_row: Any, traits: Traits) -> str:
     return ", ".join(shortened(dataset.profile_names[j], 60) for j in largest if values[j] > 0)
 
 
-def _name(kind: str, traits: Sequence[Any]) -> str:
+def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
     if not traits:
-        return "close to the overall average"
-    parts = traits[: _NAME_PARTS[kind]]
+        return _NO_TRAITS, _NO_TRAITS
+    if kind == "docs":
+        return ", ".join(trait.label for trait in traits[:4]), ", ".join(trait.label for trait in traits[:7])
+    lead, parts = "", traits[:2]
     if kind == "logs":
-        if max(trait.here for trait in traits) < _FEW_SHARE_IT:
-            return "mixed: " + ", ".join(trait.label for trait in parts)
+        lead = "mixed: " if max(trait.here for trait in traits) < _FEW_SHARE_IT else ""
         parts = [trait for trait in parts if trait.here >= parts[0].here / 2]
-    return ", ".join(trait.label for trait in parts)
+    return lead + ", ".join(trait.label for trait in parts), lead + ", ".join(trait.phrase for trait in parts)

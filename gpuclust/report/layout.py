@@ -37,7 +37,8 @@ def draw_map(sample: Sample, features: Any, metric: str, positions: Any = None) 
     """`features` are the sample's. `positions` are the places that the method itself gave to all rows."""
     random = np.random.default_rng(0)
     shown = _thinned(sample, random)
-    if positions is not None:
+    if positions is not None and sample.labels.max() >= 0:
+        shown = shown[sample.labels[shown] >= 0]  # the others were given no place
         points, method = sample.of(positions)[shown].astype(np.float64), "ants"
     else:
         points, method = _flattened(features[shown].astype(np.float64), metric, random)
@@ -79,6 +80,8 @@ def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.
     # Equal rows would hide behind one dot, so they fill a disc whose area shows how many they are.
     radius = 0.7 * places.std() * np.sqrt((copies[which] - 1) / len(rows) * random.random(len(rows)))
     places = places[which] + 0.5 * radius * np.exp(2j * np.pi * random.random(len(rows)))
+    places = places - places.mean()
+    places *= np.exp(-0.5j * np.angle(np.square(places).sum()))  # the long axis lies flat, as screens do
     return np.column_stack([places.real, places.imag]), "neighbors"
 
 
