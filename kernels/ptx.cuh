@@ -40,6 +40,17 @@ __device__ __forceinline__ void copy_async_16(void* shared, const void* global) 
 #endif
 }
 
+// The same for one value of 4 or 8 bytes.
+template <typename T>
+__device__ __forceinline__ void copy_async_value(T* shared, const T* global) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                 :: "r"((u32)__cvta_generic_to_shared(shared)), "l"(global), "n"(sizeof(T)) : "memory");
+#else
+    *shared = *global;
+#endif
+}
+
 // Closes the group of this thread's copies started since the last call.
 __device__ __forceinline__ void commit_copies() {
 #if __CUDA_ARCH__ >= 800

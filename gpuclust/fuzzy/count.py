@@ -17,20 +17,20 @@ _FEW_SITES = 16
 @dataclass(frozen=True)
 class Count:
     clusters: int
-    # "clear" or "likely": a plateau of σ. "weak": structure but no plateau. "none": one cloud.
+    # "clear" or "likely": a plateau of sigma. "weak": structure but no plateau. "none": one cloud.
     # "sites": every distinct row is repeated, and is a cluster.
     structure: str
     scores: np.ndarray  # of the counts 1, 2, ...; higher is better
 
 
 def plateau_widths(costs: np.ndarray, most: int) -> np.ndarray:
-    """σ_k² / σ_{k+1}² for the counts 2 to `most`, from the costs of merges, dearest first."""
+    """sigma_k² / sigma_{k+1}² for the counts 2 to `most`, from the costs of merges, dearest first."""
     squared = running_costs(costs)[:most]
     return squared[:-1] / np.maximum(squared[1:], 1e-30 * squared[:-1] + 1e-300)
 
 
 def running_costs(costs: np.ndarray) -> np.ndarray:
-    """Each cost raised to the dearest that follows, so that σ never rises with the count."""
+    """Each cost raised to the dearest that follows, so that sigma never rises with the count."""
     return np.maximum.accumulate(np.maximum(costs, 0)[::-1])[::-1]
 
 
@@ -43,7 +43,7 @@ def most_clusters(sample: Sample, cells: int) -> int:
 
 
 def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
-    """The count with the widest plateau of σ. `costs` are shares of the variance of `mainland`."""
+    """The count with the widest plateau of sigma. `costs` are shares of the variance of `mainland`."""
     widths = plateau_widths(costs, most)
     counts = np.arange(2, len(widths) + 2)
     scores = np.append(0.0, np.minimum(widths, WIDEST_PLATEAU) * (counts - 1) / counts)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from gpuclust.fuzzy.density import FEWEST_ROWS, Neighborhood
 from gpuclust.fuzzy.sample import Sample, group_means, weighted_quantile
 
-_LARGEST_SHARE = 0.1  # of the heaviest group; larger groups show in the σ path
+_LARGEST_SHARE = 0.1  # of the heaviest group; larger groups show in the sigma path
 _LEAST_GAP = 1.5  # in radii
 _CHANCE = 1e-7  # that rows scattered at random leave such a gap
 

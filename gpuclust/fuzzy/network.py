@@ -40,7 +40,7 @@ class Network:
     cells: np.ndarray
     mass: np.ndarray
     ends: np.ndarray  # (cells - 1, 2) merges; undoing the first k - 1 leaves k clusters
-    sigmas: np.ndarray  # (cells,) the largest σ at which 1, 2, ... cells survive
+    sigmas: np.ndarray  # (cells,) the largest sigma at which 1, 2, ... cells survive
     count: counting.Count  # islands included
     islands: int
 

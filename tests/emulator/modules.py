@@ -118,6 +118,14 @@ class _Stream(AbstractContextManager):
     def synchronize(self):
         pass
 
+    def record(self, event=None):
+        event = event or _Event()
+        event.record(self)
+        return event
+
+    def wait_event(self, event):
+        assert event.seconds, "the event was never recorded"
+
 
 class _Device(_Stream):
     id = property(lambda _: device.current_id())
@@ -188,6 +196,7 @@ def build():
         Device=_Device,
         Event=_Event,
         Stream=_Stream,
+        alloc_pinned_memory=lambda size: bytearray(b"\xff" * size),
         get_current_stream=_Stream,
         get_elapsed_time=lambda start, end: 1000 * (end.seconds - start.seconds),
         is_available=lambda: True,

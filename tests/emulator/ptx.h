@@ -16,6 +16,9 @@ inline void mma_16x8x16(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsi
 
 inline void copy_async_16(void* shared, const void* global, CALL_SITE) { emulator::start_copy(shared, global, 16, line); }
 
+template <typename T>
+void copy_async_value(T* shared, const T* global, CALL_SITE) { emulator::start_copy(shared, global, sizeof(T), line); }
+
 using emulator::commit_copies;
 
 template <int PENDING>

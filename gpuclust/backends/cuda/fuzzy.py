@@ -1,0 +1,166 @@
+"""Launchers of the fuzzy c-means kernels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cupy as cp
+import numpy as np
+
+from gpuclust.backends.cuda.launch import FLOAT_TYPES, Device, Instance, Kernel, current_device, pointer_type
+from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.fuzzy import Assignment, Model
+from gpuclust.backends.protocol.streams import RowStream
+
+# For each type and number of centres in a warp: the warps whose registers fit one multiprocessor.
+_MOST_WARPS = {("float", 16): 12, ("float", 8): 16, ("double", 16): 8, ("double", 8): 12}
+ADD_CENTER_SUMS = Kernel(
+    "fuzzy_sums.cu",
+    "add_center_sums",
+    [(name, group, wide, warps) for (name, group), warps in _MOST_WARPS.items() for wide in (False, True)],
+)
+ADD_TOTALS = Kernel("fuzzy_sums.cu", "add_totals")
+ASSIGN_ROWS = Kernel("fuzzy_assign.cu", "assign_rows", FLOAT_TYPES)
+
+_WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS, _ASSIGN_GROUP = 32, 16, 64, 8, 16
+_MOST_SLAB_TILES = 8
+_MOST_TOTALS_BYTES = 1 << 28
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How centres and rows are dealt to blocks. It depends on the card and the whole input's shape alone."""
+
+    kernel: Instance
+    group: int  # centres in a warp
+    warps: int  # in a block
+    splits: int  # blocks that share the centres
+    parts: int  # blocks that share the rows
+    slab_tiles: int
+    shared_bytes: int
+    pitch: int
+
+
+def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
+    k, d = model.centers.shape
+    plan = _plan(rows.shape[0], d, k, rows.dtype, current_device())
+    padded = plan.splits * plan.warps * plan.group
+    centers = _packed(model.centers, plan.group, padded, rows.dtype)
+    for_assign = _packed(model.centers, _ASSIGN_GROUP, k, rows.dtype) if plan.splits > 1 else None
+    totals = cp.zeros((plan.parts, padded, plan.pitch))
+    slab_rows = plan.slab_tiles * _TILE_ROWS
+
+    def add_batch(first: int, points: Array) -> None:
+        known = _assign_batch(first, points, None, for_assign, model, False, False) if plan.splits > 1 else None
+        plan.kernel.launch(
+            (plan.parts, plan.splits),
+            plan.warps * _WARP,
+            *_batch_arguments(first, points, weights),
+            centers,
+            *_fuzzifier_arguments(model, rows.dtype),
+            known and known.squared,
+            known and known.membership,
+            np.int32(plan.slab_tiles),
+            np.int32(first // slab_rows),
+            totals,
+            shared_bytes=plan.shared_bytes,
+        )
+
+    for _ in rows.map(add_batch, slab_rows, _output_bytes(rows.dtype) if plan.splits > 1 else 0):
+        pass
+    sums = cp.empty((padded, plan.pitch))
+    threads = _WARP * min(plan.parts, _WARP)
+    ADD_TOTALS[()].launch(-(-sums.size // _WARP), threads, totals, np.int32(plan.parts), np.int64(sums.size), sums)
+    on_host = sums.get()
+    on_host[:, d] = on_host[:, -2]
+    return on_host[:k, : d + 1]
+
+
+def assign(
+    rows: RowStream, weights: Array | None, model: Model, keep_memberships: bool = False
+) -> Iterator[Assignment]:
+    k = len(model.centers)
+    centers = _packed(model.centers, _ASSIGN_GROUP, k, rows.dtype)
+    return rows.map(
+        lambda first, points: _assign_batch(first, points, weights, centers, model, True, keep_memberships),
+        _TILE_ROWS,
+        2 * _output_bytes(rows.dtype) + 2 * keep_memberships * k * rows.dtype.itemsize,  # two batches are alive
+    )
+
+
+def _assign_batch(
+    first: int, points: Array, weights: Array | None, centers: Array, model: Model, measure: bool, keep: bool
+) -> Assignment:
+    n, k, tiles = len(points), len(model.centers), -(-len(points) // _TILE_ROWS)
+    outputs = (
+        cp.empty(n, np.int32),
+        cp.empty(n, points.dtype),
+        cp.empty(n, points.dtype),
+        cp.empty((4, tiles)) if measure else None,
+        cp.empty((n, k), points.dtype) if keep else None,
+    )
+    ASSIGN_ROWS[pointer_type(points)].launch(
+        tiles,
+        _WARP,
+        *_batch_arguments(first, points, weights),
+        centers,
+        np.int32(k),
+        *_fuzzifier_arguments(model, points.dtype),
+        *outputs,
+    )
+    return Assignment(first, *outputs)
+
+
+def _output_bytes(dtype: np.dtype) -> int:
+    return 5 + 2 * dtype.itemsize
+
+
+def _batch_arguments(first: int, points: Array, weights: Array | None) -> tuple[Array, ...]:
+    n, d = points.shape
+    return points, np.int32(n), np.int32(d), None if weights is None else weights[first : first + n]
+
+
+def _fuzzifier_arguments(model: Model, dtype: np.dtype) -> tuple[np.generic, ...]:
+    exponent = 0 if model.m == 1 else 1 / (model.m - 1)
+    return tuple(map(dtype.type, (model.m, exponent, min(model.reach, float(np.finfo(dtype).max)))))
+
+
+def _packed(centers: np.ndarray, group: int, count: int, dtype: np.dtype) -> Array:
+    """[group][pack][centre][column] on the device: at least `count` centres, the extra ones infinitely far."""
+    (k, d), size = centers.shape, _PACK_BYTES // dtype.itemsize
+    padded = np.zeros((-(-count // group) * group, -(-d // size) * size), dtype)
+    padded[:k, :d], padded[k:] = centers, np.inf
+    return cp.asarray(np.ascontiguousarray(padded.reshape(len(padded) // group, group, -1, size).swapaxes(1, 2)))
+
+
+@lru_cache(64)
+def _plan(n: int, d: int, k: int, dtype: np.dtype, device: Device) -> _Plan:
+    name, size = "float" if dtype == np.float32 else "double", _PACK_BYTES // dtype.itemsize
+    packs = -(-d // size)
+
+    def shared_bytes(group: int, warps: int) -> int:
+        pulls, stage = (
+            warps * _TILE_ROWS * (group // size + 1),
+            (_TILE_ROWS + warps * group) * _CHUNK_PACKS + _TILE_ROWS,
+        )
+        exchange = 4 * warps * _WARP // size
+        return _PACK_BYTES * (pulls + stage + (stage + exchange) * (warps > 1))
+
+    def layout(group: int) -> tuple[float, int, int, int]:
+        """(rough cost, centres in a warp, warps, splits)"""
+        room = _MOST_WARPS[name, group]
+        most = max(warps for warps in range(1, room + 1) if shared_bytes(group, warps) <= device.shared_bytes)
+        groups = -(-k // group)
+        warps, splits = (groups, 1) if groups <= most else (min(4, most), -(-groups // min(4, most)))
+        # Small groups load more for each operation; a split finds distances twice; idle warps hide no latency.
+        cost = warps * splits * (group + 2) * (1 if splits == 1 else 1.7) * (room / (room // warps * warps)) ** 0.5
+        return cost, group, warps, splits
+
+    _, group, warps, splits = min(layout(16), layout(8))
+    room, needed, pitch = _MOST_WARPS[name, group], shared_bytes(group, warps), packs * size + 2
+    resident = device.multiprocessors * max(1, min(room // warps, (device.shared_bytes + 1024) // (needed + 1024)))
+    tiles, part_bytes = -(-n // _TILE_ROWS), 8 * splits * warps * group * pitch
+    parts = max(1, min(resident // splits, tiles, _MOST_TOTALS_BYTES // part_bytes))
+    slab_tiles = min(_MOST_SLAB_TILES, 1 << max(0, (tiles // (8 * parts)).bit_length() - 1))
+    kernel = ADD_CENTER_SUMS[name, group, packs > _CHUNK_PACKS, room]
+    return _Plan(kernel, group, warps, splits, parts, slab_tiles, needed, pitch)
