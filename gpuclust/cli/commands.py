@@ -23,6 +23,10 @@ Header = Annotated[
     bool | None, Option("--header/--no-header", help="Whether the columns have names; found if left out.")
 ]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="Sheet of a workbook.")]
+UserColumn = Annotated[str | None, Option(metavar="NAME", help="Event table: the visitor's column.")]
+PageColumn = Annotated[str | None, Option(metavar="NAME", help="Event table: the page's column.")]
+TimeColumn = Annotated[str | None, Option(metavar="NAME", help="Event table: the time's column.")]
+TextColumn = Annotated[str | None, Option(metavar="NAME", help="Column that holds the text.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -81,9 +85,9 @@ def logs(
     job: Job,
     method: Method = "fuzzy",
     settings: Settings,
-    user_column: Annotated[str | None, Option(metavar="NAME", help="Event table: the visitor's column.")] = None,
-    page_column: Annotated[str | None, Option(metavar="NAME", help="Event table: the page's column.")] = None,
-    time_column: Annotated[str | None, Option(metavar="NAME", help="Event table: the time's column.")] = None,
+    user_column: UserColumn = None,
+    page_column: PageColumn = None,
+    time_column: TimeColumn = None,
     keep_queries: Annotated[bool, Option("--keep-queries", help="Tell pages apart by their ?query too.")] = False,
     max_pages: Annotated[int, Option(min=1, metavar="N", help="Use only the most seen pages.")] = 200,
     min_visitors: Annotated[
@@ -106,7 +110,7 @@ def docs(
     job: Job,
     method: Method = "ants",
     settings: Settings,
-    text_column: Annotated[str | None, Option(metavar="NAME", help="Column that holds the text.")] = None,
+    text_column: TextColumn = None,
     id_column: IdColumn = None,
     weighting: Annotated[Literal["tfidf", "tf"], Option(help="How terms are weighted.")] = "tfidf",
     stop_words: Annotated[Path | None, Option(metavar="FILE", help="More words to ignore.")] = None,
@@ -129,11 +133,20 @@ def predict(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    user_column: UserColumn = None,
+    page_column: PageColumn = None,
+    time_column: TimeColumn = None,
+    text_column: TextColumn = None,
 ) -> None:
     """Assign new input to the clusters of a finished run."""
     from gpuclust.cli.runs import predict_run
 
-    predict_run(run, files, job, id_column=id_column, decimal=decimal, header=header, sheet=sheet)
+    layouts = {
+        "table": {"id_column": id_column, "decimal": decimal, "header": header, "sheet": sheet},
+        "logs": {"user_column": user_column, "page_column": page_column, "time_column": time_column},
+        "docs": {"id_column": id_column, "text_column": text_column},
+    }
+    predict_run(run, files, job, layouts)
 
 
 @app.command(short_help="Show backends and versions, and check the kernels.")

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -45,21 +46,28 @@ def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: 
     _print(report, summary, job)
 
 
-def predict_run(run: Path, paths: list[Path], job: Job, **reading: Any) -> None:
+def predict_run(run: Path, paths: list[Path], job: Job, layouts: dict[str, dict[str, Any]]) -> None:
+    """`layouts` has the reader's options for each kind of run."""
     folder = job.output and ResultFolder(job.output, (LABELS, REPORT), [run, *paths])
     model = models.load(run)
     if not isinstance(model, RunModel):
         raise InputError(f"{run} was saved from Python and does not know how to read files; use gpuclust.load")
-    reading = {name: value for name, value in reading.items() if value is not None}
-    for name in reading:
-        if model.kind != "table" and (model.kind, name) != ("docs", "id_column"):
+    reading = layouts[model.kind]
+    for name, value in ChainMap(*layouts.values()).items():
+        if value is not None and name not in reading:
             raise InputError(f"{_flag(name)} does not apply to a {model.kind} run")
     with _working(job, model.estimator) as warnings:
         dataset = model.read(paths, **reading)
         with progress.task("Assigning"):
             labels = model.assign(dataset)
-        told = {"names": model.cluster_names, "source": _source(paths), "warnings": warnings}
-        report = Report(model.estimator, dataset, predicted=labels, **told)  # type: ignore[arg-type]
+        report = Report(
+            model.estimator,
+            dataset,
+            predicted=labels,
+            names=model.cluster_names,
+            source=_source(paths),
+            warnings=warnings,
+        )
         summary = _write(folder, report, _summary("predict", paths, report) | report.to_dict())
     _print(report, summary, job)
 

@@ -44,7 +44,7 @@ def print_report(report: Report) -> None:
         overflow="fold",
     )
     if with_example := report.dataset.kind == "docs":
-        table.add_column("typical document", overflow="fold")
+        table.add_column("typical document", no_wrap=True, max_width=int(out.width * 0.4) - 10)
 
     def add_row(label: Text, size: int, *words: str) -> None:
         table.add_row(label, f"{size:,}", percent(size / report.total), *map(Text, words))
@@ -52,7 +52,7 @@ def print_report(report: Report) -> None:
     shown = report.clusters[:_MOST_ROWS]
     for cluster in shown:
         label = Text(str(cluster.number), f"bold {color(cluster.number)}")
-        example = [shortened(cluster.typical[0].about, 36)] if with_example else []
+        example = [cluster.typical[0].about] if with_example else []
         add_row(label, cluster.size, cluster.gist, *example)
     if more := int((report.sizes > 0).sum()) - len(shown):
         rest = int(report.sizes.sum()) - sum(cluster.size for cluster in shown)
