@@ -205,7 +205,7 @@ def _describe(accounting: dict[str, Any]) -> list[str]:
         notes.append(f"Broken: {example['file']}, {unit} {example[unit]}: {example['text']!r:.100}")
     notes.append(f"Kept {pages['kept']:,} of {pages['seen']:,} pages.")
     if visitors["no_kept_page"]:
-        notes.append(f"{visitors['no_kept_page']:,} visitors saw none of those pages, and get the label -1.")
+        notes.append(f"Visitors who saw none of those pages get the label -1: {visitors['no_kept_page']:,}.")
     if visitors["robot"]:
-        notes.append(f"Left out {visitors['robot']:,} robots.")
+        notes.append(f"Robots left out: {visitors['robot']:,}.")
     return notes

@@ -8,16 +8,14 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 _BY_LANGUAGE = {
     "English": """said says say mr mrs ms did does don doesn didn isn wasn aren weren won wouldn couldn shouldn
         hasn haven ll ve just like got http https www""",
-    "Chinese": """的 地 得 了 着 过 是 在 有 和 与 及 或 而 且 但 也 都 就 还 又 再 才 只 很 更 最 不 没 把 被
-        让 给 对 从 向 到 为 以 于 由 将 已 会 能 要 可 吗 呢 吧 啊 呀 之 其 此 该 各 每 这 那 我 你 您 他 她 它
-        谁 个 些 等 中 上 下 里 我们 你们 他们 她们 它们 自己 大家 这个 那个 这些 那些 这样 那样 这种 那种 这里
-        那里 这么 那么 这是 什么 怎么 怎样 如何 为什么 哪些 一个 一些 一种 一样 一直 一定 一般 一下 没有 不是
-        不能 不会 不要 就是 还是 只是 也是 都是 而是 但是 可是 不过 然而 而且 并且 以及 或者 因为 所以 因此 由于
-        如果 虽然 即使 只要 只有 无论 不仅 对于 关于 为了 通过 根据 按照 随着 除了 作为 可以 可能 能够 应该 已经
-        正在 曾经 还有 其中 其他 其它 另外 此外 同时 然后 之后 之前 以后 以前 之间 以上 以下 目前 现在 时候 非常
-        十分 比较 很多 许多 有些 所有 任何 进行 表示 认为 其实 甚至 当然 是否 等等 我們 你們 他們 她們 這 這個
-        那個 這些 這樣 這種 這裡 什麼 怎麼 一個 一種 沒有 還是 還有 因為 由於 雖然 對於 關於 為了 應該 已經 然後
-        之後 以後 現在 時候 進行 認為 與 個 們 為 於 對 從 將 會 還 過 著""",
+    "Chinese": """我们 你们 他们 她们 它们 自己 大家 这个 那个 这些 那些 这样 那样 这种 那种 这里 那里 这么
+        那么 这是 什么 怎么 怎样 如何 为什么 哪些 一个 一些 一种 一样 一直 一定 一般 一下 没有 不是 不能 不会
+        不要 就是 还是 只是 也是 都是 而是 但是 可是 不过 然而 而且 并且 以及 或者 因为 所以 因此 由于 如果
+        虽然 即使 只要 只有 无论 不仅 对于 关于 为了 通过 根据 按照 随着 除了 作为 可以 可能 能够 应该 已经
+        正在 曾经 还有 其中 其他 其它 另外 此外 同时 然后 之后 之前 以后 以前 之间 以上 以下 目前 现在 时候
+        非常 十分 比较 很多 许多 有些 所有 任何 进行 表示 认为 其实 甚至 当然 是否 等等 我們 你們 他們 她們
+        這個 那個 這些 這樣 這種 這裡 什麼 怎麼 一個 一種 沒有 還是 還有 因為 由於 雖然 對於 關於 為了 應該
+        已經 然後 之後 以後 現在 時候 進行 認為""",
     "Dutch": "het een van dat op te zijn voor niet aan er ook als bij maar om dan nog naar uit wordt deze heeft",
     "French": """le la les un une des du de et ou où mais donc ni que qui quoi dont ce cet cette ces il elle
         ils elles je tu nous vous se sa ses leur leurs mon ma mes notre votre ne pas est sont été être était

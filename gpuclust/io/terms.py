@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 MAX_TERM_LENGTH = 40  # longer runs of letters are hashes and encoded data
-_HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
-_HAN_RUN = re.compile(f"([{_HAN}]{{1,1000}})")
+_HAN_RUN = re.compile("([\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f]{1,1000})")
 _INVISIBLE = "[\u00ad\u200c\u200d\u2060\ufeff]"  # soft hyphens and joiners stand inside words
 
 
@@ -32,32 +31,26 @@ class TermCounts:
         return sparse.csr_matrix((counts.data, columns[known][counts.indices], counts.indptr), shape)
 
 
-def count_terms(texts: Sequence[str], characters: bool) -> TermCounts:
-    """Count each text's lower-cased words of two letters or more, and its Chinese `characters` if asked."""
-    spaced = [_space_chinese(text, characters).encode(errors="replace") for text in texts]
+def count_terms(texts: Sequence[str]) -> TermCounts:
+    """Count each text's lower-cased words of two letters or more."""
+    spaced = [_space_chinese(text).encode(errors="replace") for text in texts]
     chunks = _count(pc.utf8_split_whitespace(pa.array(spaced, pa.large_string())))
     # Each distinct chunk is cleaned and split once, however often it occurs.
     visible = pc.replace_substring_regex(chunks.terms, _INVISIBLE, "")
     words = _count(pc.split_pattern_regex(pc.utf8_lower(pc.utf8_normalize(visible, "NFKC")), r"[^\pL\pM\pN]+"))
-    is_term = pc.match_substring_regex(words.terms, rf"\pL.|.\pL|[{_HAN}]")
+    is_term = pc.match_substring_regex(words.terms, r"\pL.|.\pL")
     is_short = pc.less_equal(pc.utf8_length(words.terms), MAX_TERM_LENGTH)
     kept = pc.indices_nonzero(pc.and_(is_term, is_short)).to_numpy()
     return TermCounts(words.terms.take(kept), chunks.counts @ words.counts[:, kept])
 
 
-def chinese_length(text: str) -> int:
-    return sum(map(len, _HAN_RUN.findall(text)))
-
-
-def _space_chinese(text: str, characters: bool) -> str:
+def _space_chinese(text: str) -> str:
     """`text` with its Chinese words moved to the end and set apart."""
     if text.isascii() or len(pieces := _HAN_RUN.split(text)) == 1:
         return text
     import rjieba
 
-    runs = pieces[1::2]
-    words = [word for word in rjieba.cut(" ".join(runs)) if len(word) > 1]
-    return " ".join([*pieces[::2], *words, *("".join(runs) if characters else "")])
+    return " ".join([*pieces[::2], *rjieba.cut(" ".join(pieces[1::2]))])
 
 
 def _count(lists: pa.ListArray) -> TermCounts:

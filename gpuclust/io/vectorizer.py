@@ -18,14 +18,13 @@ from gpuclust.backends.cpu.threads import map_blocks
 from gpuclust.errors import InputError
 from gpuclust.io.lsa import latent_directions
 from gpuclust.io.stopwords import STOP_WORDS
-from gpuclust.io.terms import TermCounts, chinese_length, count_terms
+from gpuclust.io.terms import TermCounts, count_terms
 from gpuclust.validation import check_choice, check_integer, check_number
 
 SAMPLE_DOCUMENTS = 100_000
 SAMPLE_CHARACTERS = 100_000_000
 _BLOCK_CHARACTERS = 2_000_000
 _BLOCK_DOCUMENTS = 8192
-_SHORT_CHINESE = 100  # characters; shorter texts share too few whole words
 _BANDS = ((3, 0.5), (2, 0.5), (2, 0.9), (1, 1.0))  # (min_df, max_df), tried in turn
 _COVERAGE = 0.9  # share of the documents with words that a band must leave with a term
 
@@ -55,7 +54,6 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     term_scales_ : (terms,) inverse document frequencies, or ones
     components_ : (terms, dimensions), or None without `n_components`
     mean_ : (dimensions,) subtracted between the two scalings to unit length
-    characters_ : whether single Chinese characters are terms too, as they are for short texts
     """
 
     def __init__(
@@ -89,12 +87,12 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         return self._stack(self.weigh(texts), len(texts))
 
     def weigh(self, texts: Sequence[str], *, fit: bool = False) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
-        """For each block of `texts`, the unit rows of term weights and the vectors; `fit` fits first."""
+        """For each block of `texts`, its term weights and its vectors; `fit` fits first."""
         if fit:
             sample = _sample(texts)
             fitted = self._fit(sample)
             if len(sample) == len(texts):
-                return map_blocks(lambda weights: (weights, self._vectors(weights)), fitted)
+                return map_blocks(self._with_vectors, fitted)
         check_is_fitted(self)
         return self._weigh_anew(texts)
 
@@ -102,8 +100,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         vocabulary = pa.array(self.terms_, pa.large_string())
 
         def work(block: list[str]) -> tuple[sparse.csr_matrix, np.ndarray]:
-            weights = self._weights(count_terms(block, self.characters_).over(vocabulary))
-            return weights, self._vectors(weights)
+            return self._with_vectors(self._weights(count_terms(block).over(vocabulary)))
 
         with progress.task("Turning documents into vectors", len(texts)) as advance:
             for weights, vectors in map_blocks(work, _blocks(texts)):
@@ -113,15 +110,12 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     def _fit(self, texts: Sequence[str]) -> list[sparse.csr_matrix]:
         """Fit on all of `texts`, and return their term weights in blocks."""
         self._check_parameters()
-        lengths = [length for text in texts[:: len(texts) // 1000 + 1] if (length := chinese_length(text))]
-        characters = bool(lengths and np.median(lengths) < _SHORT_CHINESE)
         counted: list[TermCounts] = []
         with progress.task("Counting words", len(texts)) as advance:
-            for block in map_blocks(lambda block: count_terms(block, characters), _blocks(texts)):
+            for block in map_blocks(count_terms, _blocks(texts)):
                 counted.append(block)
                 advance(block.counts.shape[0])
         vocabulary, frequencies = self._choose_terms(counted, len(texts))
-        self.characters_ = characters
         self.terms_: list[str] = vocabulary.to_pylist()
         rarity = 1 + np.log((1 + len(texts)) / (1 + frequencies))
         self.term_scales_ = (rarity if self.weighting == "tfidf" else np.ones_like(rarity)).astype(np.float32)
@@ -170,6 +164,9 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             counts.data = 1 + np.log(counts.data)
         counts.data *= self.term_scales_[counts.indices]
         return normalize(counts, copy=False)
+
+    def _with_vectors(self, weights: sparse.csr_matrix) -> tuple[sparse.csr_matrix, np.ndarray]:
+        return weights, self._vectors(weights)
 
     def _vectors(self, weights: sparse.csr_matrix) -> np.ndarray:
         if self.components_ is None:

@@ -5,12 +5,10 @@ month_first. A field that a line lacks is NULL.
 """
 
 import codecs
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -24,6 +22,7 @@ from gpuclust.backends.memory import format_size
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database, literal
 from gpuclust.io.files import MAX_LINE_BYTES, starts_with
+from gpuclust.io.records import BINARY_TABLES, json_object
 from gpuclust.io.sheets import open_sheet
 from gpuclust.io.weblog.columns import NamedColumns, find_roles, select_roles
 
@@ -51,9 +50,10 @@ _COMMON_QUERY = rf"""
     placed AS (
         SELECT *, CASE
             WHEN usual_time NOTNULL AND len(head) = 6 AND head[2] = '-' THEN ['', head[1], head[3]]
-            WHEN usual_time NOTNULL AND len(head) = 7 AND head[3] = '-' AND NOT suffix(head[1], ',')
-                THEN [head[1], head[2], head[4]]
-            ELSE string_split(regexp_replace(split_part(parts[1], ' [', 1), '{_ORIGIN}', '\1"\2"\3\4'), '"')
+            WHEN usual_time NOTNULL AND len(head) = 7 AND head[3] = '-' AND head[1] <> ''
+                AND NOT suffix(head[1], ',') THEN [head[1], head[2], head[4]]
+            WHEN len(string_split(parts[1], ' [')) = 2  -- more is a cut-off line with the next one behind it
+                THEN string_split(regexp_replace(trim(split_part(parts[1], ' [', 1)), '{_ORIGIN}', '\1"\2"\3\4'), '"')
             END AS origin
         FROM timed)
     SELECT number, line, nullif(origin[3], '-') AS account, origin[2] AS client, nullif(origin[1], '') AS site,
@@ -78,7 +78,7 @@ class LogFile:
 
 def parse(database: Database, log: LogFile) -> Iterator[str]:
     """Queries for the file's requests. Each must be run before the next is drawn."""
-    if starts_with(log.path, (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if starts_with(log.path, BINARY_TABLES):
         yield from _table(database, log)
         return
     blocks = _line_blocks(log)
@@ -87,7 +87,7 @@ def parse(database: Database, log: LogFile) -> Iterator[str]:
         return
     lines = first["line"]
     sample = [line for line in lines[:: len(lines) // _SAMPLE_LINES + 1].to_pylist() if line.strip()]
-    records = [_flatten(record) for record in map(_json_object, sample) if record]
+    records = [_flatten(record) for record in map(json_object, sample) if record]
     common = sum(bool(_COMMON_LINE.match(line)) for line in sample)
     blocks = chain([first], _one_ahead(blocks))
     if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
@@ -173,13 +173,6 @@ def _table(database: Database, log: LogFile) -> Iterator[str]:
     yield _by_roles({role: f"c{position}::VARCHAR" for role, position in roles.items()}, source)
 
 
-def _json_object(line: str) -> dict[str, Any] | None:
-    with suppress(ValueError, RecursionError):
-        if isinstance(record := json.loads(line), dict):
-            return record
-    return None
-
-
 def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
     """Each plain value by its path. A list stands for its first item, as Caddy writes a header."""
     if isinstance(value, list):
@@ -198,13 +191,13 @@ def _json_query(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> str:
         log.named,
         log.label,
     )
-    pointers = ", ".join(json_pointer(paths[position]) for position in roles.values())
+    pointers = ", ".join(_json_pointer(paths[position]) for position in roles.values())
     cells = f"json_extract_string(CASE WHEN json_valid(line) THEN line END, [{pointers}])"
     source = f"(SELECT *, {cells} AS cells FROM block)"
     return _by_roles({role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source)
 
 
-def json_pointer(path: tuple[str, ...]) -> str:
+def _json_pointer(path: tuple[str, ...]) -> str:
     return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
@@ -231,13 +224,13 @@ def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Iterat
 def _w3c_query(fields: tuple[str, ...], day: str, lines: pa.ChunkedArray, log: LogFile) -> str:
     sample = [line for line in lines[:_SAMPLE_LINES].to_pylist() if line.strip() and not line.startswith("#")]
     if not fields or not sample:
-        return _COMMON_QUERY  # under which lines above the first #Fields count as broken
+        return _COMMON_QUERY  # lines above the first #Fields are of another format, or broken
     typical = {"time": "00:00:00", "sc-status": "200", "cs-method": "GET", "date": "0"}
     names = [*fields, "date"]
     roles = find_roles(names, lambda position: [typical.get(names[position].lower(), "")], log.named, log.label)
     cells = {role: f"cells[{position + 1}]" for role, position in roles.items()}
     if "agent" in cells:
-        cells["agent"] = f"coalesce(try(url_decode({cells['agent']})), {cells['agent']})"
+        cells["agent"] = f"replace(replace({cells['agent']}, '+', ' '), '%20', ' ')"
     split = r"""CASE WHEN contains(line, chr(9)) THEN string_split(rtrim(line), chr(9))
         WHEN contains(line, ' "') THEN [trim(cell, '"') FOR cell IN regexp_extract_all(line, '"(?:[^"]|"")*"|\S+')]
         ELSE string_split(trim(line), ' ') END"""

@@ -1,0 +1,204 @@
+"""One set of requests, written in every format, gives one matrix."""
+
+import csv
+import gzip
+import io
+import json
+import random
+from datetime import UTC, datetime, timedelta, timezone
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+duckdb = pytest.importorskip("duckdb")
+
+from gpuclust import interest_matrix  # noqa: E402
+
+
+class Hit(NamedTuple):
+    ip: str
+    time: datetime
+    method: str
+    page: str
+    status: int
+    agent: str
+
+
+def make_hits():
+    rng = random.Random(0)
+    start = datetime(2024, 3, 1, 23, 30, tzinfo=UTC)  # visits cross midnight, on days that could be months
+    return [
+        Hit(
+            rng.choice(["10.0.0.", "2001:db8::"]) + str(rng.randrange(12)),
+            start + timedelta(seconds=rng.randrange(4000)),
+            rng.choice(["GET"] * 9 + ["POST"]),
+            rng.choice(["/", "/a/", "/a/index.html", "/b?x=1", "/c", "/d", "/logo.png"]),
+            rng.choice([200] * 8 + [304, 404]),
+            "Mozilla/5.0 (X11; Linux) Firefox/9" if n % 30 else "bingbot/2.0",
+        )
+        for n in range(300)
+    ]
+
+
+HITS = make_hits()
+ZONES = [timezone(timedelta(minutes=minutes)) for minutes in (0, -420, 330, -210)]
+
+
+def local(hit):
+    return hit.time.astimezone(ZONES[hit.time.second % 4])
+
+
+def combined(hit):
+    request = f'"{hit.method} {hit.page} HTTP/1.1" {hit.status} 17'
+    return f'{hit.ip} - - [{local(hit):%d/%b/%Y:%H:%M:%S %z}] {request} "http://x/?q=\\"a\\"" "{hit.agent}"'
+
+
+def lines(write, hits=HITS):
+    return "".join(write(hit) + "\n" for hit in hits)
+
+
+def w3c():
+    def cells(hit):
+        stem, _, query = hit.page.partition("?")
+        return {
+            "date": f"{hit.time:%Y-%m-%d}", "time": f"{hit.time:%T}", "s-ip": "10.9.9.9", "cs-method": hit.method,
+            "cs-uri-stem": stem, "cs-uri-query": query or "-", "cs-username": "-", "c-ip": hit.ip,
+            "cs(User-Agent)": hit.agent.replace(" ", "+"), "sc-status": str(hit.status),
+        }  # fmt: skip
+
+    names = list(cells(HITS[0]))
+    text = ""
+    for start, fields in zip(range(0, 300, 100), [names, names[::-1], names], strict=True):
+        text += f"#Software: IIS\n#Date: 2024-03-01 00:00:00\n#Fields: {' '.join(fields)}\n"
+        text += lines(lambda hit, fields=fields: " ".join(map(cells(hit).get, fields)), HITS[start : start + 100])
+    return text
+
+
+def w3c_without_dates(hit):
+    fields = "#Fields: time c-ip cs-method cs-uri sc-status cs(User-Agent)"
+    cells = f'{hit.time:%T} {hit.ip} {hit.method} {hit.page} {hit.status} "{hit.agent}"'
+    return f"#Date: {hit.time:%d-%b-%Y} 00:00:00\n{fields}\n{cells}"
+
+
+def nginx_json(hit):
+    record = {"time_local": f"{local(hit):%d/%b/%Y:%H:%M:%S %z}", "remote_addr": hit.ip, "remote_user": ""}
+    record |= {"request": f"{hit.method} {hit.page} HTTP/2.0", "status": str(hit.status), "http_user_agent": hit.agent}
+    return json.dumps(record | {"host": "example.org"})
+
+
+def caddy_json(hit):
+    request = {"remote_ip": hit.ip, "method": hit.method, "uri": hit.page, "headers": {"User-Agent": [hit.agent]}}
+    return json.dumps({"ts": hit.time.timestamp(), "request": request, "status": hit.status})
+
+
+def table(spell=lambda hit: local(hit).isoformat(), names="IP,Timestamp,Method,URL,Status Code,User Agent", **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows([names.split(","), *(hit._replace(time=spell(hit)) for hit in HITS)])
+    return text.getvalue()
+
+
+def split_date(hit):
+    return f'{hit.ip},{hit.time:%d.%m.%Y},{hit.time:%T},{hit.method},{hit.page},{hit.status},"{hit.agent}"'
+
+
+FORMS = {
+    "virtual host": lines(lambda hit: "example.org:443 " + combined(hit)),
+    "trailing fields": lines(lambda hit: combined(hit) + ' "1.1.1.1, 2.2.2.2" rt=0.03'),
+    "syslog": lines(lambda hit: "Mar  1 10:00:00 web nginx[77]: " + combined(hit)),
+    "container": lines(lambda hit: "web-1  | " + combined(hit)),
+    "ISO times": lines(lambda hit: combined(hit).replace(f"{local(hit):%d/%b/%Y:%T %z}", local(hit).isoformat())),
+    "indented": lines(lambda hit: f"  {combined(hit)} \t"),
+    "BOM and CRLF": "\ufeff" + lines(combined).replace("\n", "\r\n"),
+    "CR": lines(combined).replace("\n", "\r").rstrip(),
+    "UTF-16": lines(combined).encode("utf-16"),
+    "stray bytes": b"\0" * 5000 + lines(combined).encode().replace(b"http://x", b"\xff\xfe") + b"\xe4\xb8",
+    "gzip": gzip.compress(lines(combined).encode()),
+    "W3C": w3c(),
+    "W3C with tabs": w3c().replace(" ", "\t").replace("+", "%20"),
+    "W3C without dates": lines(w3c_without_dates),
+    "nginx JSON": '{"cut": \n' + lines(nginx_json) + "[1]\nplain text\n",
+    "Caddy JSON": lines(caddy_json),
+    "JSON array": json.dumps([json.loads(nginx_json(hit)) for hit in HITS], indent=1),
+    "CSV": table(),
+    "titled, semicolons": "March traffic\n\n" + table(delimiter=";"),
+    "TSV, seconds": table(lambda hit: int(hit.time.timestamp()), delimiter="\t"),
+    "milliseconds": table(lambda hit: f"{int(hit.time.timestamp()) * 1000:,}"),
+    "nanoseconds": table(lambda hit: int(hit.time.timestamp()) * 10**9),
+    "spreadsheet days": table(lambda hit: hit.time.timestamp() / 86400 + 25569),
+    "spaced offset": table(lambda hit: f"{local(hit):%F %T %z}"),
+    "compact": table(lambda hit: f"{hit.time:%Y%m%d%H%M%S}"),
+    "month first": table(lambda hit: f"{hit.time:%m/%d/%Y %I:%M:%S %p}"),
+    "day first": table(lambda hit: f"{hit.time:%d/%m/%y %T}"),
+    "mail dates": table(lambda hit: f"{local(hit):%a, %d %b %Y %T %z}"),
+    "date and time": "ip,date,time,method,page,status,agent\n" + lines(split_date),
+}
+
+
+def read(path, content, **options):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return interest_matrix(path, **options)
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    found = read(tmp_path_factory.mktemp("logs") / "clean.log", lines(combined))
+    assert found.matrix.shape[0] > 20 and len(found.pages) == 5 and found.accounting["lines"]["robot"]
+    return found
+
+
+def assert_same(found, clean):
+    assert (found.users, found.pages) == (clean.users, clean.pages)
+    np.testing.assert_array_equal(found.matrix, clean.matrix)
+    for fate in ("kept", "asset", "robot", "error_status", "other_method"):
+        assert found.accounting["lines"][fate] == clean.accounting["lines"][fate]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_matrix_of_the_combined_log(tmp_path, clean, form):
+    assert_same(read(tmp_path / "log", FORMS[form]), clean)
+
+
+def test_parquet_with_typed_columns(tmp_path, clean):
+    (tmp_path / "log.csv").write_text(table())
+    duckdb.connect().read_csv(str(tmp_path / "log.csv")).write_parquet(str(tmp_path / "log.parquet"))
+    assert_same(interest_matrix(tmp_path / "log.parquet"), clean)
+
+
+def test_rotated_files_in_any_order_and_format(tmp_path, clean):
+    parts = {"a.log": lines(combined, HITS[:90]), "b.json": lines(caddy_json, HITS[90:200]), "c.log": ""}
+    for name, text in parts.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "d.gz").write_bytes(gzip.compress(lines(combined, HITS[:199:-1]).encode()))
+    files = sorted(tmp_path.iterdir())
+    for paths in (files, files[::-1], tmp_path, [*files, files[0]]):
+        assert_same(interest_matrix(paths), clean)
+
+
+def test_standard_input(monkeypatch, clean):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"])))
+    assert_same(interest_matrix("-"), clean)
+
+
+def test_the_common_format_has_no_agents(tmp_path):
+    found = read(tmp_path / "log", lines(lambda hit: combined(hit).partition(' "http')[0]))
+    assert sorted(found.users) == sorted({hit.ip for hit in HITS})
+
+
+def test_columns_named_by_option_stay_text(tmp_path, clean):
+    text = table(names="""ip,"when"); --,method,it's where,status,agent""")
+    assert_same(read(tmp_path / "log", text, page_column="it's where", time_column='"when"); --'), clean)
+
+
+def test_an_event_table_keeps_ids_and_ignores_a_status_of_its_own(tmp_path):
+    text = (
+        "user_id,screen,ts,status,method\n007,Home,1,paid,card\n007,Cart,9,new,cash\n7,Home,3,new,card\n,Home,4,a,b\n"
+    )
+    found = read(tmp_path / "log", text, min_visitors=1)
+    assert (found.users, found.pages) == (["007", "7"], ["Home", "Cart"])
+    assert found.accounting["broken_examples"][0]["row"] == 4
+
+
+def test_broken_lines_of_w3c_and_json_logs_are_counted(tmp_path):
+    assert read(tmp_path / "log", "orphan\n" + w3c() + "2024-03-01 10:00:00").accounting["lines"]["broken"] == 2
+    assert read(tmp_path / "log", FORMS["nginx JSON"]).accounting["lines"]["broken"] == 3
