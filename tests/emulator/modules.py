@@ -7,6 +7,7 @@ from types import ModuleType
 import cupy as real_cupy
 import numpy as np
 import scipy.sparse
+from cupy.random import Generator as RealGenerator
 
 from tests.emulator import device
 from tests.emulator.arrays import call, ndarray, signature_of, ufunc, unwrap, wrap
@@ -100,7 +101,7 @@ class _Generator:
         self._twin = np.random.default_rng(seed)
 
     def __getattr__(self, name):
-        getattr(real_cupy.random.Generator, name)
+        getattr(RealGenerator, name)
         return lambda *arguments, **keywords: call(name, getattr(self._twin, name), arguments, keywords)
 
 

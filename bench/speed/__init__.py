@@ -1,0 +1,1 @@
+"""The speed suite behind `python -m bench`."""

@@ -1,0 +1,126 @@
+"""The lists of cases."""
+
+from dataclasses import dataclass
+
+from bench.datasets import KINDS
+from bench.speed.model import Case
+from bench.speed.targets import AtMostTimes, Faster, Memory, Within
+
+TREE, NEAREST, RADIUS = "minimum_spanning_tree", "nearest_neighbors", "radius_neighbors"
+MST, FUZZY, ITERATION, ANTS = "MSTClustering.fit", "FuzzyCMeans.fit", "fuzzy iteration", "AntClustering.fit"
+M = 1_000_000
+
+
+@dataclass(frozen=True)
+class Preset:
+    cases: list[Case]
+    cap_seconds: float
+    repeat_seconds: float
+    backend: str | None = None  # None takes the GPU if there is one
+
+
+def _quick() -> list[Case]:
+    matrix_works = TREE, NEAREST, RADIUS, "partition", MST, FUZZY
+    return [
+        *(Case(work, "blobs", 10_000, 32) for work in matrix_works),
+        *(Case(TREE, kind, 10_000, d) for kind, d in (("uniform", 2), ("heavy-tailed", 8), ("duplicates", 128))),
+        Case("merge_duplicates", "duplicates", 10_000, 32),
+        Case(ITERATION, "blobs", 10_000, 32, {"m": 2}),
+        Case(ANTS, "blobs", 10_000, 128, peers=()),  # UMAP alone takes longer to compile than all of these
+        Case("DocumentVectorizer", "", 2_000),
+        Case("gpuclust --help"),
+        Case("gpuclust table", "", 1_000, 16),
+        Case("gpuclust predict", "", 1_000, 16),
+        Case("gpuclust logs", "", 50_000),
+        Case("gpuclust docs", "", 1_000),
+    ]
+
+
+def _cpu_targets() -> list[Case]:
+    trees = (
+        ("blobs", 50_000, 32, 15),
+        ("blobs", 20_000, 128, 15),
+        ("uniform", 50_000, 32, 4),
+        ("blobs", 200_000, 8, 2),
+        ("uniform", M, 2, 0.25),
+        ("blobs", M, 2, 0.25),
+    )
+    few_ants = Case(ANTS, "blobs", 20_000, 128, peers=())
+    return [
+        *(Case(TREE, kind, n, d, targets=(Faster(times),)) for kind, n, d, times in trees),
+        Case(MST, "blobs", 50_000, 32, targets=(Faster(10),)),
+        Case(MST, "blobs", 200_000, 32, peers=(), targets=(Memory(1e9),)),
+        *(
+            Case(work, kind, 50_000, 32, targets=(Faster(times),))
+            for work in (NEAREST, RADIUS)
+            for kind, times in (("blobs", 4), ("uniform", 1))
+        ),
+        *(
+            Case(ITERATION, "blobs", 200_000, 32, {"clusters": 20, "m": m}, targets=(Faster(times),))
+            for m, times in ((2, 15), (1.3, 10))
+        ),
+        Case(FUZZY, "blobs", 2 * M, 32, {"clusters": 100}, peers=(), targets=(Memory(3e8, beyond_input=True),)),
+        Case(ANTS, "r8", 7_674, 128, targets=(Faster(5),)),
+        few_ants,
+        Case(ANTS, "blobs", 200_000, 128, peers=(), targets=(AtMostTimes(12, few_ants, "20,000 rows"),)),
+        Case("gpuclust --help", targets=(Within(0.3),)),
+        Case("gpuclust table", "", 1_000, 16, targets=(Within(3),)),
+        Case("gpuclust logs", "", M, targets=(Faster(3),)),
+    ]
+
+
+def _gpu_targets() -> list[Case]:
+    limits = (
+        ("uniform", M, 32, 0.7),
+        ("uniform", M, 128, 1.5),
+        ("blobs", M, 32, 0.2),
+        ("blobs", 10 * M, 32, 6),
+        ("uniform", 10 * M, 3, 0.15),
+    )
+    trees = [Case(TREE, kind, n, d, peers=(), targets=(Within(seconds),)) for kind, n, d, seconds in limits]
+    fits = [
+        Case(MST, tree.kind, tree.n, tree.d, peers=(), targets=(AtMostTimes(2, tree, "its tree"),))
+        for tree in trees
+        if tree.n == M
+    ]
+    return [
+        *trees,
+        *fits,
+        Case(ANTS, "blobs", M, 128, peers=(), targets=(Within(0.5),)),
+        Case(ITERATION, "blobs", 10 * M, 32, {"clusters": 16, "m": 2}, ("plain CuPy",), (Within(0.001), Faster(10))),
+        # Uniform rows leave nothing to prune, and the peers take as long on any.
+        *(
+            Case(work, "uniform", M, 32, peers=("flashlib", "torch.cdist"), targets=(Faster(2),))
+            for work in (NEAREST, RADIUS)
+        ),
+    ]
+
+
+def _full() -> list[Case]:
+    """Sizes rise tenfold. A contender leaves a series once its next size would pass the time cap or not fit."""
+    every_d = 2, 8, 32, 128, 768
+    series = [
+        *((work, kind, d, {}) for work in (TREE, NEAREST, MST) for kind in KINDS for d in every_d),
+        *((RADIUS, kind, d, {}) for kind in KINDS for d in (2, 32, 768)),
+        *((FUZZY, kind, d, {}) for kind in KINDS for d in (2, 32, 768)),
+        *((ITERATION, "blobs", d, {"clusters": k, "m": m}) for d in (2, 32, 768) for k, m in ((16, 2), (256, 1.3))),
+        *((ANTS, kind, d, {}) for kind in KINDS for d in (32, 128, 768)),
+        *((work, kind, 32, {}) for work in ("merge_duplicates", "partition") for kind in ("uniform", "duplicates")),
+    ]
+    sizes = [10**power for power in range(3, 9)]
+    return [
+        *(Case(work, kind, n, d, options) for work, kind, d, options in series for n in sizes),
+        *(Case(work, "", n) for work in ("DocumentVectorizer", "gpuclust docs") for n in sizes[:3]),
+        *(Case(work, "", n, 16) for work in ("gpuclust table", "gpuclust predict") for n in sizes[:4]),
+        *(Case("gpuclust logs", "", n) for n in sizes[2:5]),
+        Case("gpuclust --help"),
+        Case("gpuclust info"),
+    ]
+
+
+PRESETS = {
+    "quick": Preset(_quick(), cap_seconds=10, repeat_seconds=0.3),
+    "cpu-targets": Preset(_cpu_targets(), cap_seconds=30, repeat_seconds=2, backend="cpu"),
+    "gpu-targets": Preset(_gpu_targets(), cap_seconds=10, repeat_seconds=0.5, backend="cuda"),
+    "full": Preset(_full(), cap_seconds=60, repeat_seconds=1),
+}
