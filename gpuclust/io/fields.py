@@ -189,7 +189,7 @@ def _as_numbers(column: _Column, sample: pa.Array) -> Field | None:
         return None
     column.is_large = bool(values.min() > 20_000)
     if not column.has_fractions or strays.size:
-        distinct = np.unique(values).size
+        distinct = pc.count_distinct(sample).as_py()
         if strays.size > max(1, 0.1 * values.size) and distinct <= 12 and not column.has_fractions:
             return None  # 0, 1, 2, "3 or more"
         if not column.has_fractions and _share(sample, r"^\s*0\d\d+\s*$") > 0:

@@ -79,7 +79,7 @@ def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -
                     limit = format_size(MAX_WORKBOOK_BYTES)
                     raise InputError(f"{label} unpacks to more than {limit}; save it as CSV")
         with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
+            workbook = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         if sheet is not None and sheet not in workbook.sheet_names:
             raise InputError(f"{label} has no worksheet {sheet!r}; it has {some(workbook.sheet_names)}")
         visible = [about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible]

@@ -51,6 +51,7 @@ TOTAL = r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计)[:：]?"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
 _MAX_TITLE_ROWS = 100
+_LAYOUT_CELLS = 4000
 
 
 @dataclass(frozen=True)
@@ -86,16 +87,16 @@ def find_delimiter(lines: Sequence[str]) -> str:
         wide = len(rows) - widths.pop(1, 0)
         if 2 * wide <= len(rows):
             return 0.0
-        cells = [cell for row in rows for cell in row[:40] if cell]
+        cells = [cell for row in rows[:: len(rows) // 50 + 1] for cell in row[:40] if cell]
         clean = sum(is_value(cell) or not re.search('[\t;|,"]', cell) for cell in cells)
         return (wide + max(widths.values())) / len(rows) * (0.1 + clean / max(len(cells), 1))
 
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
-    words = [line.split()[:40] for line in lines if line.strip()]
-    spaced = sum(len(row) > 1 and 2 * sum(map(is_value, row)) > len(row) for row in words)
     if scores[best]:
         return best
+    words = [line.split()[:40] for line in lines if line.strip()]
+    spaced = sum(len(row) > 1 and 2 * sum(map(is_value, row)) > len(row) for row in words)
     return WHITESPACE if 2 * spaced > len(words) else ","
 
 
@@ -120,8 +121,9 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     written = [number for number, row in enumerate(rows) if extent(row)]
     body = [rows[number] for number in written[len(written) // 2 :][:20]]
     width = median_low(extent(row) for row in body)
+    voters = body[: max(_LAYOUT_CELLS // width, 3)]
     valued = [
-        sum(is_value(cell) - is_word(cell) for row in body for cell in row[column : column + 1]) > 0
+        sum(is_value(cell) or -is_word(cell) for row in voters for cell in row[column : column + 1]) > 0
         for column in range(width)
     ]
 
@@ -134,10 +136,10 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     def is_wide(row: Row) -> bool:
         return 2 * extent(row) > width and not (row[0].startswith("#") and len(row) != len(body[-1]))
 
-    def rank(number: int) -> tuple[int, bool]:
-        """A header fills more cells than a title does, and has no gap below it."""
+    def rank(number: int) -> tuple[int, bool, bool]:
+        """A header fills more cells than a title does, is no comment, and has no gap below it."""
         filled = 1 + sum(bool(cell.strip()) for cell in rows[number][1:width])  # an index has no name
-        return filled, number + 1 in written
+        return filled, not rows[number][0].startswith("#"), number + 1 in written
 
     wide = [number for number in written[:_MAX_TITLE_ROWS] if is_wide(rows[number])] or written
     first_data = next(

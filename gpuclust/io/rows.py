@@ -13,7 +13,7 @@ from gpuclust.errors import InputError
 from gpuclust.io import cells
 from gpuclust.io.files import Paths
 from gpuclust.io.grids import some
-from gpuclust.io.sources import dataset_files
+from gpuclust.io.sources import dataset_files, side_by_side
 
 _BATCH_CELLS = 1_000_000
 _READ_BUFFER_BYTES = 1 << 16  # for each column
@@ -109,15 +109,13 @@ class ParquetRows:
 
     def _values(self, batch: pa.RecordBatch) -> np.ndarray:
         """NaN for a missing value and for a list of another length: estimators name its row and column."""
-        values, at = np.empty((self.shape[1], len(batch)), self.dtype), 0
-        for name, width in zip(self.columns, self._widths, strict=True):
-            column = batch[name]
-            if pa.types.is_nested(column.type):
-                values[at : at + width] = cells.vectors(column, width)[0].T
-            else:
-                values[at] = column.cast(pa.from_numpy_dtype(self.dtype), safe=False).to_numpy(zero_copy_only=False)
-            at += width
-        return values.T
+        columns = [
+            cells.vectors(column, width)[0]
+            if pa.types.is_nested(column.type)
+            else column.cast(pa.from_numpy_dtype(self.dtype), safe=False).to_numpy(zero_copy_only=False)
+            for column, width in zip(batch.select(self.columns).columns, self._widths, strict=True)
+        ]
+        return side_by_side(columns, self.dtype)
 
 
 class _Cursor:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +58,17 @@ def row_blocks(matrix: np.ndarray, cells: int = _BATCH_CELLS) -> Iterator[tuple[
     """Each block of rows with its first row."""
     rows = max(cells // matrix.shape[1], 1)
     return ((start, matrix[start : start + rows]) for start in range(0, len(matrix), rows))
+
+
+def side_by_side(columns: Sequence[np.ndarray], dtype: Any) -> np.ndarray:
+    """Columns, and blocks of columns, as one C-ordered matrix."""
+    if len(columns) == 1:
+        return np.asarray(columns[0], dtype).reshape(len(columns[0]), -1)
+    by_column = np.concatenate([np.atleast_2d(column.T) for column in columns], dtype=dtype)
+    matrix = np.empty(by_column.shape[::-1], dtype)
+    for start in range(0, len(matrix), 512):  # a piece at a time stays in cache
+        matrix[start : start + 512] = by_column[:, start : start + 512].T
+    return matrix
 
 
 def dataset_files(paths: Paths) -> list[Path]:

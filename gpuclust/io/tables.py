@@ -140,7 +140,7 @@ def _accounting(
 ) -> dict[str, Any]:
     owners = [entry.name for entry in choice.fields for _ in range(entry.width)]
 
-    def owners_of(columns: np.ndarray) -> list[str]:
+    def owners_of(columns: Iterable[int]) -> list[str]:
         return list(dict.fromkeys(owners[column] for column in columns))
 
     kept = set(owners_of(scaling.columns))

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +14,11 @@ from gpuclust import progress
 from gpuclust.errors import InputError
 from gpuclust.io import cells
 from gpuclust.io.fields import Field
-from gpuclust.io.sources import Source, row_blocks
+from gpuclust.io.sources import Source, row_blocks, side_by_side
 from gpuclust.io.spools import IdSpool, Spool, listed_if_few
 
 _MARK_SAMPLE_CELLS = 20_000
+_THREADED_ROWS = 10_000
 _EXPECTED = {"number": "numbers", "flag": "yes or no", "date": "dates such as 2024-01-31", "vector": "vectors"}
 
 
@@ -101,36 +104,38 @@ def _blocks(
 ) -> Iterator[tuple[np.ndarray, pa.Array]]:
     """Each block of values with the cells of its id column."""
     width, label, first_row = sum(entry.width for entry in fields), source.sheet.label, 1
-    readable: set[str] = set()
-    unreadable: dict[str, tuple[str, object]] = {}
-    for batch in source.batches([entry.name for entry in fields] + ([id_column] if id_column else []), width):
-        pairs = list(zip(fields, batch, strict=False))
-        if mark is None:
-            mark = _find_mark([column for entry, column in pairs if entry.kind == "number"], source)
-            tally.comma_files += [label] * (mark == ",")
-        block, at = np.empty((width, len(batch[0]))), 0
-        for entry, column in pairs:
-            try:
-                values, strays = _field_values(entry, column, mark)
-            except cells.AmbiguousNumber as error:
-                raise InputError(
-                    f"{label}, row {first_row + error.position}, column {entry.name!r}: "
-                    f"{column[error.position].as_py()!r} may have a decimal mark or a thousands separator; "
-                    "say which is the decimal mark with --decimal . or --decimal ,"
-                ) from None
-            block[at : at + entry.width] = values.T
-            at += entry.width
-            if strays.size:
-                cell = column[strays[0]].as_py()
-                tally.add_strays(entry.name, strays.size, cell, f"row {first_row + strays[0]} of {label}")
-                unreadable.setdefault(entry.name, (entry.kind, cell))
-            if entry.name not in readable and not np.isnan(values).all():
-                readable.add(entry.name)
-        first_row += block.shape[1]
-        yield block.T, batch[-1]
-    for name, (kind, cell) in unreadable.items():
-        if name not in readable and source.sheet.rows > 1:
-            raise InputError(f"{label}: column {name!r} must hold {_EXPECTED[kind]}, not {str(cell)[:40]!r}")
+    has_values = np.zeros(width, bool)
+    stray_cells: dict[str, object] = {}
+
+    def read(entry: Field, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            return _field_values(entry, column, mark)
+        except cells.AmbiguousNumber as error:
+            raise InputError(
+                f"{label}, row {first_row + error.position}, column {entry.name!r}: "
+                f"{column[error.position].as_py()!r} may have a decimal mark or a thousands separator; "
+                "say which is the decimal mark with --decimal . or --decimal ,"
+            ) from None
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for batch in source.batches([entry.name for entry in fields] + ([id_column] if id_column else []), width):
+            if mark is None:
+                mark = _find_mark(fields, batch, source)
+                tally.comma_files += [label] * (mark == ",")
+            results = list((pool.map if len(batch[0]) >= _THREADED_ROWS else map)(read, fields, batch))
+            for entry, column, (_, strays) in zip(fields, batch, results, strict=False):
+                if strays.size:
+                    cell = stray_cells.setdefault(entry.name, column[strays[0]].as_py())
+                    tally.add_strays(entry.name, strays.size, cell, f"row {first_row + strays[0]} of {label}")
+            block = side_by_side([values for values, _ in results], np.float64)
+            if not has_values.all():
+                has_values |= ~np.isnan(block).all(axis=0)
+            first_row += len(block)
+            yield block, batch[-1]
+    for entry, end in zip(fields, accumulate(entry.width for entry in fields), strict=True):
+        if entry.name in stray_cells and entry.kind != "category" and not has_values[end - 1]:
+            cell = str(stray_cells[entry.name])[:40]
+            raise InputError(f"{label}: column {entry.name!r} must hold {_EXPECTED[entry.kind]}, not {cell!r}")
 
 
 def _field_values(entry: Field, column: pa.Array, mark: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -145,9 +150,11 @@ def _field_values(entry: Field, column: pa.Array, mark: str | None) -> tuple[np.
     return cells.flags(column) if entry.kind == "flag" else cells.days(column)
 
 
-def _find_mark(columns: list[pa.Array], source: Source) -> str | None:
+def _find_mark(fields: list[Field], batch: list[pa.Array], source: Source) -> str | None:
     """The decimal mark that the file shows, or that its format implies. None leaves 1.234 ambiguous."""
-    texts = [column[: max(_MARK_SAMPLE_CELLS // len(columns), 4)] for column in columns if cells.is_text(column)]
+    rows = max(_MARK_SAMPLE_CELLS // len(fields), 4)
+    pairs = zip(fields, batch, strict=False)
+    texts = [column[:rows] for entry, column in pairs if entry.kind == "number" and cells.is_text(column)]
     if not texts:
         return "."
     sample = pa.concat_arrays(texts)
