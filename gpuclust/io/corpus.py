@@ -208,7 +208,9 @@ def _row_document(text: str | None, identity: str | None, title: str | None) -> 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
     with path.open(encoding="utf-8-sig") as file:
-        yield from ((number, json_object(line)) for number, line in enumerate(file, 1) if line.strip())
+        for number, line in enumerate(file, 1):
+            if line.strip() and not line.startswith(("#", "//", "```")):
+                yield number, json_object(line)
 
 
 def _cell(value: Any) -> str | None:

@@ -127,7 +127,9 @@ def _words_in(path: Path) -> set[str]:
 def _require_several(texts: int, documents: int, unreadable: list[dict[str, str]]) -> None:
     if texts < 2:
         cause = f"; {unreadable[0]['id']} is unreadable: {unreadable[0]['problem']}" if unreadable else ""
-        if documents == texts == 1:
+        if documents > texts and not unreadable:
+            cause = f"; {documents - texts:,} are empty"
+        elif documents == texts == 1:
             cause = "; a text file is one document, so give a folder of them, or a table with a text column"
         raise InputError(f"topics need at least 2 documents with text, and the input has {texts}{cause}")
 

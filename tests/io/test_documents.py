@@ -58,7 +58,7 @@ def clean(tmp_path_factory):
 @pytest.mark.parametrize(
     ("html", "expected"),
     [
-        (PAGE.format("<h1>Head</h1><p>One <b>w</b>ord &amp; <a href=x>link</a> here<br>next"), "Head|One word & link here|next"),
+        (PAGE.format("<h1>Head</h1><p>A <b>w</b>ord &amp; <a href=x>link</a><br>next"), "Head|A word & link|next"),
         ("<div>outside</div><main><article><header>Head</header>story</article></main>", "Head|story"),
         ("<p>a story of some length</p><article>teaser</article>", "a story of some length|teaser"),
         ("<p>teaser</p><article>a story of some length</article>", "a story of some length"),
@@ -107,7 +107,7 @@ FORMS = {
     "CSV": {"a.csv": table()},
     "a spreadsheet's CSV": {"a.csv": ("Articles\r\n\r\n" + table(("ID", "Body"), delimiter=";")).encode("gb18030")},
     "unusual names": {"a.tsv": table(("id", 'it\'s "prose"'), delimiter="\t"), "README.md": "About this set"},
-    "JSON Lines": {"a.jsonl": ("\ufeff" + json_lines("story").replace("\n", "\r\n\r\n")).encode()},
+    "JSON Lines": {"a.jsonl": ("\ufeff// an export\n" + json_lines("story").replace("\n", "\r\n\r\n")).encode()},
     "JSON array": {"a.jsonl": json.dumps([json.loads(line) for line in json_lines().splitlines()], indent=1)},
     "pages in a column": {"a.jsonl": "\n".join(json.dumps({"text": PAGE.format(text)}) for text in TEXTS)},
 }

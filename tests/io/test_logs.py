@@ -102,6 +102,7 @@ def test_pages_have_one_spelling(log):
         "/docs/": ["/docs/index.html", "/docs/Default.aspx", "/docs/?q=1", "http://example.org/docs/#top"],
         "/": ["/index.php?x=/a.png", "https://example.org"],
         "/新闻": ["/%E6%96%B0%E9%97%BB", r"/\xE6\x96\xB0\xE9\x97\xBB", "/新闻;jsessionid=12"],
+        "/café": ["/caf%C3%A9", "/cafe\u0301"],
         "/a b+c.html": ["/a b+c.html", "/a%20b+c.html"],
         "/%ff'; DROP TABLE pages; --": ["/%ff'; DROP TABLE pages; --"],
     }

@@ -17,12 +17,12 @@ _USUAL_NAMES = {
         authuser 用户id 用户 访客id 访客""",
     "client": """remote_addr client_ip c-ip request.client_ip request.remote_ip remote_ip source.ip ip ip_address
         remote_host remote_address client_host client_addr client_address httpRequest.remoteIp req.remoteAddress
-        client remote host hostname session_id session ip地址""",
+        client remote ip地址 session_id session host hostname""",
     "page": """request_uri cs-uri-stem cs-uri url.original url.path page_url page_path page_location url uri path page
         request_url request_path client_request_uri request.uri httpRequest.requestUrl req.url request request_line
         page_id page_name resource endpoint screen_name screen page_title 页面 网址""",
     "query": "cs-uri-query query_string url.query args query",
-    "time": """timestamp time_iso8601 time_local datetime time ts event_time event_timestamp time_stamp created_at
+    "time": """timestamp time_iso8601 time_local datetime ts event_time event_timestamp time created_at
         start_utc edge_start_timestamp visit_time visited_at viewed_at occurred_at logged_at time_utc timestamp_utc
         timestamp_ms epoch unix_time msec date 时间 访问时间""",
     "date": "date event_date day 日期",
@@ -37,10 +37,11 @@ _USUAL_NAMES = {
 # Tables that are no web logs use these names too: a status of "paid", a method of "card".
 _SHAPES = {
     "method": re.compile("|".join(METHODS), re.IGNORECASE),
-    "status": re.compile(r"[1-5]\d\d([.,]0*)?"),
+    "status": re.compile(r"[1-5]\d\d([.,]0*)?|[1-5]([.,]\d+)?[Ee]\+?0*2"),
     "time": re.compile(r".*\d.*"),
 }
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M|Z| ?[+-][\d:]+)?", re.IGNORECASE)
+_SPREADSHEET_DAYS = re.compile(r"[345]\d{4}[.,]\d{4,}")
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,22 @@ def find_roles(
             if free and (role not in _SHAPES or _mostly(_SHAPES[role], samples(position))):
                 roles[role] = position
     _require(roles, names, label)
-    if not _mostly(_CLOCK, samples(roles["time"])):
+    times = samples(roles["time"])
+    if not _mostly(_CLOCK, times):
         roles.pop("date", None)
+        if _mostly(_SPREADSHEET_DAYS, times):
+            roles["days"] = roles["time"]
     elif "date" not in roles:
         raise InputError(f"{label}: the column {names[roles['time']]!r} has times of day, and no column has dates")
     return roles
+
+
+def describe_roles(roles: Mapping[str, int], names: Sequence[str]) -> str:
+    def quoted(*wanted: str) -> str:
+        return " and ".join(repr(names[roles[role]]) for role in wanted if role in roles)
+
+    visitors = ", or else ".join(filter(None, [quoted("user"), quoted("client", "agent") if "client" in roles else ""]))
+    return f"Took visitors from {visitors}; pages from {quoted('page')}; times from {quoted('date', 'time')}."
 
 
 def select_roles(cells: Mapping[str, str]) -> str:
@@ -80,6 +92,8 @@ def select_roles(cells: Mapping[str, str]) -> str:
     stamp = cell("time")
     if "date" in cells:  # a spreadsheet gives its dates a time of midnight
         stamp = f"regexp_replace({cell('date')}, '[ T]00:00(:00)?$', '') || ' ' || {stamp}"
+    if "days" in cells:
+        stamp = f"round((as_number({stamp}) - 25569) * 86400)::VARCHAR"
     page = cell("page")
     is_request_line = f"regexp_matches({page}, '^({'|'.join(METHODS)}) (/|http)')"
     return rf"""

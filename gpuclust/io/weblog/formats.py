@@ -7,7 +7,7 @@ month_first. A field that a line lacks is NULL.
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
@@ -24,7 +24,7 @@ from gpuclust.io.database import Database, literal
 from gpuclust.io.files import MAX_LINE_BYTES, starts_with
 from gpuclust.io.records import BINARY_TABLES, json_object
 from gpuclust.io.sheets import open_sheet
-from gpuclust.io.weblog.columns import NamedColumns, find_roles, select_roles
+from gpuclust.io.weblog.columns import NamedColumns, describe_roles, find_roles, select_roles
 
 _PIECE_CHARACTERS = 1 << 19  # what one of DuckDB's threads takes at a time
 _BLOCK_BYTES = 1 << 25
@@ -153,6 +153,13 @@ def _on_blocks(database: Database, log: LogFile, blocks: Iterator[pa.Table], que
         yield query
 
 
+def _roles(names: list[str], samples: Callable[[int], list[str]], log: LogFile) -> dict[str, int]:
+    roles = find_roles(names, samples, log.named, log.label)
+    if (note := describe_roles(roles, names)) not in log.notes:
+        log.notes.append(note)
+    return roles
+
+
 def _by_roles(cells: dict[str, str], source: str) -> str:
     fields = f"SELECT number, line, {select_roles(cells)} FROM {source}"
     return f"SELECT *, any_time(stamp) AS time, month_first_time(stamp) AS month_first FROM ({fields})"
@@ -167,8 +174,10 @@ def _table(database: Database, log: LogFile) -> Iterator[str]:
         query = f"SELECT c{position}::VARCHAR FROM {sheet.sql} WHERE c{position} NOTNULL LIMIT {_SAMPLE_LINES}"
         return [value for (value,) in database.connection.execute(query).fetchall()]
 
-    roles = find_roles(sheet.names, samples, log.named, log.label)
-    line = ", ".join(f"c{position}" for position in sorted(roles.values()))
+    if not sheet.rows:
+        return
+    roles = _roles(sheet.names, samples, log)
+    line = ", ".join(f"c{position}" for position in sorted(set(roles.values())))
     source = f"(SELECT row_number() OVER () AS number, concat_ws(', ', {line}) AS line, * FROM {sheet.sql})"
     yield _by_roles({role: f"c{position}::VARCHAR" for role, position in roles.items()}, source)
 
@@ -185,11 +194,10 @@ def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], An
 
 def _json_query(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> str:
     paths = list(dict.fromkeys(chain.from_iterable(records)))
-    roles = find_roles(
+    roles = _roles(
         [".".join(path).removesuffix(".0") for path in paths],
         lambda position: [str(value) for record in records if (value := record.get(paths[position])) is not None],
-        log.named,
-        log.label,
+        log,
     )
     pointers = ", ".join(_json_pointer(paths[position]) for position in roles.values())
     cells = f"json_extract_string(CASE WHEN json_valid(line) THEN line END, [{pointers}])"

@@ -26,9 +26,9 @@ CREATE MACRO formatted_time(t, formats) AS epoch_ms(try_strptime(regexp_replace(
 CREATE MACRO as_number(t) AS try_cast(CASE WHEN regexp_full_match(t, '\d{{1,3}}([,.''\pZ]\d{{3}}){{2,}}')
     THEN regexp_replace(t, '\D', '', 'g') ELSE replace(t, ',', '.') END AS DOUBLE);
 
--- The size tells nano-, micro- and milliseconds from seconds, and from a spreadsheet's days.
-CREATE MACRO numeric_time(n) AS try_cast(CASE WHEN n > 1e17 THEN n / 1e6 WHEN n > 1e14 THEN n / 1e3 WHEN n > 1e11 THEN n
-    WHEN n BETWEEN 3e4 AND 6e4 AND n <> round(n, 3) THEN round((n - 25569) * 86400) * 1e3 ELSE n * 1e3 END AS BIGINT);
+-- The size tells nano-, micro- and milliseconds from seconds.
+CREATE MACRO numeric_time(n) AS try_cast(CASE WHEN abs(n) > 1e19 THEN NULL WHEN abs(n) > 1e17 THEN n / 1e6
+    WHEN abs(n) > 1e14 THEN n / 1e3 WHEN abs(n) > 1e11 THEN n ELSE n * 1e3 END AS BIGINT);
 
 CREATE MACRO order_is_open(t) AS regexp_matches(t, '^\d\d?[/-]\d\d?[/-]\d');
 CREATE MACRO slashed(t) AS regexp_replace(t, '^(\d+)-(\d+)-', '\1/\2/');

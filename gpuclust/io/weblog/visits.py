@@ -46,7 +46,7 @@ FROM (
 _MACROS = r"""
 CREATE MACRO is_robots_file(t) AS
     CASE WHEN contains(t, '/robots.txt') THEN regexp_matches(t, '^(https?://[^/]*)?/robots\.txt(\?|$)') ELSE false END;
-CREATE MACRO decoded(t) AS coalesce(try(url_decode(replace(replace(t, '\x', '%'), '+', '%2B'))), t);
+CREATE MACRO decoded(t) AS nfc_normalize(coalesce(try(url_decode(replace(replace(t, '\x', '%'), '+', '%2B'))), t));
 CREATE MACRO plain_site(host) AS regexp_replace(lower(host), '^www\.|:\d+$', '', 'g');"""
 
 _FATES = """
