@@ -1,0 +1,146 @@
+"""From neighbour lists and a spanning forest to clusters. No step here reads the rows themselves."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend
+from gpuclust.backends.protocol.trees import CutRule, Graph, Rooted
+from gpuclust.mst.counting import Count, choose_count
+from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
+from gpuclust.mst.graph import neighbor_graph
+from gpuclust.mst.merging import Hierarchy, PieceGraph, join_pieces
+from gpuclust.mst.noise import flag_outliers
+from gpuclust.mst.rooting import number_trees, prune_leaves, root_forest
+from gpuclust.mst.skeleton import Skeleton
+from gpuclust.mst.splitting import Pieces, best_first, split_forest
+from gpuclust.mst.voting import vote
+
+CUTS = ("graph", "local", "length")
+BYTES_PER_POINT = 700  # at the peak, the skeleton included
+_FEWEST_PIECES = 48
+# Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse, or when it is
+# both weak and somewhat worse.
+_FAR_WORSE = 2.0
+_WEAK_BORDER = 0.2
+_SOMEWHAT_WORSE = 1.2
+
+
+@dataclass(frozen=True)
+class Settings:
+    n_clusters: int | None
+    cut: str
+    prune: int
+    min_cluster_size: int
+    balance: float
+    side_edges: int
+    flags_outliers: bool
+
+
+@dataclass(frozen=True)
+class Clusters:
+    labels: Array  # (m,) int32 by point, in no order of size; -1 is noise
+    count: int
+    evidence: Count
+
+
+@dataclass(frozen=True)
+class _Trees:
+    """The trees that are large enough to be clusters, rooted and pruned."""
+
+    skeleton: Skeleton
+    rooted: Rooted
+    roots: Array
+    of_point: Array
+    remains: Array  # (e,) bool
+    settings: Settings
+    backend: Backend
+
+    def split(self, cost: Array, exponent: float, graph: Graph | None, wanted: int) -> Pieces:
+        xp, edge = self.backend.xp, self.rooted.edge
+        by_child = xp.where(edge >= 0, xp.where(self.remains, cost, np.inf)[edge], np.inf)
+        rule = CutRule(by_child, edge, exponent, self.settings.min_cluster_size, graph is not None)
+        copies = self.skeleton.copies
+        return split_forest(self.rooted, self.roots, self.of_point, copies, rule, graph, wanted, self.backend)
+
+    def labels(self, cluster_of_piece: np.ndarray, piece_of_point: Array) -> Array:
+        return self.backend.arrays.adopt(np.append(cluster_of_piece, np.int32(-1)))[piece_of_point]
+
+
+def find_clusters(skeleton: Skeleton, settings: Settings, backend: Backend) -> Clusters:
+    """There are more clusters than asked for if the forest has more trees, and fewer if the allowed cuts run out."""
+    clusters = _cut(skeleton, settings, backend)
+    if settings.flags_outliers:
+        return replace(clusters, labels=flag_outliers(clusters.labels, clusters.count, skeleton, backend))
+    return clusters
+
+
+def _cut(skeleton: Skeleton, settings: Settings, backend: Backend) -> Clusters:
+    xp = backend.xp
+    edges, m = skeleton.forest.edges, len(skeleton.copies)
+    if skeleton.limit == math.inf:
+        of_point = xp.zeros(m, np.int32)
+        every_root = roots = of_point[:1]
+    else:
+        lowest = backend.trees.lowest_connected(edges, m)
+        every_root = xp.flatnonzero(lowest == xp.arange(m)).astype(np.int32)
+        roots, of_point = number_trees(lowest, skeleton.copies, max(settings.min_cluster_size, 2), backend)
+    if not (len(edges) and len(roots)):
+        return Clusters(of_point, len(roots), Count.only(len(roots), "The tree has no edge to cut."))
+    if settings.n_clusters and (settings.cut, settings.prune, settings.min_cluster_size) == ("length", 0, 1):
+        return _single_linkage(skeleton, of_point, max(0, settings.n_clusters - len(roots)), backend)
+    remains = prune_leaves(edges, skeleton.copies >= max(settings.min_cluster_size, 2), settings.prune, backend)
+    trees = _Trees(skeleton, root_forest(edges, every_root, backend), roots, of_point, remains, settings, backend)
+    if settings.cut == "graph":
+        return _cut_on_graph(trees)
+    if settings.n_clusters:
+        return _cut_on_tree(trees, Count.only(settings.n_clusters, "The count was given."))
+    return _cut_on_tree(trees, _cut_on_graph(trees).evidence)
+
+
+def _single_linkage(skeleton: Skeleton, tree_of_point: Array, cuts: int, backend: Backend) -> Clusters:
+    edges = skeleton.forest.edges
+    lowest = backend.trees.lowest_connected(edges[: max(0, len(edges) - cuts)], len(tree_of_point))
+    roots, labels = number_trees(lowest, tree_of_point >= 0, 1, backend)
+    return Clusters(labels, len(roots), Count.only(len(roots), "The count was given."))
+
+
+def _cut_on_tree(trees: _Trees, evidence: Count) -> Clusters:
+    """The patent's two cuts: the longest edges, or those with the largest distance factor."""
+    settings, backend, forest = trees.settings, trees.backend, trees.skeleton.forest
+    if settings.cut == "length":
+        cost, exponent = backend.xp.arange(len(forest.edges), 0, -1, dtype=np.float64), 0.0
+    else:
+        factors = distance_factors(forest, trees.remains, len(trees.of_point), settings.side_edges, backend)
+        cost, exponent = cost_of(factors, backend), 2 * settings.balance
+    pieces = trees.split(cost, exponent, None, evidence.best)
+    cluster = best_first(pieces, evidence.best)
+    return Clusters(trees.labels(cluster, pieces.of_point), int(cluster.max()) + 1, evidence)
+
+
+def _cut_on_graph(trees: _Trees) -> Clusters:
+    """Cut into more pieces than there are clusters, then count and group them by the links between them."""
+    settings, backend, skeleton = trees.settings, trees.backend, trees.skeleton
+    copies, min_size = skeleton.copies, settings.min_cluster_size
+    graph = neighbor_graph(skeleton, trees.rooted, int(copies.sum()), min_size, backend)
+    wanted = max(_FEWEST_PIECES, 2 * (settings.n_clusters or 0))
+    pieces = trees.split(cost_of(listed_factors(skeleton, backend), backend), 2 * settings.balance, graph, wanted)
+    if len(pieces) == pieces.trees:
+        reason = f"No cut leaves {min_size} rows on both sides."
+        return Clusters(pieces.of_point, pieces.trees, Count.only(pieces.trees, reason))
+    piece_of_point, sizes = vote(graph, pieces.of_point, len(pieces), copies, min_size, backend)
+    between = PieceGraph.of(sizes, *backend.trees.links_between(graph, piece_of_point, len(pieces)))
+    hierarchy = join_pieces(between)
+    evidence = choose_count(hierarchy, pieces.trees, pieces.clean_bar)
+    count = min(max(settings.n_clusters or evidence.best, pieces.trees), len(pieces))
+    labels = trees.labels(_group_pieces(pieces, between, hierarchy, count), piece_of_point)
+    return Clusters(vote(graph, labels, count, copies, min_size, backend)[0], count, evidence)
+
+
+def _group_pieces(pieces: Pieces, between: PieceGraph, hierarchy: Hierarchy, count: int) -> np.ndarray:
+    """The tree's own cuts follow thin gaps best. Joins mend a cluster that the tree holds in separate branches."""
+    cut, joined = best_first(pieces, count), hierarchy.clusters(count)
+    border = between.worst_border(cut)
+    margin = _SOMEWHAT_WORSE if border > _WEAK_BORDER else _FAR_WORSE
+    return joined if border > margin * between.worst_border(joined) else cut

@@ -1,0 +1,64 @@
+"""The weighted neighbour graph on which min-max cuts are measured."""
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend
+from gpuclust.backends.protocol.trees import Graph, Rooted, Similarity
+from gpuclust.mst.skeleton import NEIGHBORS, Skeleton
+
+# Density is read at a far neighbour, where it is steady; a gap shows against a near one.
+_WIDE_RANK = 12
+_NEAR_RANK = 3
+_CROWDING_RANGE = (2.0**-8, 2.0**4)
+# The links of a row weigh under 2**15 units from both ends, so all sums stay under 2**62.
+_UNIT_BITS_WITH_ROWS = 47
+_MOST_UNIT_BITS = 30
+# A point's copies are its neighbours where a few points hold nearly all rows, or where it is a spike: it holds a fair
+# share of the rows, and far more than all its neighbours.
+_FEW_POINTS = 32
+_NEARLY_ALL = 0.9
+_SPIKE_SHARE = 0.02
+_SPIKE_RATIO = 2
+_OWN_WEIGHT = 1 << 52
+
+
+def near_distances(skeleton: Skeleton, backend: Backend) -> Array:
+    return backend.xp.sqrt(_at_rank(skeleton, _NEAR_RANK))
+
+
+def neighbor_graph(skeleton: Skeleton, rooted: Rooted, rows: int, min_cluster_size: int, backend: Backend) -> Graph:
+    """Links weigh less where rows are sparse, and where they are long for the spacing at their ends."""
+    xp = backend.xp
+    wide = xp.maximum(_at_rank(skeleton, _WIDE_RANK), 1e-300)
+    similarity = Similarity(
+        wide=wide,
+        near=near_distances(skeleton, backend),
+        mass=xp.minimum(skeleton.copies, NEIGHBORS).astype(np.float64),
+        typical=float(xp.sort(wide)[len(wide) // 2]),
+        crowding_range=_CROWDING_RANGE,
+        unit=2.0 ** min(_MOST_UNIT_BITS, _UNIT_BITS_WITH_ROWS - rows.bit_length()),
+        limit=skeleton.limit,
+    )
+    graph = backend.trees.link(skeleton.lists, rooted.parent, skeleton.forest.squared[rooted.edge], similarity)
+    if rows > len(wide):
+        alone = _standing_alone(skeleton, rows, min_cluster_size, backend)
+        graph.neighbors[alone, NEIGHBORS - 1], graph.weights[alone, NEIGHBORS - 1] = alone, _OWN_WEIGHT
+    return graph
+
+
+def _at_rank(skeleton: Skeleton, rank: int) -> Array:
+    squared = skeleton.lists.squared
+    return squared[:, min(rank, squared.shape[1]) - 1]
+
+
+def _standing_alone(skeleton: Skeleton, rows: int, min_cluster_size: int, backend: Backend) -> Array:
+    """The points whose copies make a cluster by themselves."""
+    xp = backend.xp
+    copies = skeleton.copies
+    most_copied = xp.argsort(-copies, kind="stable")[: round(1 / _SPIKE_SHARE)]
+    most_copied = most_copied[copies[most_copied] >= max(min_cluster_size, 2)]
+    held = copies[most_copied]
+    if int(held[:_FEW_POINTS].sum()) >= _NEARLY_ALL * rows:
+        return most_copied
+    around = copies[skeleton.lists.indices[most_copied]].sum(axis=1)
+    return most_copied[(held >= _SPIKE_SHARE * rows) & (held >= _SPIKE_RATIO * around)]

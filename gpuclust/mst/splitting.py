@@ -1,0 +1,121 @@
+"""Cutting the forest from the top down. Each round makes the best cut of every piece that is still open."""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.protocol.trees import (
+    BY_MIN_MAX,
+    BY_SCORE,
+    CLOSED,
+    SIZE,
+    CutRule,
+    Graph,
+    Layout,
+    Rooted,
+)
+
+# A cut with a smaller Mcut may be a border between clusters, and is always made. The bar tightens as pieces multiply:
+# smooth data then ends in about sqrt(n) pieces, while any number of separate clusters is still reached.
+_CLEAN_MIN_MAX = 0.3
+_PIECES_BEFORE_TIGHTENING = 1024
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """The first `trees` pieces are what is left of the forest's trees. Each later one was cut from an earlier one."""
+
+    of_point: Array  # (m,) int32; -1 outside the trees
+    trees: int
+    # On the host, for each piece:
+    source: np.ndarray  # the piece that it was cut from
+    score: np.ndarray  # the score of that cut
+    clean_bar: float  # no piece has a cut left with a smaller Mcut
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+
+def split_forest(
+    rooted: Rooted,
+    roots: Array,
+    tree_of_point: Array,
+    copies: Array,
+    rule: CutRule,
+    graph: Graph | None,
+    wanted: int,
+    backend: Backend,
+) -> Pieces:
+    """Make at least the cuts that give the best `wanted` pieces and, with a graph, every clean cut."""
+    sums = backend.xp.zeros((3, len(copies)), np.int64)
+    sums[SIZE] = copies
+    links = None if graph is None else (graph, backend.trees.common_ancestors(rooted, graph, sums))
+    layout = Layout(rooted.position.copy(), rooted.span.copy(), tree_of_point.copy(), sums)
+    trees = len(roots)
+    first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
+    runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
+    source, score = np.arange(trees), np.full(trees, -np.inf)
+    # Best first, a cut waits for those above it, so its turn comes at the worst score on its way: its level.
+    level, levels_made = score.copy(), score.copy()
+    bar = 0.0
+    while (mode := runs[:, 2].copy()).any():
+        cuts = backend.trees.best_cuts(layout, rule, runs)
+        found = cuts.child >= 0
+        scores = np.where(mode == BY_SCORE, cuts.score, np.inf)
+        levels = np.maximum(level, scores)
+        known = np.concatenate([levels_made, levels[found]])
+        last_wanted = np.partition(known, wanted - 1)[wanted - 1] if len(known) >= wanted else np.inf
+        if graph is not None:
+            bar = _CLEAN_MIN_MAX * math.sqrt(min(1, _PIECES_BEFORE_TIGHTENING / len(runs)))
+        is_cut = found & ((levels <= last_wanted) | (cuts.min_max < bar))
+        # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
+        runs[~is_cut, 2] = np.where(found & (mode == BY_SCORE) & (graph is not None), BY_MIN_MAX, CLOSED)[~is_cut]
+        if (cut := np.flatnonzero(is_cut)).size:
+            runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
+            level[cut] = levels[cut]
+            level, levels_made = np.append(level, levels[cut]), np.append(levels_made, levels[cut])
+            source, score = np.append(source, cut), np.append(score, scores[cut])
+    return Pieces(layout.piece, trees, source, score, bar)
+
+
+def _split(
+    layout: Layout,
+    links: tuple[Graph, Array] | None,
+    runs: np.ndarray,
+    cut: np.ndarray,
+    position: np.ndarray,
+    span: np.ndarray,
+    backend: Backend,
+) -> np.ndarray:
+    new, end = len(runs) + np.arange(len(cut)), runs[cut, 1]
+    moves = np.full((len(runs) + len(cut), 4), -1, np.int32)
+    moves[cut], moves[new, 0] = np.column_stack([new, position, span, end]), cut
+    backend.trees.split(layout, links, moves)
+    runs = np.concatenate([runs, runs[cut]])
+    runs[cut, 1] = runs[new, 0] = end - span
+    return runs
+
+
+def best_first(pieces: Pieces, count: int) -> np.ndarray:
+    """Each piece's cluster once the least-scoring cuts have been made, one at a time, up to `count` clusters."""
+    source, score = pieces.source.tolist(), pieces.score.tolist()
+    # After a cut, the next cut of each half is on offer.
+    offers: list[list[int]] = [[] for _ in source]
+    last_cut = list(range(len(source)))
+    for piece in range(pieces.trees, len(source)):
+        offers[last_cut[source[piece]]].append(piece)
+        last_cut[source[piece]] = piece
+    queue = [(-math.inf, tree) for tree in range(pieces.trees)]
+    cluster = [-1] * len(source)
+    for number in range(min(max(count, pieces.trees), len(source))):
+        piece = heapq.heappop(queue)[1]
+        cluster[piece] = number
+        for offer in offers[piece]:
+            heapq.heappush(queue, (score[offer], offer))
+    for piece, number in enumerate(cluster):
+        if number < 0:
+            cluster[piece] = cluster[source[piece]]
+    return np.array(cluster, np.int32)

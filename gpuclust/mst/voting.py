@@ -1,0 +1,32 @@
+"""Smoothing borders: each point takes the label that weighs most among its links."""
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.protocol.trees import Graph
+
+_ROUNDS = 3
+
+
+def label_sizes(labels: Array, count: int, copies: Array, backend: Backend) -> np.ndarray:
+    """(count,) rows under each label, on the host."""
+    sizes = backend.xp.zeros(count + 1, np.int32)
+    backend.arrays.add_at(sizes, labels + 1, copies)
+    return to_host(sizes)[1:].astype(np.int64)
+
+
+def vote(
+    graph: Graph, labels: Array, count: int, copies: Array, min_size: int, backend: Backend
+) -> tuple[Array, np.ndarray]:
+    """The new labels, and their sizes. A group that would fall under `min_size` rows keeps the points that it had."""
+    elected = labels
+    for _ in range(_ROUNDS):
+        elected = backend.trees.vote(graph, elected)
+    is_restored = np.zeros(count + 1, bool)
+    while True:
+        sizes = label_sizes(elected, count, copies, backend)
+        shrunk = np.flatnonzero((sizes < min_size) & ~is_restored[:count])
+        if not shrunk.size:
+            return elected, sizes
+        is_restored[shrunk] = True
+        elected = backend.xp.where(backend.arrays.adopt(is_restored)[labels], labels, elected)
