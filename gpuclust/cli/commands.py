@@ -1,7 +1,7 @@
 """The commands and their options. Everything heavy is imported once one of them runs."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option, Typer
 
@@ -141,7 +141,7 @@ def predict(
     """Assign new input to the clusters of a finished run."""
     from gpuclust.cli.runs import predict_run
 
-    layouts = {
+    layouts: dict[str, dict[str, Any]] = {
         "table": {"id_column": id_column, "decimal": decimal, "header": header, "sheet": sheet},
         "logs": {"user_column": user_column, "page_column": page_column, "time_column": time_column},
         "docs": {"id_column": id_column, "text_column": text_column},

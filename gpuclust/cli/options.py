@@ -1,6 +1,7 @@
 """Options that several commands share. A command takes a group by annotating one parameter with it."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
@@ -63,6 +64,20 @@ class Settings:
     checkpoint: Annotated[
         Path | None, Option(metavar="DIR", help="Keep progress here, so that a killed run resumes.")
     ] = None
+
+
+def flag(parameter: str) -> str:
+    renamed = {"n_clusters": "-k", "random_state": "--seed", "m": "--fuzzifier", "id_column": "--id"}
+    return renamed.get(parameter, "--" + parameter.replace("_", "-"))
+
+
+def in_flags(message: str) -> str:
+    """An estimator's message, with the parameters in it under the names that the user typed."""
+    names = [field.name for field in (*fields(Settings), *fields(Job))]
+    # Plain words count only as the subject of the message.
+    subject = rf"^(?:{'|'.join(names)})(?= must | \(unless |, if )"
+    anywhere = rf"(?<![\w'/])(?:{'|'.join(name for name in names if '_' in name)})(?![\w'])"
+    return re.sub(f"{subject}|{anywhere}", lambda match: flag(match[0]), message)
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,5 @@
 """A run from files to result: read, fit or predict, describe, write, print."""
 
-import re
 import sys
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from gpuclust import progress
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.cli import terminal
-from gpuclust.cli.options import Job, Settings
+from gpuclust.cli.options import Job, Settings, flag, in_flags
 from gpuclust.errors import InputError
 from gpuclust.io import models
 from gpuclust.io.labels import write_labels
@@ -26,12 +25,11 @@ from gpuclust.report.explanation import Report
 from gpuclust.report.words import counted, printable, settings_of
 
 ESTIMATORS = {"mst": "MSTClustering", "fuzzy": "FuzzyCMeans", "ants": "AntClustering"}
-_FLAGS = {"n_clusters": "-k", "random_state": "--seed", "m": "--fuzzifier", "id_column": "--id"}
 _NUMBER_OR_WORD = ("radius", "m", "granularity")
 
 
 def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: Job, **reading: Any) -> None:
-    folder = job.output and ResultFolder(job.output, (LABELS, REPORT, MODEL), paths)
+    folder = ResultFolder(job.output, (LABELS, REPORT, MODEL), paths) if job.output else None
     estimator = _estimator(method, settings)
     with _working(job, estimator) as warnings:
         dataset = read_input(kind, paths, **reading)
@@ -48,14 +46,14 @@ def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: 
 
 def predict_run(run: Path, paths: list[Path], job: Job, layouts: dict[str, dict[str, Any]]) -> None:
     """`layouts` has the reader's options for each kind of run."""
-    folder = job.output and ResultFolder(job.output, (LABELS, REPORT), [run, *paths])
+    folder = ResultFolder(job.output, (LABELS, REPORT), paths) if job.output else None
     model = models.load(run)
     if not isinstance(model, RunModel):
         raise InputError(f"{run} was saved from Python and does not know how to read files; use gpuclust.load")
     reading = layouts[model.kind]
     for name, value in ChainMap(*layouts.values()).items():
         if value is not None and name not in reading:
-            raise InputError(f"{_flag(name)} does not apply to a {model.kind} run")
+            raise InputError(f"{flag(name)} does not apply to a {model.kind} run")
     with _working(job, model.estimator) as warnings:
         dataset = model.read(paths, **reading)
         with progress.task("Assigning"):
@@ -78,18 +76,14 @@ def _estimator(method: str, settings: Settings) -> Any:
         if value is None:
             continue
         if name not in estimator.get_params():
-            raise InputError(f"{_flag(name)} does not apply to --method {method}")
+            raise InputError(f"{flag(name)} does not apply to --method {method}")
         if method == "ants" and name in ("radius", "alpha") and settings.rule != "classic":
-            raise InputError(f"{_flag(name)} applies to ants only with --rule classic")
+            raise InputError(f"{flag(name)} applies to ants only with --rule classic")
         if name in _NUMBER_OR_WORD:
             with suppress(ValueError):
                 value = None if value == "none" else float(value)
         estimator.set_params(**{name: value})
     return estimator
-
-
-def _flag(parameter: str) -> str:
-    return _FLAGS.get(parameter, "--" + parameter.replace("_", "-"))
 
 
 @contextmanager
@@ -101,10 +95,7 @@ def _working(job: Job, estimator: Any) -> Iterator[list[str]]:
             estimator.set_params(backend=job.backend)
             yield warnings
     except InputError as error:
-        # Estimators name their parameters, which the user knows by their flags.
-        names = "|".join([*asdict(Settings()), *asdict(job)])
-        pattern = rf"^(?:{names})(?= must | \(unless |, if )|\bn_clusters\b|\bmin_cluster_size\b"
-        raise InputError(re.sub(pattern, lambda match: _flag(match[0]), str(error))) from error
+        raise InputError(in_flags(str(error))) from error
 
 
 def _source(paths: Sequence[Path]) -> str:

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuclust import progress
+from gpuclust.cli.options import in_flags
 from gpuclust.report.words import counted, percent, printable, shortened
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def plain_warnings() -> Iterator[list[str]]:
     seen: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (line := printable(message)) not in seen:
+        if (line := in_flags(printable(message))) not in seen:
             seen.append(line)
             print(f"gpuclust: warning: {line}", file=sys.stderr)
 

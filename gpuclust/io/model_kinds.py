@@ -61,7 +61,7 @@ KINDS = {
     ),
     "ant-clustering": Kind("gpuclust.ants.estimator:AntClustering", {**_CLUSTERER, "training_rows_": "rows columns"}),
     "mst-clustering": Kind("gpuclust.mst.estimator:MSTClustering", {**_CLUSTERER, "training_rows_": "rows columns"}),
-    "spanning-tree": Kind("gpuclust.geometry.spanning:SpanningTree"),
+    "spanning-tree": Kind("gpuclust.geometry.spanning:SpanningTree", {"edges": "edges ends", "weights": "edges"}),
     "fuzzy-frame": Kind("gpuclust.fuzzy.frame:Frame"),
     "log-recipe": Kind("gpuclust.io.interest:LogRecipe", {"pages": "pages"}),
     "document-recipe": Kind("gpuclust.io.documents:DocumentRecipe"),

@@ -71,7 +71,8 @@ def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.
     if rows.shape[1] == 2:
         return rows, "columns"
     distinct, which, copies = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
-    left, lengths, _ = np.linalg.svd(distinct - np.median(distinct, axis=0), full_matrices=False)
+    middle = distinct.clip(*np.quantile(distinct, [0.02, 0.98], axis=0)).mean(axis=0)
+    left, lengths, _ = np.linalg.svd(distinct - middle, full_matrices=False)
     axes = np.pad(left * lengths, ((0, 0), (0, 2)))[:, :_MOST_DIMENSIONS]
     # Judged on directions alone, since one far row would otherwise hold all of the variance.
     if len(distinct) <= 3 * _NEIGHBORS or np.square(normalize(axes)[:, :2]).sum(axis=1).mean() >= _FLAT_ENOUGH:

@@ -26,12 +26,13 @@ def plot_map(report: Report, ax: Axes | None) -> Axes:
 
     ax, chart = _axes(ax, 7, 7), report.map
     size = np.clip(16_000 / len(chart.labels), 4, 24)
-    ax.scatter(*chart.points.T, c=[color(label) for label in chart.labels], s=size, alpha=0.7, linewidths=0)
+    x, y = chart.points.T
+    ax.scatter(x, y, c=[color(label) for label in chart.labels], s=size, alpha=0.7, linewidths=0)
     for tag in map_tags(chart, report.clusters):
         badge = {"boxstyle": "circle,pad=0.25", "facecolor": color(tag.cluster), "edgecolor": "white"}
         ax.text(tag.x, tag.y, str(tag.cluster), color="white", size=8, ha="center", va="center", bbox=badge)
         halo = [withStroke(linewidth=3, foreground="white")]
-        under = {"xytext": (0, -10), "textcoords": "offset points", "ha": "center", "va": "top"}
+        under: dict[str, Any] = {"xytext": (0, -10), "textcoords": "offset points", "ha": "center", "va": "top"}
         ax.annotate(tag.caption, (tag.x, tag.y), size=8, path_effects=halo, **under, **_plain_text())
     ax.set_aspect("equal")
     ax.set_axis_off()

@@ -41,8 +41,8 @@ class Amount:
 
     def spell(self, value: float) -> str:
         if self.is_date and np.isfinite(value):
-            unit = "D" if self.overall[2] - self.overall[0] > 7 else "m"
-            return np.datetime_as_string(np.datetime64(round(value * 86_400), "s"), unit).replace("T", " ")
+            day, _, time = str(np.datetime64(round(value * 86_400), "s")).partition("T")
+            return day if self.overall[2] - self.overall[0] > 7 else f"{day} {time[:5]}"
         return number(value, self.overall[2] - self.overall[0])
 
 

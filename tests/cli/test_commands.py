@@ -100,7 +100,7 @@ def test_a_memory_limit_and_a_checkpoint_change_no_byte(gpuclust, tmp_path, meth
     for folder in ("first", "resumed"):
         assert gpuclust(*command, "-o", folder, "--memory-limit", "200MB", "--checkpoint", "state").status == 0
         assert summary_of(folder) == summary_of("plain")  # it holds the other files' checksums
-    assert "other input or settings" in gpuclust(*command, "-k", 2, "--checkpoint", "state").err
+    assert "other input or settings" in gpuclust(*command, "--exclude", "age", "--checkpoint", "state").err
 
 
 @pytest.mark.parametrize(
