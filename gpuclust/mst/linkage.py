@@ -5,7 +5,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 
 def linkage_matrix(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(n - 1, 4) from the ascending edges of one tree: the two clusters joined, their distance, and the rows in both."""
+    """(n - 1, 4) from the ascending edges of one tree: the clusters joined, their distance, and their rows."""
     n = len(edges) + 1
     groups, cluster = DisjointSet(range(n)), list(range(n))
     matrix = np.empty((n - 1, 4))

@@ -117,7 +117,7 @@ class TreePrimitives(Protocol):
         """(n, LINKS) int32: the lowest common ancestor of each link's ends. Adds the links to `sums`."""
 
     def best_cuts(self, layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
-        """`pieces` is (count, 3) int32 on the host: first position, end position, and CLOSED, BY_SCORE or BY_MIN_MAX."""
+        """`pieces` is (count, 3) int32 on the host: first and end position, then CLOSED, BY_SCORE or BY_MIN_MAX."""
 
     def split(self, layout: Layout, links: tuple[Graph, Array] | None, moves: np.ndarray) -> None:
         """Move subtrees to the end of their pieces' runs as new pieces, and take the links that they part from `sums`.
