@@ -66,11 +66,12 @@ def _copy(source: BinaryIO, target: Path) -> Path:
     return target
 
 
-def encoding_of(data: bytes, label: str) -> str:
-    """The name of the encoding of `data`, which must not end inside a character."""
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
+def encoding_of(data: bytes, label: str, declared: str | None = None) -> str:
+    """The name of the encoding of `data`, which must not end inside a character and may have `declared` one."""
+    known = [*ENCODINGS, declared] if declared else ENCODINGS
+    matches = from_bytes(data, cp_isolation=known, threshold=100.0, preemptive_behaviour=False)
     ranked = [
-        (name != "utf_8", match.chaos, ENCODINGS.index(name), name)
+        (name != "utf_8", name != declared, match.chaos, known.index(name), name)
         for match in matches
         for name in match.could_be_from_charset
     ]

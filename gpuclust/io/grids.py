@@ -79,12 +79,13 @@ def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -
                     limit = format_size(MAX_WORKBOOK_BYTES)
                     raise InputError(f"{label} unpacks to more than {limit}; save it as CSV")
         with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            workbook = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in workbook.sheet_names:
             raise InputError(f"{label} has no worksheet {sheet!r}; it has {some(workbook.sheet_names)}")
         visible = [about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         names = visible if sheet is None else [sheet]
-        pages = [page for page in map(workbook.get_sheet_by_name, names) if page.start is not None]
+        loaded = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        pages = [page for page in loaded if page.start is not None]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{label} is not a workbook that can be read ({error})") from error
     if not pages:
