@@ -150,7 +150,9 @@ def decode(data: bytes) -> str:
         return data.decode()
     else:  # markup and scripts would drown the words
         telling = b"\n".join(islice((run for run in re.split(rb"[<>\n]", data) if not run.isascii()), 500))
-    return data.decode(encoding_of(telling, "the file", any_specified_encoding(data)), "replace").lstrip("\ufeff")
+    declared = any_specified_encoding(data)
+    encoding = encoding_of(telling, "the file", "cp1252" if declared == "latin_1" else declared)  # as browsers do
+    return data.decode(encoding, "replace").lstrip("\ufeff")
 
 
 def _suffix(path: Path) -> str:

@@ -143,7 +143,7 @@ def _collect(
     weights, columns = Spool((entries,), np.float32), Spool((entries,), np.int32)
     has_terms, lengths = [np.empty(0, bool)], [np.zeros(1, np.int64)]
     for block_weights, block_vectors in blocks:
-        has_terms.append(block_vectors.any(axis=1))
+        has_terms.append(np.linalg.norm(block_vectors, axis=1) > 0)
         vectors.append(block_vectors[has_terms[-1]])
         kept = block_weights[has_terms[-1]]
         weights.append(kept.data)

@@ -140,7 +140,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
         def covered(kept: np.ndarray) -> int:
             return sum(
-                np.count_nonzero(block.counts @ kept[own]) for block, own in zip(counted, block_codes, strict=True)
+                int(np.count_nonzero(block.counts @ kept[own])) for block, own in zip(counted, block_codes, strict=True)
             )
 
         enough = _COVERAGE * covered(meaningful)

@@ -174,7 +174,8 @@ def _table(database: Database, log: LogFile) -> Iterator[str]:
         query = f"SELECT c{position}::VARCHAR FROM {sheet.sql} WHERE c{position} NOTNULL LIMIT {_SAMPLE_LINES}"
         return [value for (value,) in database.connection.execute(query).fetchall()]
 
-    if not sheet.rows:
+    if not sheet.rows:  # a fresh file of a rotation, if its header is that of a log
+        find_roles(sheet.names, lambda _: ["0"], log.named, log.label)
         return
     roles = _roles(sheet.names, samples, log)
     line = ", ".join(f"c{position}" for position in sorted(set(roles.values())))
