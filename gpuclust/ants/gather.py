@@ -29,10 +29,11 @@ class Level:
 
     granularity: float
     heaps: np.ndarray  # (landmarks,) int16, counted from 0 without gaps
+    traffic: np.ndarray  # (count, count) weight of the memories from each heap to each
 
     @property
     def count(self) -> int:
-        return int(self.heaps.max()) + 1
+        return len(self.traffic)
 
 
 def list_share(granularity: float | None, count: int | None) -> float:
@@ -74,20 +75,14 @@ class Gatherer:
         level = [level for level in levels if level.granularity <= granularity][-1]
         return level if level.granularity == granularity else self._coarsen(level, granularity)
 
-    def _coarsen(self, level: Level, granularity: float) -> Level:
-        if level.count == 1:
-            return replace(level, granularity=granularity)
-        numbers = carry_heaps(self.traffic(Level(granularity, level.heaps)), self._setting(granularity)[1])
-        return self._gather(numbers[level.heaps], granularity, _LEVEL_ROUNDS)
-
     def steer(self, levels: list[Level], count: int) -> Level:
         """Exactly `count` heaps, carried together from the coarsest level that has enough."""
         distinct = np.unique(self._landmark_copies, return_inverse=True)[1]
         if count > distinct.max() + 1:
             raise InputError(f"n_clusters is {count:,}, but only {distinct.max() + 1:,} distinct rows were found")
-        apart = replace(levels[0], heaps=(distinct % CELLS).astype(np.int16))
-        level = next(level for level in [*reversed(levels), apart] if level.count >= count)
-        return replace(level, heaps=carry_down_to(self.traffic(level), count)[level.heaps].astype(np.int16))
+        enough = [level for level in levels if level.count >= count]
+        level = enough[-1] if enough else self._level(distinct % CELLS, levels[0].granularity)
+        return self._level(carry_down_to(level.traffic, count)[level.heaps], level.granularity)
 
     def settle(self, level: Level) -> Array:
         """(n,) int16 heap of every object. No heap of `level` is lost."""
@@ -104,30 +99,31 @@ class Gatherer:
         cells[: len(heaps)] = backend.arrays.adopt(settled)
         return cells[self._first_copies]
 
-    def traffic(self, level: Level) -> np.ndarray:
-        memory, _ = self._colony(level.granularity, landmarks_only=True)
-        return to_host(self._backend.ants.traffic(memory, self._backend.arrays.adopt(level.heaps), level.count))
+    def _coarsen(self, level: Level, granularity: float) -> Level:
+        if level.count == 1:
+            return replace(level, granularity=granularity)
+        numbers = carry_heaps(level.traffic, _WIDEST_SHARE / granularity)
+        return self._gather(numbers[level.heaps], granularity, _LEVEL_ROUNDS)
 
     def _gather(self, heaps: np.ndarray, granularity: float, rounds: int) -> Level:
         memory, stage = self._colony(granularity, landmarks_only=True)
         cells = self._backend.arrays.adopt(heaps.astype(np.int16))
-        keys = round_keys(rounds, self._seed, 1, memory.length, stage.pressure)
-        self._backend.ants.move_objects(memory, cells, stage, keys)
-        cells = to_host(cells)[self._landmark_copies]
-        return Level(granularity, (np.cumsum(np.bincount(cells) > 0) - 1).astype(np.int16)[cells])
+        self._backend.ants.move_objects(memory, cells, stage, round_keys(rounds, self._seed, 1, stage.pressure))
+        return self._level(to_host(cells)[self._landmark_copies], granularity)
 
-    def _setting(self, granularity: float) -> tuple[int, float]:
-        """The length of list and the pressure."""
-        length = self._whole.length
-        front = round(length * min(1, _SHARE_PER_GRANULARITY * granularity / self._share))
-        return max(front, min(length, _SHORTEST_RECALL)), _WIDEST_SHARE / granularity
+    def _level(self, cells: np.ndarray, granularity: float) -> Level:
+        heaps = (np.cumsum(np.bincount(cells) > 0) - 1).astype(np.int16)[cells]
+        memory, _ = self._colony(granularity, landmarks_only=True)
+        traffic = self._backend.ants.traffic(memory, self._backend.arrays.adopt(heaps), int(heaps.max()) + 1)
+        return Level(granularity, heaps, to_host(traffic))
 
     def _colony(self, granularity: float, *, landmarks_only: bool) -> tuple[Memory, Stage]:
-        length, pressure = self._setting(granularity)
-        landmarks = len(self._whole.popularity)
+        whole, landmarks = self._whole, len(self._whole.popularity)
+        front = round(whole.length * _SHARE_PER_GRANULARITY * granularity / self._share)
+        length = min(whole.length, max(front, _SHORTEST_RECALL))
         if length not in self._memories:
-            self._memories[length] = recall(self._whole.lists, length, landmarks, self._backend)
+            self._memories[length] = recall(whole.lists, length, landmarks, self._backend)
         memory = self._memories[length]
         if landmarks_only:
             memory = replace(memory, lists=memory.lists[:landmarks])
-        return memory, Stage(1, round(pressure * ONE))
+        return memory, Stage(1, round(ONE * _WIDEST_SHARE / granularity))

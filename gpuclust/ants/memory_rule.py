@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.ants.choose import explain, score_levels
+from gpuclust.ants.choose import choose_level
 from gpuclust.ants.gather import Gatherer, list_share
 from gpuclust.ants.memory import Landmarks, arrange_landmarks, draw_landmarks, recall, remember, swap_landmarks
 from gpuclust.ants.result import Nest
@@ -51,22 +51,19 @@ class MemoryRule:
         gatherer = Gatherer(memory, firsts[groups], self.share, self.seed, backend)
         levels = gatherer.climb()
         sampled_points = to_host(landmarks.points[landmarks.sample]).astype(np.float64)
-        scores = score_levels(levels, landmarks.sample, sampled_points, len(lists))
+        choice = choose_level(levels, landmarks.sample, sampled_points, len(lists))
         if self.count:
             level, reason = gatherer.steer(levels, self.count), "The count was given."
         elif self.granularity:
             level, reason = gatherer.reach(levels, self.granularity), "The count follows from the given granularity."
         else:
-            level, reason = levels[int(scores.argmax())], explain(levels, scores)
+            level, reason = choice.level, choice.reason
         heaps = gatherer.settle(level)
         cells = sort(memory, heaps, self.seed, checkpoint, backend)
         for values in (heaps, cells):
             swap_landmarks(values, landmarks, backend)
-        counts = np.array([candidate.count for candidate in levels])
-        candidates = np.unique(counts)
-        best_scores = np.array([scores[counts == count].max() for count in candidates])
         places = positions(cells, self.seed, backend)
-        return Nest(heaps, level.count, places, reason, level.granularity, candidates, best_scores)
+        return Nest(heaps, level.count, places, reason, level.granularity, choice.counts, choice.scores)
 
 
 def _remember_all(
