@@ -1,7 +1,8 @@
 """A description of each cluster: a short name, its traits and its typical members."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from scipy import sparse
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.sample import Sample
 from gpuclust.report.traits import Trait, Traits, column_traits, entry_traits
-from gpuclust.report.words import shortened
+from gpuclust.report.words import number, shortened
 
 _TYPICAL_MEMBERS = 4
-_NO_TRAITS = "close to the overall average"
+_COMPARATIVES = {"high": "higher", "low": "lower", "late": "later", "early": "earlier"}
 _FEW_SHARE_IT = 0.35  # a segment is "mixed" if no telling page was seen by this share of its visitors
 
 
@@ -44,15 +45,33 @@ def describe_clusters(
     all_traits = find_traits(dataset, profile, sample, numbers)
     items = _positions_among_all(dataset.usable, sample.rows)
     clusters = []
-    for number, traits in zip(numbers.tolist(), all_traits, strict=True):
-        members = np.flatnonzero(sample.labels == number)
+    for label, traits in zip(numbers.tolist(), all_traits, strict=True):
+        members = np.flatnonzero(sample.labels == label)
         typical = tuple(
             Member(str(dataset.ids[int(items[i])]), _about(dataset, int(sample.rows[i]), profile[[i]], traits))
             for i in members[_most_central(features[members])]
         )
         ranked = tuple(traits.values())
-        clusters.append(Cluster(number, int(sizes[number]), *_name_and_gist(dataset.kind, ranked), ranked, typical))
+        clusters.append(Cluster(label, int(sizes[label]), *_name_and_gist(dataset.kind, ranked), ranked, typical))
+    if dataset.kind == "table":
+        for name, count in Counter(cluster.name for cluster in clusters).items():
+            if count > 1:
+                namesakes = [cluster for cluster in clusters if cluster.name == name]
+                renamed = {cluster.number: cluster for cluster in _told_apart(namesakes, dataset, profile, sample)}
+                clusters = [renamed.get(cluster.number, cluster) for cluster in clusters]
     return clusters
+
+
+def _told_apart(namesakes: list[Cluster], dataset: Dataset, profile: Any, sample: Sample) -> Iterator[Cluster]:
+    """Clusters of one name, each with the column added in which it differs most from the others of them."""
+    numbers = np.array([cluster.number for cluster in namesakes])
+    rows = np.flatnonzero(np.isin(sample.labels, numbers))
+    among = Sample(sample.rows[rows], sample.labels[rows], sample.weights[rows])
+    for cluster, traits in zip(namesakes, column_traits(dataset, profile[rows], among, numbers), strict=True):
+        if trait := next(iter(traits.values()), None):
+            word, space, remainder = trait.label.partition(" ")
+            ending = f"; of those, {_COMPARATIVES.get(word, word)}{space}{remainder}"
+            yield replace(cluster, name=cluster.name + ending, gist=cluster.gist + ending)
 
 
 def _positions_among_all(usable: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -76,14 +95,16 @@ def _about(dataset: Dataset, row: int, profile_row: Any, traits: Traits) -> str:
     values = (profile_row.toarray() if sparse.issparse(profile_row) else profile_row)[0]
     if dataset.kind == "table":
         shown = list(traits.items())[:3]
-        return ", ".join(f"{shortened(t.name, 40)} {t.spell(float(values[j]))}" for j, t in shown)
+        cells = [(trait.name, trait.spell(float(values[j]))) for j, trait in shown]
+        cells = cells or list(zip(dataset.profile_names, map(number, values[:3].tolist()), strict=False))
+        return ", ".join(f"{shortened(name, 40)}: {value}" for name, value in cells)
     largest = np.argsort(-values, kind="stable")[:3]
     return ", ".join(shortened(dataset.profile_names[j], 60) for j in largest if values[j] > 0)
 
 
 def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
     if not traits:
-        return _NO_TRAITS, _NO_TRAITS
+        return ("nothing stands out",) * 2
     if kind == "docs":
         return ", ".join(trait.label for trait in traits[:4]), ", ".join(trait.label for trait in traits[:7])
     lead, parts = "", traits[:2]

@@ -55,12 +55,12 @@ def plot_traits(report: Report, cluster: int, ax: Axes | None) -> Axes:
     ax = _bar_axes(ax, [trait.phrase for trait in traits])
     for row, trait in enumerate(traits):
         if isinstance(trait, Amount):
-            start, mark, end, overall = trait.ranks
+            start, mark, end, rest = trait.ranks
             ax.plot(mark, row, "o", color=color(cluster))
         else:
-            start, end, overall = 0, trait.here, trait.overall
+            start, end, rest = 0, trait.here, trait.rest
         ax.barh(row, end - start, 0.5, left=start, color=color(cluster), alpha=0.5)
-        ax.plot(overall, row, "|", color="black", markersize=14)
+        ax.plot(rest, row, "|", color="black", markersize=14)
     ax.set_xlim(0, 1)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.set_xlabel(f"rank among all {report.nouns.item}s, or share of the {report.nouns.cluster}")

@@ -57,7 +57,7 @@ def map_tags(chart: Map, clusters: Sequence[Cluster]) -> list[Tag]:
 
 
 def _caption(name: str, length: int = 24) -> str:
-    parts = name.split(", ")
+    parts = name.partition("; of those")[0].split(", ")
     if len(pair := ", ".join(parts[:2])) <= length:
         return pair
     if parts[0].startswith("mixed: "):

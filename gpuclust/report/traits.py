@@ -1,4 +1,7 @@
-"""What sets each cluster apart: columns in their own units, or pages and terms."""
+"""What sets each cluster apart from the rest: columns in their own units, or pages and terms.
+
+Where there is only one cluster, all items stand in for the rest.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,37 +16,44 @@ from gpuclust.report.words import number, percent, shortened
 
 _RANK_BINS = 20
 _MOST_COLUMNS, _MOST_ENTRIES = 6, 10
-# Mean distance, on a scale of ranks from 0 to 1, by which a cluster's values must differ from everyone's.
-_NOTICEABLE_SHIFT = 0.06
 _OVERLAP_ROWS = 2000
+# A shift is a mean distance on a scale of ranks from 0 to 1. It is 0.5 where the values do not overlap.
+_NOTICEABLE_SHIFT, _PLAIN_SHIFT = 0.08, 0.35
+_CHANCE_SHIFT = 0.8  # times the root of 1/size + 1/(size of the rest): rarely reached by a random group
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
 @dataclass(frozen=True)
 class Amount:
-    """A column of numbers. Each triple holds the lower quartile, the median and the upper quartile."""
+    """A column of numbers. `here` and `rest` hold the lower quartile, the median and the upper quartile."""
 
     name: str
-    level: str  # "high", "low", "mid-range" or "extreme"
+    level: str  # "high", "low", "mid-range" or "extreme"; for dates, "late" and "early"
     here: tuple[float, ...]
-    overall: tuple[float, ...]
-    ranks: tuple[float, ...]  # the share of all items that lie below each of `here`, then the overall median
-    is_date: bool = False  # the values are days since 1970
+    rest: tuple[float, ...]
+    ranks: tuple[float, ...]  # the share of all items below each of `here`, then below the rest's median
+    is_date: bool  # the values are days since 1970
 
     @property
     def label(self) -> str:
-        level = {"high": "late", "low": "early"}.get(self.level, self.level) if self.is_date else self.level
-        return f"{level} {shortened(self.name, 40)}"
+        return f"{self.level} {shortened(self.name, 40)}"
 
     @property
     def phrase(self) -> str:
-        return f"{self.label} ({self.spell(self.here[1])} against {self.spell(self.overall[1])})"
+        here, rest = self.spell(self.here[1]), self.spell(self.rest[1])
+        if here == rest or self.level in ("mid-range", "extreme"):  # then the medians tell nothing
+            here, rest = self.spell_range(self.here), self.spell_range(self.rest)
+        return f"{self.label} ({here} against {rest})"
 
     def spell(self, value: float) -> str:
+        spread = max(self.here[2], self.rest[2]) - min(self.here[0], self.rest[0])
         if self.is_date and np.isfinite(value):
             day, _, time = str(np.datetime64(round(value * 86_400), "s")).partition("T")
-            return day if self.overall[2] - self.overall[0] > 7 else f"{day} {time[:5]}"
-        return number(value, self.overall[2] - self.overall[0])
+            return day if spread > 7 else f"{day} {time[:5]}"
+        return number(value, spread)
+
+    def spell_range(self, quartiles: tuple[float, ...]) -> str:
+        return " to ".join(dict.fromkeys(map(self.spell, quartiles[::2])))
 
 
 @dataclass(frozen=True)
@@ -52,15 +62,15 @@ class Share:
 
     name: str
     here: float
-    overall: float
+    rest: float
 
     @property
     def label(self) -> str:
-        return ("" if self.here >= self.overall else "not ") + shortened(self.name, 60)
+        return ("" if self.here >= self.rest else "not ") + shortened(self.name, 60)
 
     @property
     def phrase(self) -> str:
-        return f"{shortened(self.name, 60)} ({percent(self.here)} against {percent(self.overall)})"
+        return f"{shortened(self.name, 60)} ({percent(self.here)} against {percent(self.rest)})"
 
     def spell(self, value: float) -> str:
         return "missing" if np.isnan(value) else "yes" if value else "no"
@@ -72,6 +82,8 @@ Traits = dict[int, Trait]  # by position in the profile, the most telling first
 
 def column_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.ndarray) -> list[Traits]:
     """Compares ranks and not means, so that a few huge values do not speak for a cluster."""
+    if len(clusters) == 1:
+        return [{}]
     membership = _membership(sample, clusters)
     values = np.asarray(profile.toarray() if sparse.issparse(profile) else profile, np.float64)
     dates = dataset.accounting.get("columns_used", {}).get("date", ())
@@ -82,16 +94,19 @@ def column_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.n
     shifts = np.stack([column.shifts(membership) for column in columns], axis=1)
     ranks = np.stack([np.where(column.known, column.ranks - 0.5, 0) for column in columns])
     ranks = normalize(ranks[:, :: len(values) // _OVERLAP_ROWS + 1])
-    return [
-        {j: columns[j].trait(members) for j in _most_telling(shift, ranks)}
-        for shift, members in zip(shifts, np.split(membership.indices, membership.indptr[1:-1]), strict=True)
-    ]
+    found = []
+    for cluster, shift in zip(clusters, shifts, strict=True):
+        is_member = sample.labels == cluster
+        chance = _CHANCE_SHIFT * np.sqrt(1 / is_member.sum() + 1 / (~is_member).sum())
+        least = np.clip(chance, _NOTICEABLE_SHIFT, _PLAIN_SHIFT)
+        found.append({j: columns[j].trait(is_member, shift[j]) for j in _most_telling(shift, least, ranks)})
+    return found
 
 
-def _most_telling(shifts: np.ndarray, ranks: np.ndarray) -> list[int]:
+def _most_telling(shifts: np.ndarray, least: float, ranks: np.ndarray) -> list[int]:
     """The columns that shift most, held back by how much they repeat an earlier one. `ranks` are unit rows."""
     candidates = np.argsort(-shifts, kind="stable")[: 5 * _MOST_COLUMNS]
-    candidates = candidates[shifts[candidates] >= _NOTICEABLE_SHIFT]
+    candidates = candidates[shifts[candidates] >= least]
     overlaps = np.square(ranks[candidates] @ ranks[candidates].T)
     chosen: list[int] = []
     for _ in range(min(_MOST_COLUMNS, candidates.size)):
@@ -105,24 +120,24 @@ def entry_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.nd
     """The pages or terms that carry much of a cluster's weight, and far less of the others'."""
     membership = _membership(sample, clusters)
     weights = sparse.csr_array(profile, dtype=np.float64)
-    present = (weights > 0).astype(np.float64)
-    total_weight, total_present, everyone = (
-        sample.weights @ each for each in (weights, present, np.ones(len(sample.rows)))
-    )
+    matrices = (weights, (weights > 0).astype(np.float64))
+    everyone, totals = sample.weights.sum(), np.stack([sample.weights @ matrix for matrix in matrices])
     found: list[Traits] = []
     for row in range(len(clusters)):
         members = membership[[row]]
-        size = members.sum()
-        weight, holders = ((members @ each).toarray()[0] for each in (weights, present))
-        here, elsewhere = weight / size, np.maximum(total_weight - weight, 0) / max(everyone - size, 1)
-        used = np.flatnonzero((weight > 0) & (holders / size >= total_present / everyone - 1e-9))
-        floor = 0.02 * here.max(initial=0)  # keeps entries that few hold from winning by rarity alone
-        scores = here[used] * np.log((here[used] + floor) / (elsewhere[used] + floor))
-        best = np.argsort(-scores, kind="stable")[:_MOST_ENTRIES]
+        size, sums = members.sum(), np.concatenate([(members @ matrix).toarray() for matrix in matrices])
+        used = np.flatnonzero(sums[0] > 0)
+        weight, share = sums[:, used] / size
+        if len(clusters) == 1:
+            other_weight, other_share = np.zeros(used.size), share
+        else:
+            other_weight, other_share = np.maximum(totals - sums, 0)[:, used] / (everyone - size)
+        floor = 0.02 * weight.max(initial=0)  # keeps entries that few hold from winning by rarity alone
+        scores = weight * np.log((weight + floor) / (other_weight + floor)) * (share >= other_share - 1e-9)
         found.append({})
-        for j in used[best[scores[best] > 0]]:
-            share = float(holders[j] / size)
-            found[-1][j] = Share(dataset.profile_names[j], share, min(share, float(total_present[j] / everyone)))
+        for j in np.argsort(-scores, kind="stable")[: min(_MOST_ENTRIES, np.count_nonzero(scores > 0))]:
+            here = round(float(share[j]), 9)
+            found[-1][used[j]] = Share(dataset.profile_names[used[j]], here, min(here, round(float(other_share[j]), 9)))
     return found
 
 
@@ -137,36 +152,36 @@ class _Column:
     """A sampled column with the rank of each value among all items, from 0 to 1. Equal values share one."""
 
     def __init__(self, name: str, is_date: bool, values: np.ndarray, weights: np.ndarray) -> None:
-        self.name, self.is_date = name, is_date
-        self.values, self.known = values, np.isfinite(values)
-        self.distinct, which = np.unique(values[self.known], return_inverse=True)
-        self.shares = np.bincount(which, weights[self.known]) / (weights[self.known].sum() or 1)
-        self.up_to = np.cumsum(self.shares)
+        self.name, self.is_date, self.known = name, is_date, np.isfinite(values)
+        self.distinct, self.which = np.unique(values[self.known], return_inverse=True)
+        self.weights = weights[self.known]
+        shares = np.bincount(self.which, self.weights) / (self.weights.sum() or 1)
+        self.distinct_ranks = np.cumsum(shares) - shares / 2
         self.ranks = np.zeros(len(values))
-        self.ranks[self.known] = (self.up_to - self.shares / 2)[which]
-        self.weights = weights
+        self.ranks[self.known] = self.distinct_ranks[self.which]
 
     def shifts(self, membership: sparse.csr_array) -> np.ndarray:
-        """The earth mover's distance from each cluster's ranks to everyone's."""
+        """The earth mover's distance from each cluster's ranks to the rest's; 0 if either has no value."""
         rows = np.flatnonzero(self.known)
         bins = np.minimum(self.ranks[rows] * _RANK_BINS, _RANK_BINS - 1).astype(np.int64)
         binned = sparse.csr_array((np.ones(rows.size), (rows, bins)), shape=(len(self.known), _RANK_BINS))
-        here, overall = (membership @ binned).toarray().cumsum(axis=1), (self.weights @ binned).cumsum()
-        with np.errstate(invalid="ignore"):  # a cluster may have no value at all
-            return np.nan_to_num(abs(here / here[:, -1:] - overall / overall[-1]).mean(axis=1))
+        here = (membership @ binned).toarray().cumsum(axis=1)
+        rest = np.bincount(bins, self.weights, _RANK_BINS).cumsum() - here
+        gaps = abs(here / here[:, -1:].clip(0.5) - rest / rest[:, -1:].clip(0.5)).mean(axis=1)
+        return gaps * (np.minimum(here[:, -1], rest[:, -1]) > 0.5)  # a row weighs at least 1
 
-    def trait(self, members: np.ndarray) -> Trait:
-        members = members[self.known[members]]
-        if self.distinct.tolist() == [0, 1]:
-            return Share(self.name, float(self.values[members].mean()), float(self.shares[1]))
-        here = np.quantile(self.values[members], _QUARTILES, method="inverted_cdf")
-        overall = self.distinct[np.searchsorted(self.up_to, _QUARTILES - 1e-12)]
-        ranks = (self.up_to - self.shares / 2)[np.searchsorted(self.distinct, [*here, overall[1]])]
-        offsets = self.ranks[members] - 0.5
-        if abs(offsets.mean()) >= _NOTICEABLE_SHIFT * 1.5:
-            level = "high" if offsets.mean() > 0 else "low"
+    def trait(self, is_member: np.ndarray, shift: float) -> Trait:
+        is_member = is_member[self.known]
+        here, rest = (np.bincount(self.which, self.weights * side) for side in (is_member, ~is_member))
+        here, rest = here / here.sum(), rest / rest.sum()
+        if self.distinct.size == 2 and self.distinct.tolist() == [0, 1]:
+            return Share(self.name, float(here[1]), float(rest[1]))
+        offsets = self.distinct_ranks - 0.5
+        if abs(rise := ((here - rest) * offsets).sum()) >= 0.6 * shift:
+            level = (("low", "high"), ("early", "late"))[self.is_date][bool(rise > 0)]
         else:
-            level = "extreme" if abs(offsets).mean() > 0.25 else "mid-range"
-        return Amount(
-            self.name, level, tuple(here.tolist()), tuple(overall.tolist()), tuple(ranks.tolist()), self.is_date
-        )
+            level = "extreme" if ((here - rest) * abs(offsets)).sum() > 0 else "mid-range"
+        own, others = (np.searchsorted(side.cumsum(), _QUARTILES - 1e-9) for side in (here, rest))
+        ranks = tuple(self.distinct_ranks[[*own, others[1]]].tolist())
+        quartiles = tuple(self.distinct[own].tolist()), tuple(self.distinct[others].tolist())
+        return Amount(self.name, level, *quartiles, ranks, self.is_date)

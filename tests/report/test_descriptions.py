@@ -23,7 +23,8 @@ def test_columns_are_described_in_their_own_units():
     for cluster in report.clusters:
         trait, column = cluster.traits[0], own_units[:, cluster.number]
         assert (trait.name, trait.level) == (f"c{cluster.number}", "high")
-        assert (trait.here[1], trait.overall[1]) == (np.median(column[labels == cluster.number]), np.median(column))
+        sides = column[labels == cluster.number], column[labels != cluster.number]
+        assert [trait.here[1], trait.rest[1]] == [np.quantile(side, 0.5, method="lower") for side in sides]
         assert "c3" not in [trait.name for trait in cluster.traits]
 
 
@@ -41,13 +42,20 @@ def test_a_name_does_not_say_one_thing_twice():
     assert report.clusters[0].name == "high euros, low age"
 
 
+def test_clusters_of_one_name_are_told_apart():
+    labels = np.repeat([0, 1, 2], [300, 30, 30])
+    rows = np.random.default_rng(0).normal(size=(360, 2)) + 20 * np.array([[0, 0], [1, 1], [1, 2]])[labels]
+    names = [cluster.name for cluster in planted_report(rows, labels, profile=rows[:, 1:], names=["age"]).clusters]
+    assert names == ["low age", "high age; of those, lower age", "high age; of those, higher age"]
+
+
 def test_categories_are_shares_dates_are_dates_and_the_middle_has_a_name():
     labels = np.repeat([0, 1, 2], 100)
     member, day = (labels == 0) & (np.arange(300) % 10 > 0), np.arange(300.0)
     accounting = {"columns_used": {"date": ["joined"]}}
     report = planted_report(np.column_stack([member, day]), labels, names=["member", "joined"], accounting=accounting)
     phrases = [[trait.phrase for trait in cluster.traits] for cluster in report.clusters]
-    assert "member (90% against 30%)" in phrases[0] and "early joined (1970-02-19 against 1970-05-30)" in phrases[0]
+    assert "member (90% against 0%)" in phrases[0] and "early joined (1970-02-19 against 1970-07-19)" in phrases[0]
     assert set(report.clusters[1].name.split(", ")) == {"not member", "mid-range joined"}
 
 
@@ -57,7 +65,7 @@ def test_key_terms_are_the_clusters_own_and_not_the_common_ones():
     names = ["goal", "oven", "股票", "said", "rare"]
     report = planted_report(weights, labels, kind="docs", profile=sparse.csr_matrix(weights), names=names)
     assert [cluster.name for cluster in report.clusters] == ["goal, rare", "oven", "股票"]
-    assert report.clusters[1].traits[0].phrase == "oven (100% against 33%)"
+    assert report.clusters[1].traits[0].phrase == "oven (100% against 0%)"
 
 
 def test_typical_members_are_central_and_named_past_skipped_items():
@@ -88,7 +96,7 @@ def test_a_million_rows_are_sampled_without_losing_a_tiny_cluster():
     assert rows.taken < 200_000
     assert [cluster.size for cluster in report.clusters] == [699_993, 300_000, 7]
     position = next(trait for trait in report.clusters[1].traits if trait.name == "c1")
-    np.testing.assert_allclose([position.here[1], position.overall[1]], [150_000, 500_000], rtol=0.03)
+    np.testing.assert_allclose([position.here[1], position.rest[1]], [150_000, 650_000], rtol=0.03)
     assert set(report.map.labels) == {0, 1, 2}
 
 

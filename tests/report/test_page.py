@@ -99,5 +99,5 @@ def test_the_plots_show_the_reports_numbers(awkward_report):
     )
     assert [bar.get_width() for bar in awkward_report.plot_sizes(axes[1]).patches] == [30, 30, 30]
     assert [bar.get_height() for bar in awkward_report.plot_count(axes[2]).patches] == [0, 0.2, 0.9, 0.1]
-    assert awkward_report.plot_traits(0, axes[3]).get_yticklabels()[0].get_text() == "股票市场 (100% against 33%)"
+    assert awkward_report.plot_traits(0, axes[3]).get_yticklabels()[0].get_text() == "股票市场 (100% against 0%)"
     figure.savefig(io.BytesIO(), format="png")  # would raise if $...$ were taken for a formula
