@@ -9,12 +9,16 @@ from gpuclust.fuzzy.sample import Sample, one_blas_thread
 
 _MOST_AXES = 10
 _ROWS_PER_AXIS = 25
+_SPIKE_SHARE, _SPIKE_RATIO = 0.02, 20
 _LEAST_VARIANCE = 0.02  # of the first axis; thinner directions do not decide clusters
 
 
 def is_one_cloud(sample: Sample, significance: float) -> bool:
     """True unless a test at this level finds more. Copies of a row are one observation."""
     shares = sample.mass / sample.mass.sum()
+    # A row that very many share is no part of a cloud, and would leave the tests too few observations.
+    if shares.max() >= _SPIKE_SHARE and sample.copies[shares.argmax()] >= _SPIKE_RATIO * np.median(sample.copies):
+        return False
     with one_blas_thread():
         if _gaussian_p_value(sample.offsets(), shares) > significance:
             return True

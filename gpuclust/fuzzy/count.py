@@ -9,7 +9,9 @@ from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.sample import Sample
 
 WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters
+_CLEAR_SCORE, _LIKELY_SCORE = 3.6, 1.55
 _NARROWEST_PLATEAU = 2.0
+_MOST_SEGMENTS = 20
 _WEAK_SIGMA = 0.15
 _FEW_SITES = 16
 
@@ -46,22 +48,25 @@ def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
     """The count with the widest plateau of sigma. `costs` are shares of the variance of `mainland`."""
     widths = plateau_widths(costs, most)
     counts = np.arange(2, len(widths) + 2)
-    scores = np.append(0.0, np.minimum(widths, WIDEST_PLATEAU) * (counts - 1) / counts)
-    best = int(np.where(np.append(True, widths >= _NARROWEST_PLATEAU), scores, -1).argmax()) + 1
-    width = widths[best - 2] if best > 1 else 0.0
-    # Cutting one cloud gives plateaus too, mostly at small counts.
-    is_clear = width >= 3 + 10 / best
+    # Cutting one cloud gives plateaus too, mostly at small counts, so those must be wider to mean as much.
+    chance = 1 + 2 / counts
+    scores = np.append(0.0, np.minimum(widths / chance, WIDEST_PLATEAU * (counts - 1) / counts))
+    best = int(scores.argmax()) + 1
+    is_clear = scores[best - 1] >= _CLEAR_SCORE + 20 / len(mainland)
     sites = len(mainland)
     are_sites = sites == len(costs) + 1 > 1 and mainland.copies.min() >= min(FEWEST_ROWS, sites)
     if are_sites and (sites <= _FEW_SITES or not is_clear):
         return _best(sites, "sites", scores)
     if is_clear:
         return _best(best, "clear", scores)
-    if most < 2 or is_one_cloud(mainland, significance=0.01 if width >= 4 else 0.001):
+    is_likely = scores[best - 1] >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAU
+    if most < 2 or is_one_cloud(mainland, significance=0.01 if scores[best - 1] >= 2.5 else 0.001):
         return _best(1, "none", scores)
-    if best > 1:
+    if is_likely:
         return _best(best, "likely", scores)
-    return Count(int(np.clip((running_costs(costs) >= _WEAK_SIGMA**2).sum() + 1, 2, most)), "weak", scores)
+    squared = running_costs(costs)
+    segments = 1 + int((squared >= min(_WEAK_SIGMA**2, squared[0] / 2)).sum())
+    return Count(min(segments, most, _MOST_SEGMENTS), "weak", scores)
 
 
 def _best(clusters: int, structure: str, scores: np.ndarray) -> Count:

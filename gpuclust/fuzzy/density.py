@@ -44,8 +44,10 @@ def find_outliers(sample: Sample, around: Neighborhood) -> np.ndarray:
     company = np.cumsum(sample.copies[around.indices[:, : close.shape[1]]], axis=1) + sample.copies[:, None]
     needed = close[np.arange(len(sample)), np.minimum((company < FEWEST_ROWS).sum(axis=1), close.shape[1] - 1)]
     share = np.clip((FEWEST_ROWS - 0.5) / sample.copies.sum(), 0.01, 0.045)
-    usual = weighted_quantile(close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1], sample.mass, 1 - share)
-    return (needed > _OUTLIER_RATIO**2 * usual) & (sample.copies < FEWEST_ROWS)
+    reached = np.sqrt(close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1])
+    middle, outer = weighted_quantile(reached, sample.mass, [0.5, 1 - share])
+    limit = max(2 * outer, outer + _OUTLIER_RATIO * (outer - middle))
+    return (needed > limit**2) & (sample.copies < FEWEST_ROWS)
 
 
 def density_weights(sample: Sample, around: Neighborhood) -> np.ndarray:

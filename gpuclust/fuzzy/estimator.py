@@ -16,7 +16,7 @@ from gpuclust.estimator import Clusterer
 from gpuclust.fuzzy import labeling
 from gpuclust.fuzzy.explanation import count_reason
 from gpuclust.fuzzy.fitting import Settings, fit_centers
-from gpuclust.fuzzy.inputs import checked_goal, checked_init, checked_weights, generator, is_row_source
+from gpuclust.fuzzy.inputs import checked_goal, checked_init, checked_weights, generator, is_row_source, placed_init
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.rows import Rows, open_rows
 from gpuclust.fuzzy.seeding import Goal
@@ -38,7 +38,7 @@ class FuzzyCMeans(Clusterer):
     init : "immune", "k-means++", "random" (rows), or an array of centres.
     sigma : sets the count by suppression: cells merge while that loses less than sigma² of the variance.
     max_iter, tol : stop once no centre moves more than `tol` times the RMS radius of the data.
-    metric : "euclidean", or "cosine", which is Euclidean on rows of length 1.
+    metric : "euclidean", or "cosine", which puts rows and centres at length 1.
     random_state : an integer, a NumPy generator or None.
     backend : "auto", "cuda" or "cpu".
     memory_limit : bytes, or a size such as "2GB". The result does not depend on it.
@@ -94,8 +94,7 @@ class FuzzyCMeans(Clusterer):
             checkpoint = self._open_checkpoint(source, weights, init, engine)
             data = open_rows(source, self.metric, engine, weights)
             is_zero = data.set_aside_zero_rows()
-            placed = init if isinstance(init, str) else data.frame.place(init, CPU)
-            settings = Settings(goal, placed, m, float(self.tol), int(self.max_iter))
+            settings = Settings(goal, placed_init(init, data), m, float(self.tol), int(self.max_iter))
             state, network = fit_centers(data, settings, generator(self.random_state, checkpoint), checkpoint)
             labels, sizes, quality = labeling.label_rows(data, state.model, owner)
         order = np.argsort(-sizes, kind="stable")

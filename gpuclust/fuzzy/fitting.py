@@ -10,7 +10,7 @@ from gpuclust import progress
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.fuzzy.fuzzifier import has_collapsed, safe_fuzzifier, without_collapse
-from gpuclust.fuzzy.iteration import State, iterate
+from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.rows import Rows
 from gpuclust.fuzzy.sample import Sample
@@ -61,7 +61,8 @@ def fit_centers(
             advance(1)
 
         def run(state: State) -> State:
-            return iterate(data.center_sums, state, settings.tol * start.radius, settings.max_iter, record)
+            tolerance = settings.tol * start.radius
+            return iterate(data.center_sums, state, tolerance, settings.max_iter, data.frame.metric, record)
 
         if settings.m is None:
             return without_collapse(run, start.model, start.harmless_gap, first), network
@@ -85,7 +86,7 @@ def _start(data: Rows, settings: Settings, random: np.random.Generator) -> tuple
         reach = _REACH**2 * float(sample.squared_radii().max()) or math.inf
     else:
         seeds = plain_seeds(sample, init, clusters, random) if isinstance(init, str) else init
-    model = Model(seeds, settings.m or safe_fuzzifier(bulk), reach)
+    model = Model(under_metric(seeds, data.frame.metric), settings.m or safe_fuzzifier(bulk), reach)
     return _Start(model, sample, radius, math.inf if is_immune else _HARMLESS_GAP * radius), network
 
 
@@ -94,7 +95,7 @@ def _trial(start: _Start, data: Rows) -> Model:
     center_sums = start.sample.on(data.backend, sketched=False).center_sums
 
     def run(state: State) -> State:
-        return iterate(center_sums, state, _TRIAL_TOL * start.radius, _TRIAL_ITERATIONS)
+        return iterate(center_sums, state, _TRIAL_TOL * start.radius, _TRIAL_ITERATIONS, data.frame.metric)
 
     return without_collapse(run, start.model, start.harmless_gap, State(start.model)).model
 

@@ -50,8 +50,7 @@ class Frame:
         size = max(float(values.max()), -float(values.min()))
         if not math.isfinite(size):
             finite_rows(rows, backend, first_row)
-        headroom = np.finfo(rows.dtype).maxexp // 2 - 10
-        if self.metric != "cosine" and size and math.log2(size) + self.exponent > headroom:
+        if self.metric != "cosine" and size and math.log2(size) + self.exponent > headroom(rows.dtype):
             row, column = divmod(int(abs(rows).argmax()), rows.shape[1])
             raise InputError(
                 f"X has a value of size {size:g} at row {first_row + row}, column {column}: "
@@ -73,6 +72,11 @@ def choose_frame(sample: Any, metric: str) -> Frame:
     exponent = 0 if _SAFE_SPREADS[0] <= spread <= _SAFE_SPREADS[1] else -math.frexp(spread)[1]
     origin = np.ldexp(middle, exponent + 2) if offset / _FARTHEST_ORIGIN > spread else None
     return Frame(metric, exponent, origin, is_double)
+
+
+def headroom(dtype: Any) -> int:
+    """The binary exponent of the largest coordinate whose squared distances stay finite."""
+    return np.finfo(dtype).maxexp // 2 - 10
 
 
 def has_direction(points: Any, backend: Backend) -> Array:

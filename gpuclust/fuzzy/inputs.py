@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend, to_host
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.errors import InputError
+from gpuclust.fuzzy.frame import headroom
+from gpuclust.fuzzy.rows import Rows
 from gpuclust.fuzzy.seeding import Goal
 from gpuclust.validation import MAX_ROWS, as_matrix, check_choice, check_integer, check_number
 
@@ -36,6 +38,15 @@ def checked_init(init: Any, columns: int) -> str | np.ndarray:
         raise InputError(f"init must be one of {_INITS} or a 2-D array of centres") from error
     if centers.shape[1] != columns or not np.isfinite(centers).all():
         raise InputError(f"init must hold finite centres with {columns} columns, like X")
+    return centers
+
+
+def placed_init(init: str | np.ndarray, data: Rows) -> str | np.ndarray:
+    if isinstance(init, str):
+        return init
+    centers = data.frame.place(init, CPU)
+    if abs(centers).max() > 2.0 ** headroom(data.dtype):
+        raise InputError("init holds a centre too far from the rows of X")
     return centers
 
 

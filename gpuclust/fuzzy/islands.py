@@ -1,6 +1,5 @@
 """Small groups far from all other rows. Squared error hardly notices them, so they are found apart."""
 
-import math
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -17,18 +16,15 @@ def find_islands(sample: Sample, around: Neighborhood) -> np.ndarray:
     """(s,) each row's island, counted from 1. The mainland is 0."""
     groups = around.groups
     centers, mass = group_means(sample.points, sample.mass, groups, groups.max() + 1)
-    distinct, copies = np.bincount(groups), np.bincount(groups, sample.copies)
+    copies = np.bincount(groups, sample.copies)
     offsets = np.linalg.norm(sample.points - centers[groups], axis=1)
     radii = np.zeros(len(mass))
     np.maximum.at(radii, groups, offsets)
-    # Copies of one row have no radius of their own, and get the usual one.
+    # A knot of near-copies inside a wide cluster is no island, so no radius counts as less than the usual one.
     usual_radius = weighted_quantile(offsets, sample.mass, 0.9)
     zones = np.zeros(len(mass), np.int64)
     for group in np.flatnonzero((copies >= FEWEST_ROWS) & (mass < _LARGEST_SHARE * mass.max())):
-        needed = min(
-            radii[group] * _gap_ratio(distinct[group], sample.points.shape[1]) if radii[group] else math.inf,
-            max(radii[group], usual_radius) * _gap_ratio(copies[group], sample.points.shape[1]),
-        )
+        needed = max(radii[group], usual_radius) * _gap_ratio(copies[group], sample.points.shape[1])
         distances = cdist(centers[group, None], sample.points)[0]
         intruders = sample.copies[(distances <= needed) & (groups != group)].sum()
         if intruders <= 0.02 * copies[group]:

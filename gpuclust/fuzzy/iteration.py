@@ -25,15 +25,24 @@ def iterate(
     state: State,
     tolerance: float,
     max_iter: int,
+    metric: str,
     on_step: Callable[[State], None] = lambda state: None,
 ) -> State:
     """Go on from `state` until no centre moves further than `tolerance`."""
     while not state.converged and state.iterations < max_iter:
-        centers = moved_centers(state.model.centers, center_sums(state.model))
+        centers = under_metric(moved_centers(state.model.centers, center_sums(state.model)), metric)
         step = np.linalg.norm(centers - state.model.centers, axis=1).max()
         state = State(replace(state.model, centers=centers), state.iterations + 1, bool(step <= tolerance))
         on_step(state)
     return state
+
+
+def under_metric(centers: np.ndarray, metric: str) -> np.ndarray:
+    """Cosine centres have length 1. A shorter one would lie near, and draw, every row that fits nowhere well."""
+    if metric != "cosine":
+        return centers
+    lengths = np.linalg.norm(centers, axis=1, keepdims=True)
+    return centers / np.where(lengths > 0, lengths, 1)
 
 
 def moved_centers(centers: np.ndarray, sums: np.ndarray) -> np.ndarray:

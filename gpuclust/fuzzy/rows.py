@@ -63,7 +63,7 @@ class Rows:
         """(n,) bool: the rows that the cosine metric cannot place. None if there are none."""
         if self.frame.metric != "cosine":
             return None
-        batches = self._stream.map(lambda _, points: has_direction(points, self.backend), self._batch_rows)
+        batches = self._stream.map(lambda _, points: has_direction(points, self.backend))
         is_zero = ~self.backend.xp.concatenate(list(batches))
         self._is_checked = True
         return is_zero if is_zero.any() else None
@@ -119,7 +119,7 @@ class Rows:
         try:
             self.frame.check(0, rows, CPU)
         except InputError:
-            list(self._stream.map(lambda *_: None, self._batch_rows))  # raises with the true row number
+            list(self._stream.map(lambda *_: None))  # raises with the true row number
             raise
         return self.frame.place(rows, CPU)
 
@@ -131,10 +131,6 @@ class Rows:
     @cached_property
     def total_weight(self) -> float:
         return self.source.shape[0] if self.weights is None else int(self.whole_weights().sum()) / 2.0**31
-
-    @property
-    def _batch_rows(self) -> int:
-        return max(1, _VALUES_AT_ONCE // self.source.shape[1])
 
     @cached_property
     def _stream(self) -> RowStream:

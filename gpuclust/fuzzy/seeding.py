@@ -119,7 +119,9 @@ def _with_missed_islands(data: Rows, draw: Draw, network: Network, seeds: np.nda
     if strays.copies.sum() < FEWEST_ROWS:
         return None
     richer = present_antigens(take_sample(data, draw.with_rows(strays)), len(seeds), data.backend)
-    return richer if np.isin(richer.sample.indices[richer.zones > 0], strays.indices).any() else None
+    # A handful of distinct rows has no neighbourhoods to speak of, and is cheap to seed again.
+    is_tiny = len(sample) == len(network.cells)
+    return richer if is_tiny or np.isin(richer.sample.indices[richer.zones > 0], strays.indices).any() else None
 
 
 def _topped_up(seeds: np.ndarray, sample: Sample, fewest: int, data: Rows) -> np.ndarray:

@@ -11,6 +11,8 @@ from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.arrays import to_host
 from gpuclust.backends.protocol.streams import Prepare, Result
 
+_USUAL_BLOCK_VALUES = 1 << 19
+
 
 class HostStream:
     def __init__(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> None:
@@ -18,7 +20,9 @@ class HostStream:
         self.shape = source.shape
         self.dtype = np.dtype(dtype)
 
-    def map(self, work: Callable[[int, Array], Result], block_rows: int, bytes_per_row: int = 0) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[int, Array], Result], block_rows: int | None = None, bytes_per_row: int = 0
+    ) -> Iterator[Result]:
         def convert_and_work(block: tuple[int, Any]) -> Result:
             first, rows = block
             if sparse.issparse(rows):
@@ -28,8 +32,8 @@ class HostStream:
             return work(first, self._prepare(first, rows))
 
         # Sliced on the calling thread, since a source may be a file reader with a position.
-        n = self.shape[0]
-        blocks = ((first, self._source[first : min(first + block_rows, n)]) for first in range(0, n, block_rows))
+        n, step = self.shape[0], block_rows or max(1, _USUAL_BLOCK_VALUES // self.shape[1])
+        blocks = ((first, self._source[first : min(first + step, n)]) for first in range(0, n, step))
         return map_blocks(convert_and_work, blocks)
 
 

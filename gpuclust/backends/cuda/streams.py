@@ -30,7 +30,10 @@ class DeviceStream:
         self._room = available_bytes()
         self._resident = self._load()
 
-    def map(self, work: Callable[[int, Array], Result], block_rows: int, bytes_per_row: int = 0) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[int, Array], Result], block_rows: int | None = None, bytes_per_row: int = 0
+    ) -> Iterator[Result]:
+        block_rows = block_rows or 1
         if self._resident is None:
             for first, rows in self._batches(self._batch_rows(block_rows, bytes_per_row)):
                 yield work(first, self._prepare(first, rows))

@@ -18,11 +18,14 @@ class RowStream(Protocol):
     shape: tuple[int, int]
     dtype: np.dtype
 
-    def map(self, work: Callable[[int, Array], Result], block_rows: int, bytes_per_row: int = 0) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[int, Array], Result], block_rows: int | None = None, bytes_per_row: int = 0
+    ) -> Iterator[Result]:
         """Yield work(first row, batch) in row order. A batch is valid only during its call.
 
         On the CPU a batch is one block, and calls run on threads. On the GPU it is as many whole blocks as fit
         beside the `bytes_per_row` that `work` needs, so results must not depend on how blocks are grouped.
+        Work on single rows needs no `block_rows`.
         """
 
 

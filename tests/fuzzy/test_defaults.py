@@ -1,0 +1,109 @@
+"""The count and the fuzzifier that default settings choose. Seeding runs the same code on both backends."""
+
+import re
+import warnings
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import pdist
+from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score
+
+from gpuclust import FuzzyCMeans
+from gpuclust.fuzzy.suppression import suppress
+from tests.fuzzy.reference import blobs, same_partition
+
+
+@pytest.mark.parametrize(("n", "d"), [(300, 1), (2000, 2), (8000, 10), (150, 100), (600, 300)])
+def test_one_cloud_is_one_cluster(n, d):
+    random = np.random.default_rng(n)
+    gaussian = random.standard_normal((n, d))
+    stretched = gaussian * np.geomspace(1, 0.03, d) @ np.linalg.qr(random.standard_normal((d, d)))[0]
+    for rows in (gaussian, stretched, random.random((n, d)), np.round(30 * gaussian)):
+        model = FuzzyCMeans().fit(rows)
+        assert (model.n_clusters_, model.structure_) == (1, "none")
+
+
+@pytest.mark.parametrize(("count", "rows_each", "d"), [(300, 10, 32), (300, 40, 2), (20, 100, 128), (8, 50, 500)])
+def test_separated_blobs(count, rows_each, d):
+    rows, labels, _ = blobs(count, rows_each, d, gap=14)
+    assert same_partition(FuzzyCMeans().fit_predict(rows.astype(np.float32)), labels)
+
+
+def test_overlapping_blobs():
+    assert FuzzyCMeans().fit(blobs(15, 200, 2, gap=4)[0]).n_clusters_ == 15
+    assert FuzzyCMeans().fit(blobs(2, 1000, 1, gap=3)[0]).n_clusters_ == 2
+
+
+def test_visitors_with_weak_structure_get_segments():
+    random = np.random.default_rng(0)
+    popularity = 1 / np.arange(1, 41)
+    visits = np.array(
+        [random.multinomial(pages, popularity / popularity.sum()) for pages in random.geometric(0.5, 2000)]
+    )
+    model = FuzzyCMeans().fit(visits / np.linalg.norm(visits, axis=1)[:, None])
+    assert 5 <= model.n_clusters_ <= 15
+    assert pdist(model.cluster_centers_).min() > 0.3
+
+
+@pytest.mark.parametrize(("rows_each", "few"), [(200, 8), (25_000, 20)])
+@pytest.mark.parametrize("d", [2, 16])
+@pytest.mark.parametrize("count", [None, 5])
+def test_a_small_far_cluster(rows_each, few, d, count):
+    rows, labels, centers = blobs(4, rows_each, d)
+    far = centers.max() + 60 / d**0.5 + np.random.default_rng(1).standard_normal((few, d))
+    found = FuzzyCMeans(count).fit_predict(np.vstack([rows, far]))
+    assert same_partition(found, np.append(labels, [4] * few))
+
+
+def test_a_missed_cluster_is_found_on_each_backend(fuzzy):
+    rows = np.repeat([[0.0, 0], [0, 1], [40, 40]], [4_000, 3_000, 6], axis=0).astype(np.float32)
+    assert np.bincount(fuzzy().fit_predict(rows)).tolist() == [4_000, 3_000, 6]
+
+
+def test_a_distant_cluster_does_not_hide_the_near_ones():
+    rows, labels, _ = blobs(6, 100, 3)
+    rows[labels == 0] += 1e5
+    assert same_partition(FuzzyCMeans().fit_predict(rows), labels)
+
+
+def test_one_large_cluster_and_ten_small():
+    centers = blobs(11, 1, 2, gap=16)[2]
+    labels = np.repeat(np.arange(11), [3600] + [40] * 10)
+    rows = centers[labels] + np.random.default_rng(0).standard_normal((len(labels), 2))
+    assert same_partition(FuzzyCMeans().fit_predict(rows), labels)
+
+
+def test_an_outlier_in_many_dimensions_is_no_cluster():
+    rows = np.random.default_rng(0).standard_normal((1000, 64))
+    rows[3] += 4
+    assert FuzzyCMeans().fit(rows).n_clusters_ == 1
+
+
+def test_digits_do_not_collapse():
+    X, digits = load_digits(return_X_y=True)
+    model = FuzzyCMeans(10).fit(X)
+    assert adjusted_rand_score(digits, model.labels_) >= 0.65
+    assert pdist(model.cluster_centers_).min() > 10
+
+
+def test_a_collapsing_m_is_warned_of_with_one_that_works():
+    X = load_digits().data
+    with pytest.warns(UserWarning, match="With m=2, centres collapsed") as caught:
+        FuzzyCMeans(10, m=2).fit(X)
+    with warnings.catch_warnings(action="error"):
+        FuzzyCMeans(10, m=float(re.search(r"Use m=([\d.]+\d)", str(caught[0].message))[1])).fit(X)
+
+
+def test_immune_seeds_save_iterations():
+    rows = blobs(20, 100, 2, gap=5)[0]
+    assert 2 * FuzzyCMeans(20).fit(rows).n_iter_ <= FuzzyCMeans(20, init="random").fit(rows).n_iter_
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_suppression_is_wards_linkage(seed):
+    random = np.random.default_rng(seed)
+    cells, mass = random.standard_normal((40, 3)), random.integers(1, 5, 40)
+    heights = linkage(np.repeat(cells, mass, axis=0), "ward")[::-1, 2]
+    np.testing.assert_allclose(suppress(cells, mass.astype(float), np.zeros(40, int)).costs, heights[:39] ** 2 / 2)

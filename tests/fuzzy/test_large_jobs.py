@@ -1,0 +1,137 @@
+"""Streaming, memory limits and checkpoints."""
+
+import tracemalloc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from gpuclust import FuzzyCMeans, progress
+from gpuclust.backends import CPU, select_backend
+from gpuclust.backends.protocol.fuzzy import Model
+from gpuclust.errors import InputError, TooLargeError
+from gpuclust.fuzzy.frame import Frame
+from gpuclust.fuzzy.rows import Rows
+from tests import emulator
+from tests.fuzzy.reference import blobs, same_partition
+
+
+class SlicedOnly:
+    """The least that a row source must offer."""
+
+    def __init__(self, rows):
+        self._rows, self.shape, self.dtype, self.longest = rows, rows.shape, rows.dtype, 0
+
+    def __getitem__(self, span):
+        self.longest = max(self.longest, span.stop - span.start)
+        return self._rows[span]
+
+
+def test_any_row_source(fuzzy, size):
+    X = blobs(3, size(60_000, emulated=60), 16)[0].astype(np.float32)
+    source = SlicedOnly(X)
+    model = fuzzy().fit(source)
+    np.testing.assert_array_equal(model.cluster_centers_, fuzzy().fit(X).cluster_centers_)
+    np.testing.assert_array_equal(model.predict(source), model.labels_)
+    assert source.longest < size(len(X) // 2, emulated=200)
+
+
+def test_a_memory_map_is_never_copied(tmp_path):
+    X, labels, _ = blobs(4, 80_000, 32)
+    np.save(tmp_path / "rows.npy", X.astype(np.float16))
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    tracemalloc.start()
+    try:
+        with threadpool_limits(2):
+            found = FuzzyCMeans().fit(mapped).predict(mapped)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < mapped.nbytes
+    assert same_partition(found, labels)
+
+
+def test_thread_counts_change_no_bit():
+    X = blobs(5, 20_000, 8, gap=4)[0]
+    fits = []
+    for threads in (1, 3):
+        with threadpool_limits(threads):
+            model = FuzzyCMeans().fit(X)
+        fits.append((model.cluster_centers_.tobytes(), model.objective_, model.sigma_path_.tobytes()))
+    assert fits[0] == fits[1]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_memory_limit_changes_no_bit(fuzzy, size, metric):
+    X, _, centers = blobs(3, size(10_000, emulated=500), 24)
+    weights = np.random.default_rng(0).random(len(X))
+    settings = {"init": centers + 1, "metric": metric, "max_iter": 2}
+    free = fuzzy(**settings).fit(X + 1e3, sample_weight=weights)
+    limited = fuzzy(**settings, memory_limit=X.nbytes // 2).fit(X + 1e3, sample_weight=weights)
+    np.testing.assert_array_equal(limited.cluster_centers_, free.cluster_centers_)
+    np.testing.assert_array_equal(limited.labels_, free.labels_)
+    np.testing.assert_array_equal(limited.memberships(X), free.memberships(X))
+    assert (limited.objective_, limited.partition_entropy_) == (free.objective_, free.partition_entropy_)
+
+
+@pytest.mark.emulated
+def test_the_device_holds_no_more_than_the_limit():
+    X, _, centers = blobs(2, 4000, 32)
+    with emulator.tally() as counts:
+        FuzzyCMeans(init=centers, max_iter=1, backend="cuda", memory_limit="800KB").fit(X)
+    assert counts["peak bytes"] < 800_000 < X.nbytes / 2
+
+
+def test_work_that_cannot_fit_is_refused(fuzzy):
+    with pytest.raises(TooLargeError, match="needs 80 KB"):
+        fuzzy(memory_limit="10KB").fit(np.zeros((10_000, 2)))
+
+
+def test_sums_of_parts_add_up(backend):
+    X, _, centers = blobs(3, 70, 2, gap=3)
+    parts = [Rows(part, Frame(), select_backend(backend)) for part in np.split(X, [13, 150])]
+    model = Model(centers, 1.5)
+    whole = Rows(X, Frame(), CPU).center_sums(model)
+    np.testing.assert_allclose(sum(part.center_sums(model) for part in parts), whole)
+
+
+@contextmanager
+def counting_iterations(stop_after=None):
+    done = []
+
+    @contextmanager
+    def listener(label, total):
+        def advance(amount):
+            done.extend([amount] * (label == "Fuzzy c-means"))
+            if len(done) == stop_after:
+                raise KeyboardInterrupt
+
+        yield advance
+
+    with progress.reporting_to(listener):
+        yield done
+
+
+@pytest.mark.parametrize("random_state", [0, None])
+def test_a_killed_fit_resumes(fuzzy, tmp_path, random_state):
+    X = blobs(3, 50, 2, gap=4)[0]
+    settings = {"init": "random", "random_state": random_state, "n_clusters": 3}
+    with counting_iterations(stop_after=3), pytest.raises(KeyboardInterrupt):
+        fuzzy(**settings, checkpoint=tmp_path).fit(X)
+    with counting_iterations() as done:
+        resumed = fuzzy(**settings, checkpoint=tmp_path, memory_limit="1GB").fit(X)
+    assert len(done) == resumed.n_iter_ - 3
+    if random_state is None:
+        settings["random_state"] = int(np.load(tmp_path / "gpuclust-seed.npz")["seed"])
+    unbroken = fuzzy(**settings).fit(X)
+    np.testing.assert_array_equal(resumed.cluster_centers_, unbroken.cluster_centers_)
+    assert resumed.n_iter_ == unbroken.n_iter_
+
+
+def test_another_jobs_checkpoint_is_refused(tmp_path):
+    X = blobs(3, 20, 2)[0]
+    FuzzyCMeans(checkpoint=tmp_path).fit(X)
+    for settings, rows, weights in [({"m": 1.5}, X, None), ({}, X + 1, None), ({}, X, np.arange(60))]:
+        with pytest.raises(InputError, match="other input or settings"):
+            FuzzyCMeans(**settings, checkpoint=tmp_path).fit(rows, sample_weight=weights)
