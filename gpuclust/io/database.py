@@ -3,7 +3,7 @@
 import glob
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -36,6 +36,12 @@ class Database:
             }
         )
         self.connection.execute("SET enable_progress_bar = false")
+
+    def read_one_row_group_at_a_time(self) -> None:
+        """Parquet decodes faster than one consumer works, and each further thread would hold a whole row group."""
+        self.connection.execute("SET GLOBAL threads = 1")
+        with suppress(duckdb.CatalogException):  # older versions do not read ahead
+            self.connection.execute("SET GLOBAL read_ahead_depth = 0")
 
     def scratch(self) -> Path:
         """A new path in the temporary folder."""

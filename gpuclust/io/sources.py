@@ -100,6 +100,8 @@ def open_sources(database: Database, paths: Paths, header: bool | None, sheet: s
     for path in dataset_files(paths):
         label = label_of(path)
         path = plain_file(path, database.scratch())
+        if starts_with(path, b"PAR1"):
+            database.read_one_row_group_at_a_time()
         if starts_with(path, b"\x93NUMPY"):
             sources.append(_open_array(database, path, label))
         else:
