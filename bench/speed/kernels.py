@@ -51,7 +51,7 @@ def _arrays_in(arguments: Iterable[Any]) -> Iterator[Any]:
             yield argument
 
 
-def profile(run: Callable[[], Any]) -> list[dict[str, Any]]:
+def profile(run: Callable[[], Any], steps: int) -> list[dict[str, Any]]:
     """Run once more with each launch between events. Kernels come slowest first.
 
     The bandwidth share counts each array that a launch is handed as moved once, so it is left out for a kernel
@@ -74,7 +74,7 @@ def profile(run: Callable[[], Any]) -> list[dict[str, Any]]:
     kernels = []
     for name, records in launches.items():
         seconds = max(sum(_seconds(*events) for events, _ in records), 1e-9)
-        kernel = {"name": name, "launches": len(records), "seconds": seconds}
+        kernel = {"name": name, "launches": len(records) // steps, "seconds": seconds / steps}
         if name == "sweep":
             kernel["pairs"], kernel["rechecks"] = sum(work for work, _ in counters).tolist()
             ceiling = "float16" if current_device().capability >= 80 else "float32"

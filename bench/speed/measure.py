@@ -98,7 +98,7 @@ def _measure(job: Job, folder: Path, announce: Callable[[bool], None]) -> dict[s
         from bench.speed.kernels import profile
 
         del result
-        outcome["kernels"] = profile(run)
+        outcome["kernels"] = profile(run, work.steps)
     return outcome
 
 

@@ -15,7 +15,6 @@
 #define __builtin_assume(condition) ((condition) ? void() : emulator::fail("line %d: false assumption", __LINE__))
 #define __shared__ static  // all of a kernel's .bss is its shared memory, and is poisoned for each block
 #define DYNAMIC_SHARED(name) unsigned char* const name = emulator::dynamic_shared
-#define TALLY(name, amount) emulator::tally(name, amount)
 #define CALL_SITE int line = __builtin_LINE()
 
 using size_t = decltype(sizeof 0);

@@ -59,7 +59,7 @@ def tally():
     """Counts of what happens inside the block.
 
     The keys are "launches", each kernel's name, "downloads", "bytes downloaded", "largest download" (in
-    elements), "peak bytes", and whatever kernels count with TALLY(name, amount).
+    elements) and "peak bytes".
     """
     _tallies.append(counts := Counter())
     try:

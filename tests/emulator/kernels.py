@@ -88,7 +88,7 @@ def _runtime():
     # A PyDLL keeps the interpreter lock, so launches from several threads take turns.
     path = _build("runtime", (_HERE / "runtime.cpp").read_text(), _RUNTIME_FLAGS)
     runtime = ctypes.PyDLL(path, ctypes.RTLD_GLOBAL)
-    runtime.emulator_launch.restype = runtime.emulator_tally.restype = ctypes.c_char_p
+    runtime.emulator_launch.restype = ctypes.c_char_p
     return runtime
 
 
@@ -148,7 +148,8 @@ class RawKernel:
         if problem:
             self._fail(problem.decode())
         self._check_guards(args)
-        self._count()
+        device.count("launches")
+        device.count(self.name.partition("<")[0])
 
     def _checked_shape(self, grid, block, shared_bytes):
         grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
@@ -179,15 +180,6 @@ class RawKernel:
         for block in list(POOL.allocations.values()) if holds_pointers else ():
             if (_alive := block.buffer()) is not None and block.was_overrun():
                 self._fail(f"it wrote out of bounds of an array of {block.nbytes} bytes")
-
-    def _count(self):
-        device.count("launches")
-        device.count(self.name.partition("<")[0])
-        total = ctypes.c_longlong()
-        for position in itertools.count():
-            if not (name := _runtime().emulator_tally(ctypes.c_size_t(position), ctypes.byref(total))):
-                return
-            device.count(name.decode(), total.value)
 
     def _fail(self, problem):
         raise KernelError(f"{self.name}: {problem}\nLines are those of {self._path.with_suffix('.cpp')}")

@@ -45,7 +45,6 @@ struct Warp {
     int used;
     Exchange exchanges[LANES + 1];  // a lane reads one at a time
 };
-struct Tally { char name[56]; long long total; };
 
 Thread threads[MAX_THREADS];
 Warp warps[MAX_THREADS / LANES];
@@ -58,7 +57,6 @@ void** arguments;
 unsigned long long random_state;
 sigjmp_buf on_failure;
 char message[512];
-std::vector<Tally> tallies;
 alignas(1024) unsigned char shared_arena[GUARD_BYTES + 16 + MAX_SHARED_BYTES + GUARD_BYTES];
 
 unsigned random_below(unsigned bound) {
@@ -281,13 +279,6 @@ void maybe_yield() {
     if (random_below(4) == 0) yield();
 }
 
-void tally(const char* name, long long amount) {
-    for (Tally& known : tallies)
-        if (!strcmp(known.name, name)) return void(known.total += amount);
-    tallies.push_back({{}, amount});
-    strncpy(tallies.back().name, name, sizeof Tally::name - 1);
-}
-
 unsigned short half_from_float(float value) {
     const unsigned sign = std::signbit(value) << 15;
     const float size = std::fabs(value);
@@ -347,7 +338,6 @@ extern "C" const char* emulator_launch(
     entry = kernel, arguments = values, gridDim = shape[0], blockDim = shape[1];
     capability = device_capability, random_state = seed;
     thread_count = blockDim.x * blockDim.y * blockDim.z;
-    tallies.clear();
 
     static char fault_stack[64 << 10];
     stack_t stack = {fault_stack, 0, sizeof fault_stack}, old_stack;
@@ -361,13 +351,6 @@ extern "C" const char* emulator_launch(
     for (size_t i = 0; i < std::size(FAULTS); i++) sigaction(FAULTS[i], &old_actions[i], nullptr);
     sigaltstack(&old_stack, nullptr);
     return message[0] ? message : nullptr;
-}
-
-// The name of the last launch's tally at `position`, or null past the end.
-extern "C" const char* emulator_tally(size_t position, long long* total) {
-    if (position >= tallies.size()) return nullptr;
-    *total = tallies[position].total;
-    return tallies[position].name;
 }
 
 // Called by the checks that -fsanitize compiles into kernels.

@@ -39,7 +39,6 @@ int block_barrier(int predicate, int line);  // returns how many threads had the
 const Exchange& warp_gather(unsigned mask, unsigned long long value, int line);
 void maybe_yield();
 void yield();
-void tally(const char* name, long long amount);
 
 unsigned short half_from_float(float value);
 float float_from_half(unsigned short bits);

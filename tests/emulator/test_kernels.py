@@ -107,13 +107,13 @@ def test_launches_are_checked_against_the_signature_and_the_card():
 def test_blocks_and_threads_run_in_shuffled_order_and_are_tallied():
     order = cp.zeros(1 + 8 * 32, np.int32)
     with emulator.tally() as counts:
-        body = 'order[1 + atomicAdd(order, 1)] = thread_number(); TALLY("pairs", 2);'
+        body = "order[1 + atomicAdd(order, 1)] = thread_number();"
         kernel(body, "int* order")((8,), (32,), (order,))
     order = order.get()[1:]
     assert sorted(order) == list(range(256))
     assert (np.diff(order[::32] // 32) < 0).any()
     assert (np.diff(order[:32]) < 0).any()
-    assert (counts["pairs"], counts["launches"], counts["planted"], counts["downloads"]) == (512, 1, 1, 0)
+    assert (counts["launches"], counts["planted"], counts["downloads"]) == (1, 1, 0)
 
 
 def test_a_struct_travels_by_value():

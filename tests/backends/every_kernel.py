@@ -1,0 +1,60 @@
+"""Small fits that between them launch every kernel. `make gpu-sanitize` runs this under compute-sanitizer."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import cupy as cp
+import numpy as np
+
+import gpuclust
+from bench.datasets import blobs
+from gpuclust.backends.cuda import launch, search
+from tests.backends.compiler import all_kernels, first_instance
+
+ON_GPU = {"backend": "cuda"}
+
+
+def search_among(rows):
+    gpuclust.nearest_neighbors(rows, 5, **ON_GPU)
+    gpuclust.radius_neighbors(rows, rows.shape[1] ** 0.5, **ON_GPU)
+    gpuclust.minimum_spanning_tree(rows, min_samples=2, **ON_GPU)
+
+
+def geometry():
+    search_among(blobs(300, 3, 4)[0])
+    rows = blobs(300, 37, 4)[0]
+    rows[::9] = rows[0]
+    # Enough tiles for symmetric sweeps; and then the float32 tiles of older cards.
+    with patch.object(search, "tile_rows", lambda n, d: 5):
+        search_among(rows)
+    with patch.object(launch, "_describe", return_value=replace(launch.current_device(), capability=75)):
+        search_among(rows.astype(np.float64))
+
+
+def estimators():
+    rows = blobs(300, 11, 4)[0]
+    for estimator in (
+        gpuclust.MSTClustering(**ON_GPU),
+        gpuclust.MSTClustering(4, cut="local", metric="cosine", **ON_GPU),
+        gpuclust.FuzzyCMeans(**ON_GPU),
+        gpuclust.FuzzyCMeans(70, m=1.3, init="random", max_iter=2, **ON_GPU),
+        gpuclust.AntClustering(**ON_GPU),
+        gpuclust.AntClustering(rule="classic", **ON_GPU),
+    ):
+        estimator.fit(rows[:120] if getattr(estimator, "rule", "") == "classic" else rows).predict(rows[:50])
+
+
+def kernels_left_out():
+    with patch.object(launch.Instance, "launch", autospec=True, side_effect=launch.Instance.launch) as spy:
+        geometry()
+        estimators()
+    launched = {call.args[0] for call in spy.call_args_list}
+    unused = (kernel for kernel in all_kernels() if launched.isdisjoint(kernel.instances.values()))
+    return [first_instance(kernel).expression for kernel in unused]
+
+
+if __name__ == "__main__":
+    cp.cuda.set_allocator(None)  # inside the pool's blocks, an overrun would go unseen
+    left_out = kernels_left_out()
+    cp.cuda.runtime.deviceSynchronize()
+    print(f"Launched {len(all_kernels()) - len(left_out)} kernels. Left out: {', '.join(left_out) or 'none'}.")
