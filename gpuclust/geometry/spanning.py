@@ -82,7 +82,12 @@ def _in_order(ends: Array, squared: Array, backend: Backend) -> Forest:
     lower, higher = xp.minimum(ends[:, 0], ends[:, 1]), xp.maximum(ends[:, 0], ends[:, 1])
     order = xp.argsort(squared)
     ascending = squared[order]
-    if (ascending[1:] == ascending[:-1]).any():
-        order = xp.argsort(lower.astype(np.int64) << 32 | higher)
-        order = order[xp.argsort(squared[order], kind="stable")]
+    ties = xp.flatnonzero(ascending[1:] == ascending[:-1])
+    if ties.size:
+        is_tied = xp.zeros(len(order), bool)
+        is_tied[ties] = is_tied[ties + 1] = True
+        slots = xp.flatnonzero(is_tied)
+        tied = order[slots]
+        tied = tied[xp.argsort(lower[tied].astype(np.int64) << 32 | higher[tied])]
+        order[slots] = tied[xp.argsort(squared[tied], kind="stable")]
     return Forest(xp.stack([lower[order], higher[order]], axis=1), ascending)

@@ -20,6 +20,7 @@ def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:
     positions = xp.arange(n, dtype=np.int32)
     order, part = positions, xp.zeros(n, np.int32)
     starts = xp.asarray([0, n], dtype=np.int32)
+    patience = 2 * n.bit_length()
     while (is_open := (sizes := starts[1:] - starts[:-1]) > tile_rows).any():
         side = backend.rows.split_sides(points, order, starts, is_open)
         seconds_so_far = xp.cumsum(side, dtype=np.int32)
@@ -34,8 +35,10 @@ def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:
         )
         order, unsorted = xp.empty_like(order), order
         order[destination] = unsorted
-        # Rows that 2-means cannot tell apart are halved as they stand.
-        middles = xp.where((seconds == 0) | (seconds == sizes), starts[:-1] + sizes // 2, middles)
+        # Rows that 2-means cannot tell apart are halved as they stand. So, in time, are those it peels a few at a time.
+        patience -= 1
+        is_lopsided = xp.minimum(seconds, sizes - seconds) <= (0 if patience > 0 else sizes // 8)
+        middles = xp.where(is_lopsided, starts[:-1] + sizes // 2, middles)
         starts = xp.sort(xp.concatenate([starts, middles[is_open]]))
         begins_part = xp.zeros(n, np.int32)
         begins_part[starts[1:-1]] = 1

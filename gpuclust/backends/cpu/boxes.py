@@ -62,7 +62,7 @@ def hierarchy(points: Array) -> list[Boxes]:
 
 
 def descend(step: Step, level: int, nodes: Array, others: Array, until: int = 0) -> Iterator[tuple[Array, Array]]:
-    """Pairs of level `until`, where step(l, ...) turns pairs of level l + 1 into those of their children worth keeping."""
+    """Pairs of level `until`. step(l, ...) turns pairs of level l + 1 into those of their children worth keeping."""
     for span in spans(len(nodes), _PAIRS_AT_ONCE):
         if level == until:
             yield nodes[span], others[span]

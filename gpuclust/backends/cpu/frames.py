@@ -16,6 +16,7 @@ number, and `floor` is taken off for that. Nothing overflows: values are at most
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,8 @@ def pairs_at_once() -> int:
 def frame_type(tiles: Tiles, tile: int, farthest: float) -> Any:
     """float32, unless it would blur the tile's rows together as seen from `farthest` away, or underflow."""
     slack = 6 * (len(tiles.columns) + 4) * 2.0**-24
-    return (
-        np.float32 if tiles.typical_radii[tile] > max(30 * slack * farthest, 2.0**-40) and slack < 0.01 else np.float64
-    )
+    is_sharp = tiles.typical_radii[tile] > max(30 * slack * farthest, 2.0**-40)
+    return np.float32 if is_sharp and slack < 0.01 else np.float64
 
 
 def floods(survivors: int, pairs: int, dtype: Any) -> bool:
@@ -68,34 +68,48 @@ class Frame:
 
     def __init__(self, tiles: Tiles, tile: int, dtype: Any) -> None:
         self.tiles, self.tile, self.dtype = tiles, tile, dtype
+        self._own_terms: Array | None = None
         d, kind = len(tiles.columns), np.finfo(dtype)
         self.slack = 3 * (d + 4) * float(kind.eps)
         self.floor = 8 * (d + 4) * float(kind.tiny)
 
+    @property
+    def own_terms(self) -> Array:
+        """The factor of the product that holds the tile's own rows."""
+        if self._own_terms is None:
+            self._own_terms = self._other_factor(self.tiles.columns[:, self.tiles.span(self.tile)])
+        return self._own_terms
+
     def place(self, source: Tiles, chosen: Array) -> Placed:
         """The rows of the `chosen` tiles."""
-        positions = source.positions(chosen)
-        terms = np.empty((len(source.columns) + 2, len(positions)), self.dtype)
+        return Placed(source.positions(chosen), self._terms([source.columns[:, run] for run in source.runs(chosen)]))
+
+    def _terms(self, pieces: list[Array]) -> Array:
         centre = self.tiles.centres[self.tile][:, None]
         centre = centre.astype(np.promote_types(centre.dtype, self.dtype))
+        terms = np.empty((len(centre) + 2, sum(piece.shape[1] for piece in pieces)), self.dtype)
         start = 0
         with _unbuffered():
-            for run in source.runs(chosen):
-                stop = start + run.stop - run.start
-                np.subtract(source.columns[:, run], centre, out=terms[:-2, start:stop])
-                start = stop
+            for piece in pieces:
+                np.subtract(piece, centre, out=terms[:-2, start : (start := start + piece.shape[1])])
         np.einsum("ij,ij->j", terms[:-2], terms[:-2], out=terms[-2])
         terms[-2] *= 1 - self.slack
         terms[-1] = 1
-        return Placed(positions, terms)
+        return terms
 
-    def own_terms(self) -> Array:
-        """(d + 2, m): the other factor of the product, for the tile's own rows."""
-        terms = self.place(self.tiles, np.array([self.tile])).terms
+    def _other_factor(self, columns: Array) -> Array:
+        """(d + 2, m): -2x, 1, and the shrunk |x|² less the floor."""
+        terms = self._terms([columns])
         terms[:-2] *= -2
         terms[-1] = terms[-2] - self.floor
         terms[-2] = 1
         return terms
+
+    def reaches_balls(self, placed: Placed, limits: Array, centres: Array, radii: Array) -> Array:
+        """(balls, placed) bool: whether the row may lie within its limit of some point of the ball."""
+        reach = np.sqrt(self.raised(limits)) + (radii * (1 + self.slack)).astype(self.dtype)[:, None]
+        reach *= reach
+        return self._other_factor(centres).T @ placed.terms <= reach
 
     def in_reach(self, placed: Placed, source: Tiles, chosen: Array, planes: Planes, limits: Array) -> Array:
         """Which of the rows placed from the `chosen` tiles may lie within their `limits` of some row of this tile.
@@ -118,19 +132,20 @@ class Frame:
         """Limits in the frame's type, and high enough to be one more term of the product."""
         return (np.minimum(limits, _BEYOND_ANY_DISTANCE) * (1 + self.slack) + self.floor).astype(self.dtype)
 
-    def upper_bounds(self, lower: Array, own_terms: Array) -> Array:
-        """The most that a distance from each own row can be if its product is `lower`.
+    def upper_bounds(self, lower: Array, span: slice) -> Array:
+        """The most that a distance from each own row in `span` can be if its product is `lower`.
 
         |y| <= |x| + √D gives S <= 3 |x|² + 2 D, so D <= (lower + 6 slack |x|²) / (1 - 4 slack).
         """
-        return (np.maximum(lower, 0) + 7 * self.slack * own_terms[-1] + 3 * self.floor) / (1 - 5 * self.slack)
+        norms = self.own_terms[-1, span]
+        return (np.maximum(lower, 0) + 7 * self.slack * norms + 3 * self.floor) / (1 - 5 * self.slack)
 
     def survivors(self, placed: Placed, limits: Array, own_limits: Array | None = None) -> tuple[Array, Array]:
         """Positions (placed, own) of the pairs that may be within the limit of the placed row, or of either row.
 
         Uses `placed` up.
         """
-        own_terms, limits = self.own_terms(), self.raised(limits)
+        own_terms, limits = self.own_terms, self.raised(limits)
         count, width = len(limits), own_terms.shape[1]
         passes = np.empty((count, width), bool)
         step = max(BLOCK_PAIRS // width, 1)
@@ -172,13 +187,13 @@ def _unbuffered() -> Iterator[None]:
         yield
 
 
-def visits(is_visited: Array, targets: Tiles, queries: Tiles) -> Iterator[tuple[int, Array]]:
+def visits(is_visited: Array, targets: Tiles, queries: Tiles) -> list[tuple[int, Array]]:
     """The true cells of a table over (target tile, query tile), as (target tile, a batch of query tiles)."""
-    room, sizes = pairs_at_once(), queries.sizes
-    costs = np.maximum(targets.sizes, 2 * len(targets.columns))
-    batches = []
-    for tile in np.flatnonzero(is_visited.any(axis=1)).tolist():
-        chosen = np.flatnonzero(is_visited[tile])
-        numbers = np.cumsum(sizes[chosen]) * costs[tile] // room
-        batches.append((tile, np.split(chosen, np.flatnonzero(numbers[1:] != numbers[:-1]) + 1)))
-    return ((tile, chosen) for tile, parts in batches for chosen in parts)
+    tiles, chosen = np.nonzero(is_visited)
+    if not tiles.size:
+        return []
+    rows = np.cumsum(queries.sizes.take(chosen))
+    rows -= np.append(0, rows).take(np.searchsorted(tiles, tiles))
+    batches = rows * np.maximum(targets.sizes, 2 * len(targets.columns)).take(tiles) // pairs_at_once()
+    stops = (np.flatnonzero(np.diff(tiles) | np.diff(batches)) + 1).tolist()
+    return [(int(tiles[start]), chosen[start:stop]) for start, stop in pairwise([0, *stops, len(tiles)])]

@@ -1,6 +1,7 @@
 """Pairs of rows: measuring them exactly, and reducing them to what each search returns."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,28 @@ def joined(pieces: Iterable[Pairs]) -> Pairs:
     return Pairs(*map(np.concatenate, zip(NO_PAIRS, *pieces, strict=True)))
 
 
+def squared_lengths(differences: Array) -> Array:
+    """Of (m, d) float64 differences, which are used up. Every distance that a search reports is summed here."""
+    if differences.shape[1] > 4:
+        return np.einsum("ij,ij->i", differences, differences)
+    differences *= differences
+    return reduce(np.add, differences.T)
+
+
 def measure(queries: Array, rows: Array, points: Array, partners: Array) -> Pairs:
-    """The distances from queries[rows] to points[partners]. Every distance that a search reports comes from here."""
+    """The distances from queries[rows] to points[partners]."""
     squared = np.empty(len(rows))
     for span in spans(len(rows), CACHED_VALUES // points.shape[1]):
-        difference = queries.take(rows[span], axis=0).astype(np.float64, copy=False)
-        difference -= points.take(partners[span], axis=0)
-        np.einsum("ij,ij->i", difference, difference, out=squared[span])
+        differences = queries.take(rows[span], axis=0).astype(np.float64, copy=False)
+        differences -= points.take(partners[span], axis=0)
+        squared[span] = squared_lengths(differences)
     return Pairs(rows, partners, squared)
+
+
+def rows_with_any(mask: Array) -> Array:
+    """The rows of a narrow table that hold a true cell."""
+    rows = np.flatnonzero(mask) // max(mask.shape[1], 1)
+    return rows[np.diff(rows, prepend=-1) > 0] if rows.size else rows
 
 
 def least_of_rows(squared: Array, partners: Array, k: int) -> tuple[Array, Array]:
@@ -53,8 +68,7 @@ def least_of_rows(squared: Array, partners: Array, k: int) -> tuple[Array, Array
     row_starts = np.arange(0, count * width, width)[:, None]
     slots = np.argsort(squared, axis=1)[:, : k + 1] + row_starts
     ascending = squared.take(slots)
-    tied = np.unique(np.flatnonzero(ascending[:, 1:] == ascending[:, :-1]) // max(slots.shape[1] - 1, 1))
-    if tied.size:
+    if (tied := rows_with_any(ascending[:, 1:] == ascending[:, :-1])).size:
         slots[tied] = np.lexsort((partners[tied], squared[tied]))[:, : k + 1] + row_starts[tied]
     return ascending[:, :k], partners.take(slots[:, :k])
 
@@ -80,9 +94,8 @@ def _tables(pairs: Pairs, width: int) -> Iterator[tuple[Array, Array, Array]]:
     while starts.size:
         width *= 2
         fits = counts <= width
-        for span in spans(np.count_nonzero(fits), CACHED_VALUES // (width + 16)):
-            if span.start == 0:
-                fitting_starts, fitting_counts = starts[fits], counts[fits]
+        fitting_starts, fitting_counts = starts[fits], counts[fits]
+        for span in spans(len(fitting_starts), CACHED_VALUES // (width + 16)):
             steps = np.arange(fitting_counts[span].max())
             slots = order.take(fitting_starts[span, None] + steps, mode="clip")
             squared = np.where(steps < fitting_counts[span, None], pairs.squared.take(slots), np.inf)
@@ -96,6 +109,13 @@ def radix_order(keys: Array) -> Array:
     if keys.max() >= 2**16:
         order = order.take(np.argsort((keys >> 16).astype(np.uint16).take(order), kind="stable"))
     return order
+
+
+def positions_of(rows: Array, order: Array) -> Array:
+    """Where in a permutation these rows stand, ascending."""
+    is_chosen = np.zeros(len(order), bool)
+    is_chosen[rows] = True
+    return np.flatnonzero(is_chosen.take(order))
 
 
 class RadiusSearch:

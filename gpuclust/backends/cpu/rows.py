@@ -8,10 +8,7 @@ from gpuclust.backends.protocol import Array
 
 _SPLIT_SAMPLE = 128
 _SPLIT_ITERATIONS = 5
-
-
-def _blocks(points: Array) -> list[slice]:
-    return spans(len(points), CACHED_VALUES // points.shape[1])
+_LEAST_SHARE = 1 / 64
 
 
 def all_finite(points: Array) -> bool:
@@ -20,9 +17,10 @@ def all_finite(points: Array) -> bool:
 
 def magnitudes(points: Array) -> Array:
     largest = np.empty(len(points))
-    layout = "F" if points.shape[1] < 64 else "C"  # NumPy is slow to reduce along a short, contiguous axis
-    for span in _blocks(points):
-        largest[span] = np.abs(np.asarray(points[span], order=layout)).max(axis=1)  # type: ignore[call-overload]
+    for span in spans(len(points), CACHED_VALUES // points.shape[1]):
+        # NumPy is slow to reduce along a short, contiguous axis.
+        block = np.asfortranarray(points[span]) if points.shape[1] < 64 else points[span]
+        largest[span] = np.abs(block).max(axis=1)
     return largest
 
 
@@ -74,10 +72,15 @@ def split_sides(points: Array, order: Array, starts: Array, is_open: Array) -> A
         origin = sample[0]
         normal, level = _two_means(np.subtract(sample, origin, dtype=np.float64))
         normal = normal.astype(points.dtype)
+        heights = np.empty(len(rows), points.dtype)
         for span in spans(len(rows), 2 * CACHED_VALUES // points.shape[1]):
             block = points.take(rows[span], axis=0)
             block -= origin
-            np.greater(block @ normal, level, out=side[span])
+            np.matmul(block, normal, out=heights[span])
+        np.greater(heights, level, out=side)
+        if not _LEAST_SHARE < side.mean() < 1 - _LEAST_SHARE:  # a few odd rows would make a tile of their own
+            side[:] = False
+            side[np.argpartition(heights, len(rows) // 2)[len(rows) // 2 :]] = True
 
     run_blocks(split, np.flatnonzero(is_open).tolist())
     return sides
@@ -101,7 +104,7 @@ def _two_means(sample: Array) -> tuple[Array, float]:
     previous = 0
     for _ in range(_SPLIT_ITERATIONS):
         side = sample @ normal > level
-        if (count := np.count_nonzero(side)) in (previous, 0, len(sample)):
+        if (count := int(np.count_nonzero(side))) in (previous, 0, len(sample)):
             break
         seconds, previous = side @ sample, count
         first, second = (total - seconds) / (len(sample) - count), seconds / count

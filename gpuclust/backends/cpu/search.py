@@ -1,4 +1,4 @@
-"""Exact searches among the rows of a matrix."""
+"""Exact searches among the rows of a matrix: which index to use, and how large to make its parts."""
 
 from gpuclust.backends.cpu.tile_index import TileIndex
 from gpuclust.backends.cpu.tree_index import TreeIndex
@@ -8,13 +8,14 @@ tree_index = TreeIndex
 
 
 def prefers_tree(n: int, d: int) -> bool:
-    return d <= 4
+    # The two were measured to be level at about 1,000 rows in 4 dimensions, and ten times as many for each further one.
+    return d <= 3 or (d <= 8 and n >= 10 ** (d - 1))
 
 
 def tile_rows(n: int, d: int) -> int:
-    # Tables over pairs of tiles stay small as long as tiles grow with n.
+    # Tiles grow with n, so that tables over pairs of tiles do not.
     return max(1024, n // 1000)
 
 
 def list_length(n: int, d: int) -> int:
-    return 8
+    return 9

@@ -1,46 +1,54 @@
 """Searches in many dimensions: planes rule out tiles and rows, a matrix product filters pairs, and few are measured."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.cpu.frames import Frame, floods, frame_type, pairs_at_once, true_cells, visits
-from gpuclust.backends.cpu.pairs import ForeignEdges, Pairs, RadiusSearch, joined, keep_nearest, measure
+from gpuclust.backends.cpu.pairs import ForeignEdges, Pairs, RadiusSearch, joined, keep_nearest, measure, positions_of
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
-from gpuclust.backends.cpu.tile_foreign import search_foreign
+from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, tiles_by_component
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Membership, Neighbors, Partition
 
-Visit = tuple[int, Array, bool]  # a target tile, query tiles, and whether the target's rows are queries too
+# A target tile, query tiles, and which pairs count: (query, target), that and its mirror, or each pair of rows once.
+Visit = tuple[int, Array, Literal["one way", "both ways", "once"]]
+
+_SEED_ROWS_PER_NEIGHBOR = 100
+_SEED_ROWS = (600, 4000)
+_SEED_PAIRS = 2**20
 
 
 class TileIndex(RadiusSearch):
     def __init__(self, points: Array, partition: Partition) -> None:
         self.points = points
         self.tiles = Tiles.of(points, partition)
+        self._balls: dict[int, Balls] = {}
+        self._retiled: TileIndex | None = None
 
     @cached_property
-    def _planes(self) -> Planes:
+    def _own_planes(self) -> Planes:
         return Planes.between(self.tiles, self.tiles)
+
+    def _planes(self, source: "TileIndex") -> Planes:
+        return self._own_planes if source is self else Planes.between(self.tiles, source.tiles)
 
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
         """Seed each list from the nearest tiles, then sweep the tiles that could still improve it."""
         source = queries or self
-        planes = Planes.between(self.tiles, queries.tiles) if queries else self._planes
-        n = len(source.points)
+        n, planes, room = len(source.points), self._planes(source), pairs_at_once()
         lists = Neighbors(np.empty((n, k)), np.empty((n, k), np.int32))
         is_left = np.ones(planes.gaps.shape, bool)
-        room = pairs_at_once()
 
         def seed(tile: int) -> None:
             chosen = self._seed_tiles(planes, tile, source.tiles.radii[tile], k)
             is_left[chosen, tile] = False
-            dtype = frame_type(source.tiles, tile, 0)
-            for pairs in self._seed_pairs(source, tile, chosen, k + (queries is None), room, dtype):
+            frame = Frame(source.tiles, tile, frame_type(source.tiles, tile, 0))
+            for pairs in self._seed_pairs(source.points, frame, chosen, k + (queries is None), room):
                 keep_nearest(lists, pairs if queries else pairs.where(pairs.rows != pairs.partners), first=True)
 
         run_blocks(seed, range(len(source.tiles.centres)))
@@ -49,15 +57,15 @@ class TileIndex(RadiusSearch):
         if not is_left.any():
             return lists
         is_shared = np.zeros_like(is_left) if queries else self._worth_sharing(is_left, limits)
-        plan = [(*visit, True) for visit in visits(np.triu(is_shared), self.tiles, self.tiles)]
-        plan += [(*visit, False) for visit in visits(is_left & ~is_shared, self.tiles, source.tiles)]
+        plan: list[Visit] = [(*visit, "both ways") for visit in visits(np.triu(is_shared), self.tiles, self.tiles)]
+        plan += [(*visit, "one way") for visit in visits(is_left & ~is_shared, self.tiles, source.tiles)]
         waiting, count = [], 0
         for pairs in self._sweep(source, planes, plan, limits):
             waiting.append(pairs)
             count += len(pairs.rows)
             if count > min(n * k // 2, room):
                 keep_nearest(lists, joined(waiting))
-                limits[:] = lists.squared[source.tiles.rows, -1]  # visits under way may see either value
+                limits[:] = lists.squared[source.tiles.rows, -1]  # visits under way may see the old or the new
                 waiting, count = [], 0
         keep_nearest(lists, joined(waiting))
         return lists
@@ -67,32 +75,28 @@ class TileIndex(RadiusSearch):
         nearest = np.argsort(planes.lengths[:, query_tile], kind="stable")
         sizes = self.tiles.sizes[nearest]
         before = np.cumsum(sizes) - sizes
-        repays = (before + sizes // 2 < min(max(SEED * k, 600), 4000 + 4 * k)) & (
-            planes.gaps[nearest, query_tile] < radius
-        )
+        enough = min(max(_SEED_ROWS_PER_NEIGHBOR * k, _SEED_ROWS[0]), _SEED_ROWS[1] + 4 * k)
+        repays = (before + sizes // 2 < enough) & (planes.gaps[nearest, query_tile] < radius)
         return np.sort(nearest[(before <= k) | repays])
 
-    def _seed_pairs(
-        self, source: Self, tile: int, chosen: Array, wanted: int, room: int, dtype: Any
-    ) -> Iterator[Pairs]:
-        """Pairs that hold the `wanted` nearest, among the `chosen` tiles, of each row in a tile of `source`."""
-        frame = Frame(source.tiles, tile, dtype)
-        placed, own_terms = frame.place(self.tiles, chosen), frame.own_terms()
-        count, rows = len(placed.positions), source.tiles.rows[source.tiles.span(tile)]
+    def _seed_pairs(self, queries: Array, frame: Frame, chosen: Array, wanted: int, room: int) -> Iterator[Pairs]:
+        """Pairs that hold the `wanted` nearest, among the `chosen` tiles, of each row in the frame's tile."""
+        placed, rows = frame.place(self.tiles, chosen), frame.tiles.rows[frame.tiles.span(frame.tile)]
+        count = len(placed.positions)
         depth = max(count // max(4 * wanted, 32), 1)
         groups = count // depth
         found = []
-        for span in spans(len(rows), min(room, SEEDBLOCK) // count):
-            lower = placed.terms.T @ own_terms[:, span]
-            # Each group's minimum is another row, so the wanted-th least of them bounds the wanted-th distance.
+        for span in spans(len(rows), min(room, _SEED_PAIRS) // count):
+            lower = placed.terms.T @ frame.own_terms[:, span]
+            # Each group's minimum is a different row, so the wanted-th least of them bounds the wanted-th distance.
             minima = lower[: depth * groups].reshape(depth, groups, -1).min(axis=0).T.copy()
             minima.sort(axis=1)
-            theirs, ours = true_cells(lower <= frame.upper_bounds(minima[:, wanted - 1], own_terms[:, span]))
-            if floods(len(ours) - 2 * wanted * len(minima), lower.size, dtype):
-                yield from self._seed_pairs(source, tile, chosen, wanted, room, np.float64)
+            theirs, ours = true_cells(lower <= frame.upper_bounds(minima[:, wanted - 1], span))
+            if floods(len(ours) - 2 * wanted * len(minima), lower.size, frame.dtype):
+                yield from self._seed_pairs(queries, Frame(frame.tiles, frame.tile, np.float64), chosen, wanted, room)
                 return
             partners = self.tiles.rows.take(placed.positions.take(theirs))
-            found.append(measure(source.points, rows[span].take(ours), self.points, partners))
+            found.append(measure(queries, rows[span].take(ours), self.points, partners))
             if span.stop == len(rows) or sum(len(pairs.rows) for pairs in found) > room // 8:
                 yield joined(found)
                 found = []
@@ -100,38 +104,41 @@ class TileIndex(RadiusSearch):
     def _worth_sharing(self, is_left: Array, limits: Array) -> Array:
         """The pairs of tiles that one product should serve both ways: most rows of each are in reach of the other."""
         roots = np.add.reduceat(np.sqrt(limits), self.tiles.starts[:-1]) / self.tiles.sizes
-        is_close = is_left & (self._planes.lengths - self._planes.reaches <= roots)
-        return is_close & is_close.T
+        is_close = is_left & (self._own_planes.lengths - self._own_planes.reaches <= roots)
+        is_close &= is_close.T
+        np.fill_diagonal(is_close, False)
+        return is_close
 
     def close_pairs(self, limit: float) -> Iterator[Pairs]:
-        is_visited = np.triu(self._planes.gaps <= np.sqrt(limit))
-        plan = [(*visit, False) for visit in visits(is_visited, self.tiles, self.tiles)]
-        return self._sweep(self, self._planes, plan, np.full(len(self.points), limit), np.greater)
+        is_visited = np.triu(self._own_planes.gaps <= np.sqrt(limit))
+        plan: list[Visit] = [(*visit, "once") for visit in visits(is_visited, self.tiles, self.tiles)]
+        return self._sweep(self, self._own_planes, plan, np.full(len(self.points), limit))
 
-    def _sweep(
-        self, source: Self, planes: Planes, plan: list[Visit], limits: Array, is_wanted: Callable | None = None
-    ) -> Iterator[Pairs]:
-        """The pairs (query, indexed row) within the query's limit, for each visit. `limits` are by position."""
+    def _sweep(self, source: Self, planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
+        """For each visit, the pairs (query, indexed row) within the query's limit. `limits` are by position."""
 
         def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array]:
-            tile, chosen, is_shared = visit
-            frame, span = Frame(self.tiles, tile, dtype), self.tiles.span(tile)
+            tile, chosen, ways = visit
+            frame, own_limits = Frame(self.tiles, tile, dtype), limits[self.tiles.span(tile)]
             placed = frame.place(source.tiles, chosen)
-            pairs = len(placed.positions) * (span.stop - span.start)
-            if not is_shared:
-                placed = placed.where(frame.in_reach(placed, source.tiles, chosen, planes, limits[placed.positions]))
-            theirs, ours = frame.survivors(placed, limits[placed.positions], limits[span] if is_shared else None)
-            return survivors(visit, np.float64) if floods(len(ours), pairs, dtype) and not is_wanted else (theirs, ours)
+            pairs = len(placed.positions) * frame.own_terms.shape[1]
+            if ways == "both ways":
+                theirs, ours = frame.survivors(placed, limits.take(placed.positions), own_limits)
+            else:
+                is_near = frame.in_reach(placed, source.tiles, chosen, planes, limits.take(placed.positions))
+                placed = placed.where(is_near)
+                theirs, ours = frame.survivors(placed, limits.take(placed.positions))
+            return survivors(visit, np.float64) if floods(len(ours), pairs, dtype) else (theirs, ours)
 
         def work(visit: Visit) -> Pairs:
-            tile, chosen, is_shared = visit
+            tile, chosen, ways = visit
             theirs, ours = survivors(visit, frame_type(self.tiles, tile, planes.lengths[tile, chosen].max()))
-            if is_wanted:
-                kept = np.flatnonzero(is_wanted(theirs, ours))
+            if ways == "once" and chosen[0] == tile:
+                kept = np.flatnonzero(theirs > ours)
                 theirs, ours = theirs.take(kept), ours.take(kept)
             pairs = measure(source.points, source.tiles.rows.take(theirs), self.points, self.tiles.rows.take(ours))
             within = pairs.where(pairs.squared <= limits.take(theirs))
-            if is_shared:
+            if ways == "both ways":
                 return joined([within, pairs.mirrored().where(pairs.squared <= limits.take(ours))])
             return within
 
@@ -143,15 +150,13 @@ class TileIndex(RadiusSearch):
     def nearest_foreign(
         self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
     ) -> tuple[Array, Array]:
-        source, theirs = queries or (self, own)
-        planes = Planes.between(self.tiles, source.tiles) if queries else self._planes
+        if queries is None and self._retiled is None and 4 * len(rows) > len(self.points):
+            partition = tiles_by_component(self.tiles, own.component)
+            self._retiled = TileIndex(self.points, partition) if partition else None
+        target = self._retiled or self
+        source, theirs = queries or (target, own)
         edges = ForeignEdges(source.points, theirs, self.points, own, bound)
-        is_asked = np.zeros(len(source.points), bool)
-        is_asked[rows] = True
         if len(rows):
-            search_foreign(self.tiles, source.tiles.only(np.flatnonzero(is_asked[source.tiles.rows])), planes, edges)
+            asking = source.tiles.only(positions_of(rows, source.tiles.rows))
+            ForeignSearch(target.tiles, asking, target._planes(source), edges, target._balls).run()
         return edges.least(rows)
-
-
-SEED = 100
-SEEDBLOCK = 2**18

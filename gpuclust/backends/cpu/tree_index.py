@@ -14,9 +14,11 @@ from gpuclust.backends.cpu.pairs import (
     ForeignEdges,
     Pairs,
     RadiusSearch,
-    least_of_rows,
     measure,
+    positions_of,
     radix_order,
+    rows_with_any,
+    squared_lengths,
 )
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.protocol import Array
@@ -29,33 +31,44 @@ _TREE_ROUNDING = 2.0**-36
 class TreeIndex(RadiusSearch):
     def __init__(self, points: Array) -> None:
         self.points = points
-        self.tree = cKDTree(points, leafsize=LEAF, balanced_tree=False, compact_nodes=COMPACT)
-        self.order = self.tree.indices.astype(np.int32)
+        # The tree reads rows where they lie, so it gets a copy with near rows near in memory.
+        self.stored_rows = _grid_order(points).astype(np.int32)
+        self.tree = cKDTree(points.take(self.stored_rows, axis=0), balanced_tree=False)
+        self.order = self.stored_rows.take(self.tree.indices)
 
     @cached_property
     def _levels(self) -> list[boxes.Boxes]:
-        return boxes.hierarchy(self.tree.data.take(self.order, axis=0))
+        return boxes.hierarchy(self.tree.data.take(self.tree.indices, axis=0))
 
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
-        source, n = queries or self, len(self.points)
+        source, (n, d) = queries or self, self.points.shape
         lists = Neighbors(np.empty((len(source.order), k)), np.empty((len(source.order), k), np.int32))
+        skipped = int(queries is None)  # a row is its own nearest, or ties with it
 
-        def search(rows: Array, asked: int) -> None:
+        def search(stored: Array, asked: int) -> None:
             """Ask the tree for more rows than are wanted, until the last is clearly too far to tie."""
-            distances, partners = self.tree.query(source.tree.data.take(rows, axis=0), range(1, asked + 1))
-            repeated = np.repeat(rows, asked)
-            squared = measure(source.tree.data, repeated, self.tree.data, partners.ravel()).squared
-            if queries is None:
-                squared[repeated == partners.ravel()] = np.inf
-            squared, partners = least_of_rows(squared.reshape(-1, asked), partners, k)
-            lists.squared[rows], lists.indices[rows] = squared, partners
+            rows, places = source.stored_rows.take(stored), source.tree.data.take(stored, axis=0)
+            distances, found = self.tree.query(places, range(1, asked + 1))
+            differences = self.tree.data.take(found.ravel(), axis=0)
+            differences -= np.repeat(places, asked, axis=0)
+            squared, partners = squared_lengths(differences).reshape(-1, asked), self.stored_rows.take(found)
+            if (unsorted := rows_with_any(squared[:, 1:] <= squared[:, :-1])).size:
+                again = squared[unsorted]
+                if skipped:
+                    again[partners[unsorted] == rows[unsorted, None]] = -1
+                order = np.lexsort((partners[unsorted], again)) + asked * unsorted[:, None]
+                squared[unsorted], partners[unsorted] = squared.take(order), partners.take(order)
+            _put_rows(lists.squared, rows, squared[:, skipped : skipped + k])
+            _put_rows(lists.indices, rows, partners[:, skipped : skipped + k])
             if asked < n:
-                unsure = rows[squared[:, -1] >= distances[:, -1] ** 2 * (1 - _TREE_ROUNDING) - 2.0**-1000]
-                for span in spans(len(unsure), CACHED_VALUES // asked):
+                is_unsure = squared[:, skipped + k - 1] >= distances[:, -1] ** 2 * (1 - _TREE_ROUNDING) - 2.0**-1000
+                unsure = stored[is_unsure]
+                for span in spans(len(unsure), CACHED_VALUES // (asked * d)):
                     search(unsure[span], min(2 * asked, n))
 
-        asked = min(k + 1 + (queries is None), n)
-        run_blocks(lambda span: search(source.order[span], asked), spans(len(source.order), CACHED_VALUES // asked))
+        asked = min(skipped + k + 1, n)
+        batches = spans(len(source.order), min(CACHED_VALUES // asked, 2**14 // d))
+        run_blocks(lambda span: search(source.tree.indices[span], asked), batches)
         return lists
 
     def close_pairs(self, limit: float) -> Iterator[Pairs]:
@@ -65,7 +78,7 @@ class TreeIndex(RadiusSearch):
         def finish(nodes: tuple[Array, Array]) -> list[Pairs]:
             found = []
             for ours, theirs in boxes.descend(step, handover, *nodes):
-                pairs = measure(self.tree.data, self.order.take(ours), self.tree.data, self.order.take(theirs))
+                pairs = measure(self.points, self.order.take(ours), self.points, self.order.take(theirs))
                 found.append(pairs.where(pairs.squared <= limit))
             return found
 
@@ -80,15 +93,27 @@ class TreeIndex(RadiusSearch):
         self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
     ) -> tuple[Array, Array]:
         source, theirs = queries or (self, own)
-        edges = ForeignEdges(source.tree.data, theirs, self.tree.data, own, bound)
+        edges = ForeignEdges(source.points, theirs, self.points, own, bound)
         if len(rows):
-            is_asked = np.zeros(len(source.order), bool)
-            is_asked[rows] = True
-            positions = np.flatnonzero(is_asked.take(source.order))
+            positions = positions_of(rows, source.order)
             positions = positions.take(radix_order(theirs.component.take(source.order.take(positions))))
             boxes.search_foreign(self._levels, self.order, source.order.take(positions), positions, edges)
         return edges.least(rows)
 
 
-LEAF = 16
-COMPACT = False
+def _grid_order(points: Array) -> Array:
+    """The rows by their cell in a coarse grid over the bulk of them."""
+    n, d = points.shape
+    bits, cells = 16 // d, np.zeros(n, np.uint16)
+    sample = np.sort(points[:: n // 256 + 1], axis=0)
+    for column, low, high in zip(points.T, sample[len(sample) // 64], sample[~(len(sample) // 64)], strict=True):
+        if low < high:
+            cells <<= bits
+            cells |= ((column.clip(low, high) - low) / (high - low) * (2**bits - 1)).astype(np.uint16)
+    return np.argsort(cells, kind="stable")
+
+
+def _put_rows(table: Array, rows: Array, values: Array) -> None:
+    """table[rows] = values, with each row moved as one item."""
+    item = f"V{table.strides[0]}"
+    table.view(item).put(rows, np.ascontiguousarray(values).view(item))

@@ -1,0 +1,99 @@
+"""The CPU's shortcuts, at sizes where they switch on, and how much work they leave."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import linkage
+from threadpoolctl import threadpool_limits
+
+from gpuclust import minimum_spanning_tree, nearest_neighbors
+from gpuclust.backends import CPU
+from gpuclust.backends.cpu import frames, pairs, threads
+from gpuclust.backends.cpu.tiles import Planes, Tiles
+from gpuclust.geometry.tiles import partition
+from tests.geometry import truth
+from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
+
+
+def clumps(n, d, size, spread=0.01):
+    random = np.random.default_rng(0)
+    return random.random((n // size, d))[random.integers(0, n // size, n)] + spread * random.normal(size=(n, d))
+
+
+def check_against_brute_force(X):
+    assert_close(minimum_spanning_tree(X, backend="cpu").weights, linkage(X, "single")[:, 2])
+    some = np.arange(0, len(X), 23)
+    squared = truth.squared_distances(X[some], X)
+    squared[np.arange(len(some)), some] = np.inf
+    assert_equal(nearest_neighbors(X, 12, backend="cpu")[1][some], truth.nearest(squared, 12, False)[1])
+
+
+@pytest.mark.parametrize("dimension", [2, 12])
+@pytest.mark.parametrize("kind", KINDS)
+def test_thousands_of_rows_on_threads(kind, dimension, monkeypatch):
+    monkeypatch.setattr(CPU.search, "tile_rows", lambda n, d: 200)
+    with threadpool_limits(3):
+        check_against_brute_force(sample(kind, 2500, dimension, dtype=np.float32))
+
+
+@pytest.mark.parametrize(("size", "spread"), [(14, 0.01), (70, 0.01), (30, 1e-7), (200, 1e-7)])
+def test_tiles_that_hold_several_clumps(size, spread, monkeypatch):
+    monkeypatch.setattr(CPU.search, "tile_rows", lambda n, d: 500)
+    check_against_brute_force(clumps(2500, 12, size, spread))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [2.0**-540, 2.0**-70, 1.0, 2.0**8])
+@pytest.mark.parametrize("kind", KINDS)
+def test_products_and_gaps_bound_the_measured_distances(kind, scale, dtype):
+    X = sample(kind, 120, 7) * scale
+    tiles = Tiles.of(X, partition(X, 30, CPU))
+    rows, partners = np.meshgrid(tiles.rows, tiles.rows, indexing="ij")
+    measured = pairs.measure(X, rows.ravel(), X, partners.ravel()).squared.reshape(120, 120)
+    planes, every = Planes.between(tiles, tiles), np.arange(len(tiles.centres))
+    for tile in every:
+        frame, exact = frames.Frame(tiles, tile, dtype), measured[:, tiles.span(tile)]
+        placed = frame.place(tiles, every)
+        lower = placed.terms.T @ frame.own_terms
+        assert (lower <= exact).all() and (exact <= frame.upper_bounds(lower, slice(None))).all()
+        assert frame.in_reach(placed, tiles, every, planes, exact.min(axis=1)).all()
+        assert (np.repeat(planes.gaps[tile], tiles.sizes) <= np.sqrt(exact.min(axis=1))).all()
+
+
+@pytest.mark.parametrize("dimension", [2, 16])
+@pytest.mark.parametrize(
+    ("kind", "scale"), [("blobs", 1), ("tight", 1), ("outlier", 1), ("shifted", 1), ("blobs", 1e-25)]
+)
+def test_few_pairs_are_measured(kind, scale, dimension, monkeypatch):
+    X = np.vstack([sample(kind, 8000, dimension) * scale, np.ones(dimension)])
+    measured, squared_lengths = [], pairs.squared_lengths
+    monkeypatch.setattr(pairs, "squared_lengths", lambda rows: measured.append(len(rows)) or squared_lengths(rows))
+    minimum_spanning_tree(X, backend="cpu")
+    assert 0 < sum(measured) < 40 * len(X)
+
+
+def test_rows_that_2_means_would_peel_one_by_one_make_few_tiles():
+    assert len(partition(np.eye(600), 100, CPU).starts) < 20
+
+
+def test_a_long_row_has_the_same_bits_from_either_end():
+    distances, indices = nearest_neighbors(sample("uniform", 12, 20_011), 11, backend="cpu")
+    table = np.zeros((12, 12))
+    np.put_along_axis(table, indices, distances, axis=1)
+    assert_equal(table, table.T)
+
+
+def test_overlapping_callers_restore_the_blas_threads():
+    with threadpool_limits(3):
+        first, second = (threads.map_blocks(abs, [-1, -2]) for _ in range(2))
+        assert (next(first), next(second), list(first), threads.thread_count()) == (1, 1, [2], 1)
+        assert (list(second), threads.thread_count()) == ([2], 3)
+
+
+def test_searches_may_run_side_by_side():
+    X = sample("blobs", 1500, 9)
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(lambda _: minimum_spanning_tree(X, backend="cpu").edges, range(3))
+    for edges in others:
+        assert_equal(edges, first)
