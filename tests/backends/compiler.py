@@ -1,5 +1,7 @@
 """Compiling the kernels with NVRTC, which needs no GPU. Run as a module, it lists what each one uses."""
 
+import hashlib
+import os
 import pkgutil
 import re
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from cupy.cuda import nvrtc
 
 from gpuclust.backends import cuda
 from gpuclust.backends.cuda.launch import OPTIONS, Kernel, source_text
+from tests.emulator import CACHE
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
@@ -40,21 +43,33 @@ def compile_instance(instance, capability):
     """Make a cubin from the source and options that the launcher uses, and read the assembler's report."""
     options = [*OPTIONS, *_ADDED_BY_CUPY, f"-arch=sm_{capability}", "--ptxas-options=-v"]
     if nvrtc.getVersion() >= (12, 9):
-        options.append("--no-cache")  # a cached build has no report
-    program = nvrtc.createProgram(source_text(instance.file), instance.file, [], [])
-    try:
-        nvrtc.addNameExpression(program, instance.expression)
-        try:
-            nvrtc.compileProgram(program, options)
-        except nvrtc.NVRTCError:
-            raise AssertionError(nvrtc.getProgramLog(program)) from None
-        assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
-        log, name = nvrtc.getProgramLog(program), nvrtc.getLoweredName(program, instance.expression)
-    finally:
-        nvrtc.destroyProgram(program)
-    report = log.split(f"Compiling entry function '{name}'")[1].split("Compiling entry function")[0]
+        options.append("--no-cache")  # a build from the driver's cache has no report
+    # A file's kernels that are no templates are all in every build of it.
+    log = _build_log(source_text(instance.file), options, [instance.expression] if "<" in instance.expression else [])
+    name = function_name(instance)
+    (report,) = (part for part in log.split("Compiling entry function") if part.startswith(f" '_Z{len(name)}{name}"))
     units = "registers", "bytes spill stores", "bytes stack frame", "bytes smem"
     return Resources(*(sum(map(int, re.findall(rf"(\d+) {unit}", report))) for unit in units))
+
+
+def _build_log(source, options, templates):
+    """The log of a build that succeeded, now or in an earlier run."""
+    digest = hashlib.sha256(repr((source, options, templates, nvrtc.getVersion())).encode()).hexdigest()[:16]
+    if not (saved := CACHE / f"nvrtc-{digest}.log").exists():
+        program = nvrtc.createProgram(source, "kernel.cu", [], [])
+        try:
+            for expression in templates:
+                nvrtc.addNameExpression(program, expression)
+            nvrtc.compileProgram(program, options)
+            assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
+            CACHE.mkdir(parents=True, exist_ok=True)
+            (partial := saved.with_suffix(f".{os.getpid()}")).write_text(nvrtc.getProgramLog(program))
+            partial.replace(saved)
+        except nvrtc.NVRTCError:
+            raise AssertionError(nvrtc.getProgramLog(program)) from None
+        finally:
+            nvrtc.destroyProgram(program)
+    return saved.read_text()
 
 
 if __name__ == "__main__":

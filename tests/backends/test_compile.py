@@ -12,14 +12,12 @@ from tests.backends import compiler
 
 KERNELS = compiler.all_kernels()
 INSTANCES = [instance for kernel in KERNELS for instance in kernel.instances.values()]
-# A file's kernels that are no templates are all built whichever is asked for, so one of them is enough.
-ONE_OF_EACH = {
-    (instance.file, instance.expression if "<" in instance.expression else "", capability): instance
+ONE_OF_EACH = [
+    (compiler.first_instance(kernel), capability)
     for kernel in KERNELS
-    for instance in [compiler.first_instance(kernel)]
     for capability in (75, 80, 100)
     if capability >= kernel.min_capability
-}
+]
 
 
 @pytest.mark.parametrize("instance", INSTANCES, ids=lambda instance: instance.expression)
@@ -32,7 +30,7 @@ def test_each_instance_compiles_for_sm_90_without_spills(instance, record_proper
 
 @pytest.mark.parametrize(
     ("instance", "capability"),
-    [(instance, capability) for (*_, capability), instance in ONE_OF_EACH.items()],
+    ONE_OF_EACH,
     ids=lambda value: getattr(value, "expression", f"sm_{value}"),
 )
 def test_each_kernel_compiles_for_other_cards(instance, capability):

@@ -9,10 +9,13 @@ import shutil
 import sys
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 from tests.emulator.device import KernelError, capability, tally
 
-__all__ = ["KernelError", "capability", "choose_device", "install", "is_installed", "tally"]
+__all__ = ["CACHE", "KernelError", "capability", "choose_device", "install", "is_installed", "tally"]
+
+CACHE = Path(__file__).parents[2] / ".emulator_cache"
 
 
 def install():

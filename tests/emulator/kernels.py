@@ -14,12 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.emulator import device
+from tests.emulator import CACHE, device
 from tests.emulator.arrays import ndarray
 from tests.emulator.device import POOL, KernelError
 
 _HERE = Path(__file__).parent
-CACHE = Path(os.environ.get("GPUCLUST_TEST_CACHE", _HERE.parents[1] / ".emulator_cache"))
 _FLAGS = "-std=c++17 -shared -fPIC -pipe -march=native -ffp-contract=off -fno-math-errno -fno-strict-aliasing"
 _RUNTIME_FLAGS = "-O3 -fcf-protection=none -U_FORTIFY_SOURCE -fno-semantic-interposition"
 _KERNEL_FLAGS = (
@@ -169,7 +168,9 @@ class RawKernel:
                 return np.uint64(argument.data.ptr if argument.size else 0).tobytes()
         elif np.isscalar(argument) and parameter.takes(np.asarray(argument).dtype):
             return np.asarray(argument).tobytes()
-        given = f"{type(argument).__name__} of {getattr(argument, 'dtype', 'Python')}"
+        given = type(argument).__name__
+        if hasattr(argument, "dtype"):
+            given += f" of {argument.dtype.itemsize}-byte {argument.dtype.name}"
         return self._fail(f"argument {position} must be a {parameter}, not {given}")
 
     def _check_guards(self, arguments):
