@@ -14,12 +14,23 @@ from gpuclust.report.words import printable
 
 
 def main() -> NoReturn:
-    # Unwinding on `kill`, as on Ctrl-C, removes temporary files and a half-written result.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> NoReturn:
+        received.append(number)
+        raise KeyboardInterrupt  # unwinding removes temporary files and a half-written result
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+    try:
+        sys.exit(run(sys.argv[1:]))
+    finally:
+        if received:  # whatever came out: DuckDB turns an interrupt into an error of its own
+            sys.exit(128 + received[0])
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -63,10 +63,7 @@ def print_report(report: Report) -> None:
             add_row(Text("-1"), size, words)
     out.print(table)
     if report.choice:
-        others = ", ".join(map(str, report.choice.next_best))
-        out.print(
-            f"\n{report.choice.reason}" + (f" Also worth a try with -k: {others}." if others else ""), soft_wrap=True
-        )
+        out.print(f"\n{report.choice.reason} {report.choice.advice}", soft_wrap=True)
 
 
 @contextmanager

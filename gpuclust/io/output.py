@@ -14,6 +14,7 @@ import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import psutil
@@ -79,6 +80,8 @@ class ResultFolder:
                 self._commit(partial, beside)
             for path in abandoned:
                 shutil.rmtree(path, ignore_errors=True)
+        except OSError as error:
+            raise self._cannot_write(error) from error
         finally:
             for path in (beside, inside):
                 shutil.rmtree(path, ignore_errors=True)
@@ -103,8 +106,10 @@ class ResultFolder:
         nearest = next(path for path in (self._path, *self._path.parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"cannot write the result to {self._shown}: {nearest} is not a folder")
-        if not os.access(nearest, os.W_OK | os.X_OK):
-            raise InputError(f"cannot write the result to {self._shown}: no permission to write in {nearest}")
+        try:
+            TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise self._cannot_write(error) from error
         listed = _listed_files(self._path)
         if listed is not None and any((self._path / name).exists() for name in listed.keys() - self._names):
             raise InputError(f"{self._shown} holds a run and its model; give -o another folder")
@@ -121,6 +126,9 @@ class ResultFolder:
                 f"{self._shown / name} was not written by gpuclust, or was changed since; "
                 "move it, or give -o another folder"
             )
+
+    def _cannot_write(self, error: OSError) -> InputError:
+        return InputError(f"cannot write the result to {self._shown}: {error.strerror or error}")
 
     def _partial_name(self, process: int | str) -> str:
         return f".{self._path.name}{_PARTIAL}{process}"

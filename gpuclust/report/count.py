@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _RUNNERS_UP = 3
+_FAR_BEHIND = 0.25  # of the winner's score
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,15 @@ class CountChoice:
     count: int
     reason: str
     next_best: tuple[int, ...]
+    is_clear: bool  # the next best are far behind
     curves: tuple[Curve, ...]  # the score first, then the evidence behind it
+
+    @property
+    def advice(self) -> str:
+        others = ", ".join(map(str, self.next_best))
+        if self.is_clear:
+            return f"No other count comes close; the next best: {others}."
+        return others and f"Also worth a look: {others} (run again with -k {self.next_best[0]})."
 
 
 _EVIDENCE = {
@@ -53,4 +62,6 @@ def count_choice(estimator: Any) -> CountChoice:
     # A long tail of hopeless counts would crowd out the ones in question.
     near = counts <= max(2 * count, max(next_best, default=0) + 3, 20)
     shown = [Curve(c.name, c.meaning, counts[near], c.values[near]) for c in curves if near.sum() > 1]
-    return CountChoice(count, getattr(estimator, "count_reason_", ""), tuple(next_best), tuple(shown))
+    rival, own = (scores[np.isin(counts, each)].max(initial=0) for each in (next_best, count))
+    is_clear = bool(0 < rival < _FAR_BEHIND * own)
+    return CountChoice(count, getattr(estimator, "count_reason_", ""), tuple(next_best), is_clear, tuple(shown))

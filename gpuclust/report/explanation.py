@@ -103,8 +103,8 @@ class Report:
                 file.write(page.encode())
         return page
 
-    def plot_map(self, ax: Axes | None = None) -> Axes:
-        return plots.plot_map(self, ax)
+    def plot_map(self, ax: Axes | None = None, *, names: bool = True) -> Axes:
+        return plots.plot_map(self, ax, names)
 
     def plot_sizes(self, ax: Axes | None = None) -> Axes:
         return plots.plot_sizes(self, ax)

@@ -21,7 +21,7 @@ _MOST_BARS = 30
 _CHINESE_FONTS = ("CJK", "Source Han", "PingFang", "YaHei", "SimHei", "WenQuanYi", "Heiti", "Arial Unicode")
 
 
-def plot_map(report: Report, ax: Axes | None) -> Axes:
+def plot_map(report: Report, ax: Axes | None, names: bool) -> Axes:
     from matplotlib.patheffects import withStroke
 
     ax, chart = _axes(ax, 7, 7), report.map
@@ -33,7 +33,7 @@ def plot_map(report: Report, ax: Axes | None) -> Axes:
         ax.text(tag.x, tag.y, str(tag.cluster), color="white", size=8, ha="center", va="center", bbox=badge)
         halo = [withStroke(linewidth=3, foreground="white")]
         under: dict[str, Any] = {"xytext": (0, -10), "textcoords": "offset points", "ha": "center", "va": "top"}
-        ax.annotate(tag.caption, (tag.x, tag.y), size=8, path_effects=halo, **under, **_plain_text())
+        ax.annotate(tag.caption, (tag.x, tag.y), visible=names, size=9, path_effects=halo, **under, **_plain_text())
     ax.set_aspect("equal")
     ax.set_axis_off()
     return ax

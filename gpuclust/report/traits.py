@@ -84,14 +84,14 @@ def column_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.n
     """Compares ranks and not means, so that a few huge values do not speak for a cluster."""
     if len(clusters) == 1:
         return [{}]
-    membership = _membership(sample, clusters)
+    slots = np.where(np.isin(sample.labels, clusters), np.searchsorted(clusters, sample.labels), len(clusters))
     values = np.asarray(profile.toarray() if sparse.issparse(profile) else profile, np.float64)
     dates = dataset.accounting.get("columns_used", {}).get("date", ())
     columns = [
         _Column(name, name in dates, column, sample.weights)
-        for name, column in zip(dataset.profile_names, values.T, strict=True)
+        for name, column in zip(dataset.profile_names, np.ascontiguousarray(values.T), strict=True)
     ]
-    shifts = np.stack([column.shifts(membership) for column in columns], axis=1)
+    shifts = np.stack([column.shifts(slots, len(clusters)) for column in columns], axis=1)
     ranks = np.stack([np.where(column.known, column.ranks - 0.5, 0) for column in columns])
     ranks = normalize(ranks[:, :: len(values) // _OVERLAP_ROWS + 1])
     found = []
@@ -118,14 +118,14 @@ def _most_telling(shifts: np.ndarray, least: float, ranks: np.ndarray) -> list[i
 
 def entry_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.ndarray) -> list[Traits]:
     """The pages or terms that carry much of a cluster's weight, and far less of the others'."""
-    membership = _membership(sample, clusters)
     weights = sparse.csr_array(profile, dtype=np.float64)
     matrices = (weights, (weights > 0).astype(np.float64))
     everyone, totals = sample.weights.sum(), np.stack([sample.weights @ matrix for matrix in matrices])
     found: list[Traits] = []
-    for row in range(len(clusters)):
-        members = membership[[row]]
-        size, sums = members.sum(), np.concatenate([(members @ matrix).toarray() for matrix in matrices])
+    for cluster in clusters:
+        members = np.flatnonzero(sample.labels == cluster)
+        size = sample.weights[members].sum()
+        sums = np.stack([sample.weights[members] @ matrix[members] for matrix in matrices])
         used = np.flatnonzero(sums[0] > 0)
         weight, share = sums[:, used] / size
         if len(clusters) == 1:
@@ -141,13 +141,6 @@ def entry_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.nd
     return found
 
 
-def _membership(sample: Sample, clusters: np.ndarray) -> sparse.csr_array:
-    """(clusters, sampled rows): each member's weight. `clusters` ascend."""
-    rows = np.flatnonzero(np.isin(sample.labels, clusters))
-    places = (np.searchsorted(clusters, sample.labels[rows]), rows)
-    return sparse.csr_array((sample.weights[rows], places), shape=(len(clusters), len(sample.rows)))
-
-
 class _Column:
     """A sampled column with the rank of each value among all items, from 0 to 1. Equal values share one."""
 
@@ -160,13 +153,12 @@ class _Column:
         self.ranks = np.zeros(len(values))
         self.ranks[self.known] = self.distinct_ranks[self.which]
 
-    def shifts(self, membership: sparse.csr_array) -> np.ndarray:
+    def shifts(self, slots: np.ndarray, count: int) -> np.ndarray:
         """The earth mover's distance from each cluster's ranks to the rest's; 0 if either has no value."""
-        rows = np.flatnonzero(self.known)
-        bins = np.minimum(self.ranks[rows] * _RANK_BINS, _RANK_BINS - 1).astype(np.int64)
-        binned = sparse.csr_array((np.ones(rows.size), (rows, bins)), shape=(len(self.known), _RANK_BINS))
-        here = (membership @ binned).toarray().cumsum(axis=1)
-        rest = np.bincount(bins, self.weights, _RANK_BINS).cumsum() - here
+        bins = np.minimum(self.ranks[self.known] * _RANK_BINS, _RANK_BINS - 1).astype(np.int64)
+        binned = np.bincount(slots[self.known] * _RANK_BINS + bins, self.weights, (count + 1) * _RANK_BINS)
+        up_to = binned.reshape(-1, _RANK_BINS).cumsum(axis=1)
+        here, rest = up_to[:-1], up_to.sum(axis=0) - up_to[:-1]
         gaps = abs(here / here[:, -1:].clip(0.5) - rest / rest[:, -1:].clip(0.5)).mean(axis=1)
         return gaps * (np.minimum(here[:, -1], rest[:, -1]) > 0.5)  # a row weighs at least 1
 

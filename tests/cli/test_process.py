@@ -52,7 +52,12 @@ def test_an_interrupted_run_leaves_the_earlier_result(gpuclust, tmp_path, number
         from gpuclust import cli
         from gpuclust.io import models
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        models.save = lambda *_: signal.raise_signal({int(number)})
+        def save(*_):
+            try:
+                signal.raise_signal({int(number)})
+            except KeyboardInterrupt:
+                raise RuntimeError("Query interrupted")  # as DuckDB does
+        models.save = save
         cli.main()
     """
     result = python(code, "table", table, "-k", 2, "-o", "run")

@@ -82,7 +82,7 @@ def test_a_full_disk_changes_nothing(tmp_path, earlier_result):
     if earlier_result:
         write_result(tmp_path / "out", "old")
     before = everything(tmp_path)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(InputError, match="out: No space"):
         write_result(tmp_path / "out", "new", fill_up)
     assert everything(tmp_path) == before
     assert not earlier_result or contents(tmp_path / "out")["labels.csv"] == "old"
