@@ -21,9 +21,13 @@ _FURNITURE_WORD = """(?:(?:site|page|main|top|bottom|left|right|sub|global)[-_]?
     |related|newsletter|ads?|advert|advertisement|pagination|toc)"""
 _IS_FURNITURE = re.compile(rf"(?ix)(?<!\S){_FURNITURE_WORD}(?!\S)")
 _MENTIONS_FURNITURE = re.compile(rf"(?ix)(?<![a-z])(?:{_FURNITURE_WORD}|banner|^header)(?![a-z])")
-_INLINE = re.compile("a|abbr|b|big|cite|code|del|em|font|i|ins|kbd|mark|q|ruby|s|small|span|strong|su[bp]|tt|u|var|wbr")
+_INLINE = re.compile(
+    "a|abbr|acronym|b|cite|code|del|dfn|em|font|i|ins|kbd|mark|q|ruby|s|small|span|strong|su[bp]|time|tt|u|var|wbr"
+)
 _COPYRIGHT = re.compile(r"(?i)©|all rights reserved|^copyright\b.{0,12}\d{4}|版权所有|版權所有|ICP[备证]")
-_CONTAINER_TAG = re.compile(r"(?i)<(/?)(?:div|span|section|article|blockquote|center|table|[uod]l)[\s>]")
+_CONTAINER_TAG = re.compile(  # all but those that need no end tag
+    r"(?i)<(/?)(?!(?:a|p|li|d[dt]|t[dhr]|option|[bh]r|wbr|img|input|meta|link|area|col|source)[\s/>])[a-z][^<>]*(?<!/)>"
+)
 _HTML_START = re.compile(r"(?i)\s*<(?:!doctype html|\?xml|!--|(?:html|head|body|meta|title|div|p|h\d|article)[\s>])")
 
 _FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+)\n(.{0,20000}?)\n\1\n")

@@ -129,6 +129,12 @@ def test_who_a_visitor_is(log):
     assert interest_matrix(log(lines)).users == ["1.2.3.4 A", r"1.2.3.4 B \x22quoted\x22", "2001:db8::1", "Ann Lee"]
 
 
+def test_only_a_local_proxy_is_believed(log):
+    assert len(interest_matrix(log(f'{line("8.8.8.8")} "1.1.1.{n}"' for n in range(9))).users) == 1
+    assert len(interest_matrix(log(f'{line("127.0.0.1")} "0.{n}"' for n in range(9))).users) == 1
+    assert len(interest_matrix(log(f'{line("127.0.0.1")} "1.1.1.{n}"' for n in range(9))).users) == 9
+
+
 def test_pages_of_different_sites_stay_apart(log):
     sites = ["shop.example:443", "www.shop.example:80", "blog.example:443"]
     found = interest_matrix(log(f"{site} {line(str(n))}" for n, site in enumerate(sites)), min_visitors=1)

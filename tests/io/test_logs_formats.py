@@ -105,6 +105,7 @@ def split_date(hit):
 FORMS = {
     "virtual host": lines(lambda hit: "example.org:443 " + combined(hit)),
     "trailing fields": lines(lambda hit: combined(hit) + ' "1.1.1.1, 2.2.2.2" rt=0.03'),
+    "behind a proxy": lines(lambda hit: combined(hit._replace(ip="172.17.0.1")) + f' "{hit.ip}, 10.1.1.1"'),
     "syslog": lines(lambda hit: "Mar  1 10:00:00 web nginx[77]: " + combined(hit)),
     "container": lines(lambda hit: "web-1  | " + combined(hit)),
     "ISO times": lines(lambda hit: combined(hit).replace(f"{local(hit):%d/%b/%Y:%T %z}", local(hit).isoformat())),

@@ -18,6 +18,7 @@ _USUAL_NAMES = {
     "client": """remote_addr client_ip c-ip request.client_ip request.remote_ip remote_ip source.ip ip ip_address
         remote_host remote_address client_host client_addr client_address httpRequest.remoteIp req.remoteAddress
         client remote ip地址 session_id session host hostname""",
+    "forwarded": "http_x_forwarded_for x_forwarded_for cs(X-Forwarded-For) xff",
     "page": """request_uri cs-uri-stem cs-uri url.original url.path page_url page_path page_location url uri path page
         request_url request_path client_request_uri request.uri httpRequest.requestUrl req.url request request_line
         page_id page_name resource endpoint screen_name screen page_title 页面 网址""",
@@ -99,6 +100,7 @@ def select_roles(cells: Mapping[str, str]) -> str:
     return rf"""
         {cell("user")} AS account,
         split_part({cell("client")}, ',', 1) AS client,
+        {cell("forwarded")} AS forwarded,
         {cell("agent")} AS agent,
         {cell("site")} AS site,
         CASE WHEN {is_request_line} THEN split_part({page}, ' ', 1)

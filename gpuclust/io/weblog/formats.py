@@ -1,7 +1,7 @@
 """Each log format as SQL that splits its lines into the fields that requests.py stores.
 
-A parser yields queries with the columns number, line, account, client, agent, site, method, target, status, time and
-month_first. A field that a line lacks is NULL.
+A parser yields queries with the columns number, line, account, client, forwarded, agent, site, method, target, status,
+time and month_first. A field that a line lacks is NULL.
 """
 
 import codecs
@@ -57,7 +57,7 @@ _COMMON_QUERY = rf"""
             END AS origin
         FROM timed)
     SELECT number, line, nullif(origin[3], '-') AS account, origin[2] AS client, nullif(origin[1], '') AS site,
-        CASE WHEN parts[5] = ' ' THEN nullif(parts[6], '-') END AS agent, request[1] AS method,
+        CASE WHEN parts[5] = ' ' THEN nullif(parts[6], '-') END AS agent, parts[8] AS forwarded, request[1] AS method,
         CASE WHEN len(request) = 3 AND prefix(request[3], 'HTTP/') THEN request[2]
             ELSE request_target(parts[2]) END AS target,
         CASE WHEN len(parts) % 2 = 1 AND strlen(outcome[2]) = 3 THEN try_cast(outcome[2] AS SMALLINT) END AS status,

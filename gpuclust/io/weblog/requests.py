@@ -1,5 +1,6 @@
 """Log files into one table of requests, with every line counted."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from gpuclust.io.weblog.formats import LogFile, parse
 from gpuclust.io.weblog.times import TIME_MACROS
 
 _EXAMPLES = 5
+_MOST_PROXIES = 20
+_FIRST_ADDRESS = r"^(\d+\.\d+\.\d+\.[\d:]+|\w*:\w*:[\w:.]*)(?:,|$)"
+_LOCAL_ADDRESS = r"(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.[\d.]+|::1|f[cd]\w\w:.*|unix:"
 
 _SETUP = r"""
 SET TimeZone = 'UTC';
@@ -28,8 +32,8 @@ CREATE MACRO plain_address(client) AS CASE WHEN contains(client, ':')
     ELSE client END;
 
 CREATE TABLE requests (
-    name VARCHAR, anonymous BOOLEAN, agent VARCHAR, site VARCHAR, target VARCHAR, succeeded BOOLEAN, is_get BOOLEAN,
-    time BIGINT, month_first BIGINT, file INTEGER, number BIGINT, broken VARCHAR
+    name VARCHAR, anonymous BOOLEAN, forwarded VARCHAR, agent VARCHAR, site VARCHAR, target VARCHAR, succeeded BOOLEAN,
+    is_get BOOLEAN, time BIGINT, month_first BIGINT, file INTEGER, number BIGINT, broken VARCHAR
 );
 """
 
@@ -61,6 +65,7 @@ def read_requests(database: Database, paths: Paths, named: NamedColumns, keep_qu
             advance(1)
     _settle_date_order(database, reading.notes)
     _count_broken(database, logs, reading)
+    _see_past_proxies(database, reading.notes)
     return reading
 
 
@@ -79,7 +84,7 @@ def _log_files(paths: Paths) -> list[Path]:
 def _store(database: Database, query: str, file: int, keep_queries: bool) -> None:
     database.connection.execute(f"""
         INSERT INTO requests
-        SELECT name, account IS NULL, coalesce(agent, ''), site,
+        SELECT name, account IS NULL, CASE WHEN account IS NULL THEN nullif(forwarded, '-') END, coalesce(agent, ''), site,
             {"target" if keep_queries else "split_part(target, '?', 1)"}, succeeded, method = 'GET', time, month_first,
             {file}, number,
             CASE WHEN name IS NULL OR status IS NULL OR coalesce(time, month_first) IS NULL
@@ -99,6 +104,20 @@ def _settle_date_order(database: Database, notes: list[str]) -> None:
         database.connection.execute("UPDATE requests SET time = month_first WHERE month_first IS NOT NULL")
     if open_dates:
         notes.append(f"Dates such as 01/02/2024 were read {'month' if needed or shorter else 'day'} first.")
+
+
+def _see_past_proxies(database: Database, notes: list[str]) -> None:
+    """Where a few local addresses forward for many others, the visitors are those others."""
+    address = f"plain_address(regexp_extract(forwarded, '{_FIRST_ADDRESS}', 1))"
+    relayed = "forwarded IS NOT NULL AND broken IS NULL"
+    run = database.connection.execute
+    clients = run(f"SELECT DISTINCT name FROM requests WHERE {relayed} LIMIT {_MOST_PROXIES + 1}").fetchall()
+    if not 0 < len(clients) <= _MOST_PROXIES or not all(re.fullmatch(_LOCAL_ADDRESS, name) for (name,) in clients):
+        return
+    [(behind,)] = run(f"SELECT count(DISTINCT {address}) FROM requests WHERE {relayed}").fetchall()
+    if behind > 5 * len(clients):
+        run(f"UPDATE requests SET name = {address} WHERE {relayed} AND {address} <> ''")
+        notes.append("The requests came through a proxy, so visitors' addresses were taken from X-Forwarded-For.")
 
 
 def _count_broken(database: Database, logs: list[LogFile], reading: Reading) -> None:
