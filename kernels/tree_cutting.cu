@@ -14,7 +14,7 @@ struct Layout {
 struct CutRule {
     const double* cost;
     const int* edge;
-    double exponent;
+    double exponent, doubt;
     int min_size, uses_graph;
 };
 
@@ -66,8 +66,9 @@ struct Round {
         }
         if (run.mode == BY_MIN_MAX) return __double_as_longlong(min_max);
         const double unevenness = 1.0 / size + 1.0 / rest;
+        const double doubted = min_max + __dmul_rn(rule.doubt, unevenness);  // not fused, as in the NumPy twin
         return __double_as_longlong(
-            min_max * rule.cost[point] * (rule.exponent == 1 ? unevenness : pow(unevenness, rule.exponent)));
+            doubted * rule.cost[point] * (rule.exponent == 1 ? unevenness : pow(unevenness, rule.exponent)));
     }
 };
 

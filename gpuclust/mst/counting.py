@@ -1,14 +1,26 @@
-"""Choosing the number of clusters from the hierarchy of pieces."""
+"""Choosing the number of clusters: the count that says most about the rows through clusters that beat chance.
 
+A cluster's contrast is the Mcut of its best split over the Mcut that parts it from the rest. In a cloud without
+structure, chance gives a contrast whose logarithm falls in step with 1/dimension, so the evidence for a cluster is
+dimension * log(contrast), held against one bar for all data.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpuclust.mst.merging import Hierarchy
 
-_LOOK_AHEAD = 31
-_NEGLIGIBLE = 0.01
-_LEAST_CONTRAST = 4.0
+_BAR = 4.0
+_SOFTNESS = 0.5  # evidence this far from the bar counts three quarters, for or against
+_DIMENSIONS = (1.0, 5.0)  # in more, the shape of a cloud gives more contrast than chance does
+_WEAKEST_MIN_MAX = 0.6  # past this a split parts nothing, however much worse it gets
+# Many rows leave less to chance, so a lower bar is tried before giving up. Not on curves, whose gaps grow with them.
+_LOWEST_BAR = 2.2
+_CHANCE_OF_ONE_ROW = 28
+_CURVE_DIMENSION = 1.3
+_PLAIN_GAP = 2.0
 
 
 @dataclass(frozen=True)
@@ -26,28 +38,48 @@ class Count:
         return cls(count, reason, np.array([count]), np.ones(1), np.zeros(1))
 
 
-def choose_count(hierarchy: Hierarchy, fewest: int, clean_bar: float) -> Count:
+def choose_count(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float, gaps: np.ndarray) -> Count:
+    """`dimensions` is by node. `gaps` is from `gap_ratios`, and has an entry for each count above the fewest."""
+    pieces = len(hierarchy.children) + 1
+    fewest = pieces - len(gaps)
+    scores = _scores(hierarchy, dimensions, clean_bar, _BAR)[fewest - 1 :]
+    reason = "Of the counts whose clusters hold together far better than they are linked, {} tells the most apart."
+    lower_bar = _LOWEST_BAR + _CHANCE_OF_ONE_ROW / math.sqrt(hierarchy.sizes[-1])
+    if scores.max() <= 0 and lower_bar < _BAR and dimensions[-1] > _CURVE_DIMENSION:
+        scores = _scores(hierarchy, dimensions, clean_bar, lower_bar)[fewest - 1 :]
+        reason = "The groups run into each other, but {} clusters are parted better than chance would part them."
+    best = int(scores.argmax())
+    # Neighbour lists reach across the gap between close curves, where the tree still shows it.
+    if (plain := np.flatnonzero(gaps >= _PLAIN_GAP) + 1).size and plain[-1] > best:
+        scores[plain[-1]], best = scores[best] + math.log(gaps[plain[-1] - 1]), int(plain[-1])
+        reason = "Gaps at least twice as wide as any within them part {} clusters."
+    if fewest + best == 1:
+        reason = "The rows form one cloud: no split is cleaner than chance would make it."
+    cut_scores = np.append(0, hierarchy.min_max()[::-1])[fewest - 1 :]
+    return Count(fewest + best, reason.format(fewest + best), np.arange(fewest, pieces + 1), scores, cut_scores)
+
+
+def gap_ratios(lengths: np.ndarray, usual_length: float) -> np.ndarray:
+    """After each cut, in order: the shortest edge cut so far over the longest cut later, or the usual one."""
+    later = np.maximum.accumulate(np.append(lengths[1:], usual_length)[::-1])[::-1]
+    return np.minimum.accumulate(lengths) / np.maximum(later, 1e-150)
+
+
+def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float, bar: float) -> np.ndarray:
+    """For each count from 1: the entropy of the cluster sizes, with each term signed by its cluster's evidence."""
     pieces = len(hierarchy.children) + 1
     left, right = hierarchy.children.T
-    min_max = hierarchy.cut / hierarchy.assoc[left] + hierarchy.cut / hierarchy.assoc[right]
-    min_max = np.maximum(min_max, 1e-12)
+    min_max = np.maximum(hierarchy.min_max(), 1e-15)
+    within = np.append(np.full(pieces, clean_bar), np.minimum(min_max, _WEAKEST_MIN_MAX))
+    # What parts a cluster from the rest: the split that made it, and its whole border.
+    made_by = np.ones(len(within))
+    made_by[left] = made_by[right] = min_max
+    border = np.maximum(hierarchy.volume / hierarchy.assoc - 1, 1e-15)
+    evidence = np.clip(dimensions, *_DIMENSIONS) * np.log(within / np.sqrt(made_by * border))
     share = hierarchy.sizes / hierarchy.sizes[-1]
-
-    def over_clusters(values: np.ndarray) -> np.ndarray:
-        return np.cumsum((values[left] + values[right] - values[pieces:])[::-1]) + values[-1]
-
-    inner = np.concatenate([np.full(pieces, clean_bar), np.minimum(min_max, 2)])
-    born = np.ones(len(inner))
-    born[left] = born[right] = min_max
-    contrast = over_clusters(share * np.log(inner / born))
-    worst = np.minimum(np.append(np.maximum.accumulate(min_max[::-1]), clean_bar), clean_bar)
-    ahead = worst[np.minimum(np.arange(pieces - 1) + _LOOK_AHEAD, pieces - 1)]
-    gap = np.diff(worst) / (worst[1:] + _NEGLIGIBLE * ahead)
-    entropy = np.maximum(over_clusters(-share * np.log(share)), 0)
-    scores = np.maximum(contrast, 0) * np.maximum(gap, 1e-3) * entropy**0.25
-    scores = np.append(0 if contrast.max() > np.log(_LEAST_CONTRAST) else 2 * scores.max() + 1e-9, scores)[fewest - 1 :]
-    best = fewest + int(scores.argmax())
-    reason = (
-        "No split is cleaner than the chance splits of one cloud." if best == 1 else "The next split is much worse."
-    )
-    return Count(best, reason, np.arange(fewest, pieces + 1), scores, np.append(0, min_max[::-1])[fewest - 1 :])
+    terms = -share * np.log(share) * np.tanh((evidence - bar) / _SOFTNESS)
+    scores = np.cumsum((terms[left] + terms[right] - terms[pieces:])[::-1])
+    # Of two good counts, the one whose next split is much worse is the more natural.
+    worst = np.maximum.accumulate(np.append(np.minimum(min_max[::-1], _WEAKEST_MIN_MAX), clean_bar))
+    jump = np.maximum(1 - worst[:-1] / worst[1:], 0.01)
+    return np.append(0, np.where(scores > 0, scores * np.sqrt(jump), scores))

@@ -5,21 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import CutRule, Graph, Rooted
-from gpuclust.mst.counting import Count, choose_count
+from gpuclust.mst.counting import Count, choose_count, gap_ratios
 from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
-from gpuclust.mst.graph import neighbor_graph
+from gpuclust.mst.graph import dimension_of, nearness, neighbor_graph
 from gpuclust.mst.merging import Hierarchy, PieceGraph, join_pieces
 from gpuclust.mst.noise import flag_outliers
 from gpuclust.mst.rooting import number_trees, prune_leaves, root_forest
 from gpuclust.mst.skeleton import Skeleton
-from gpuclust.mst.splitting import Pieces, best_first, split_forest
-from gpuclust.mst.voting import vote
+from gpuclust.mst.splitting import Pieces, best_first, first_cuts, split_forest
+from gpuclust.mst.voting import label_totals, vote
 
 CUTS = ("graph", "local", "length")
 BYTES_PER_POINT = 700  # at the peak, the skeleton included
 _FEWEST_PIECES = 48
+# Added to Mcut for each 1/rows of a side. That no link leaves a few far rows says less than that none leaves many.
+_DOUBT = 0.03
 # Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse, or when it is
 # both weak and somewhat worse.
 _FAR_WORSE = 2.0
@@ -60,7 +62,8 @@ class _Trees:
     def split(self, cost: Array, exponent: float, graph: Graph | None, wanted: int) -> Pieces:
         xp, edge = self.backend.xp, self.rooted.edge
         by_child = xp.where(edge >= 0, xp.where(self.remains, cost, np.inf)[edge], np.inf)
-        rule = CutRule(by_child, edge, exponent, self.settings.min_cluster_size, graph is not None)
+        doubt = 0.0 if graph is None else _DOUBT
+        rule = CutRule(by_child, edge, exponent, doubt, self.settings.min_cluster_size, graph is not None)
         copies = self.skeleton.copies
         return split_forest(self.rooted, self.roots, self.of_point, copies, rule, graph, wanted, self.backend)
 
@@ -115,7 +118,7 @@ def _cut_on_tree(trees: _Trees, evidence: Count) -> Clusters:
         factors = distance_factors(forest, trees.remains, len(trees.of_point), settings.side_edges, backend)
         cost, exponent = cost_of(factors, backend), 2 * settings.balance
     pieces = trees.split(cost, exponent, None, evidence.best)
-    cluster = best_first(pieces, evidence.best)
+    cluster = first_cuts(pieces, evidence.best)
     return Clusters(trees.labels(cluster, pieces.of_point), int(cluster.max()) + 1, evidence)
 
 
@@ -132,15 +135,25 @@ def _cut_on_graph(trees: _Trees) -> Clusters:
     piece_of_point, sizes = vote(graph, pieces.of_point, len(pieces), copies, min_size, backend)
     between = PieceGraph.of(sizes, *backend.trees.links_between(graph, piece_of_point, len(pieces)))
     hierarchy = join_pieces(between)
-    evidence = choose_count(hierarchy, pieces.trees, pieces.clean_bar)
+    evidence = _count(trees, pieces, piece_of_point, hierarchy)
     count = min(max(settings.n_clusters or evidence.best, pieces.trees), len(pieces))
     labels = trees.labels(_group_pieces(pieces, between, hierarchy, count), piece_of_point)
     return Clusters(vote(graph, labels, count, copies, min_size, backend)[0], count, evidence)
 
 
+def _count(trees: _Trees, pieces: Pieces, piece_of_point: Array, hierarchy: Hierarchy) -> Count:
+    backend, skeleton, squared = trees.backend, trees.skeleton, trees.skeleton.forest.squared
+    by_piece = label_totals(piece_of_point, len(pieces), nearness(skeleton, backend) * skeleton.copies, backend)
+    dimensions = dimension_of(hierarchy.totals(by_piece) / hierarchy.sizes)
+    children = backend.arrays.adopt(pieces.child[best_first(pieces)[pieces.trees :]])
+    lengths = np.sqrt(to_host(squared[trees.rooted.edge[children]]))
+    gaps = gap_ratios(lengths, math.sqrt(float(squared[3 * len(squared) // 4])))
+    return choose_count(hierarchy, dimensions, pieces.clean_bar, gaps)
+
+
 def _group_pieces(pieces: Pieces, between: PieceGraph, hierarchy: Hierarchy, count: int) -> np.ndarray:
     """The tree's own cuts follow thin gaps best. Joins mend a cluster that the tree holds in separate branches."""
-    cut, joined = best_first(pieces, count), hierarchy.clusters(count)
-    border = between.worst_border(cut)
+    cut, joined = first_cuts(pieces, count), hierarchy.clusters(count)
+    border = between.worst_border(cut, _DOUBT)
     margin = _SOMEWHAT_WORSE if border > _WEAK_BORDER else _FAR_WORSE
-    return joined if border > margin * between.worst_border(joined) else cut
+    return joined if border > margin * between.worst_border(joined, _DOUBT) else cut

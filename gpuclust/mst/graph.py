@@ -6,9 +6,10 @@ from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.trees import Graph, Rooted, Similarity
 from gpuclust.mst.skeleton import NEIGHBORS, Skeleton
 
-# Density is read at a far neighbour, where it is steady; a gap shows against a near one.
-_WIDE_RANK = 12
+# Density is read at the last neighbour, the wide distance, where it is steady. A gap shows against a near one.
 _NEAR_RANK = 3
+_NEARNESS_UNIT = 2.0**24
+_TINY = 1e-300
 _CROWDING_RANGE = (2.0**-8, 2.0**4)
 # The links of a row weigh under 2**15 units from both ends, so all sums stay under 2**62.
 _UNIT_BITS_WITH_ROWS = 47
@@ -26,10 +27,21 @@ def near_distances(skeleton: Skeleton, backend: Backend) -> Array:
     return backend.xp.sqrt(_at_rank(skeleton, _NEAR_RANK))
 
 
+def nearness(skeleton: Skeleton, backend: Backend) -> Array:
+    """(m,) int64: each point's near distance over its wide one, in fixed point so that sums have no order."""
+    ratio = _at_rank(skeleton, _NEAR_RANK) / backend.xp.maximum(_at_rank(skeleton, NEIGHBORS), _TINY)
+    return (backend.xp.sqrt(ratio) * _NEARNESS_UNIT).astype(np.int64)
+
+
+def dimension_of(mean_nearness: np.ndarray) -> np.ndarray:
+    """The dimension in which balls that hold the near and the wide neighbours have radii in this ratio."""
+    return np.log(_NEAR_RANK / NEIGHBORS) / np.log(np.clip(mean_nearness / _NEARNESS_UNIT, 1e-6, 0.99))
+
+
 def neighbor_graph(skeleton: Skeleton, rooted: Rooted, rows: int, min_cluster_size: int, backend: Backend) -> Graph:
     """Links weigh less where rows are sparse, and where they are long for the spacing at their ends."""
     xp = backend.xp
-    wide = xp.maximum(_at_rank(skeleton, _WIDE_RANK), 1e-300)
+    wide = xp.maximum(_at_rank(skeleton, NEIGHBORS), _TINY)
     similarity = Similarity(
         wide=wide,
         near=near_distances(skeleton, backend),

@@ -6,6 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from gpuclust.mst.splitting import groups_under
+
+# Pairs with at least this Mcut go first, by their links relative to chance. By Mcut alone the largest group would
+# swallow every scrap, since it has the most links to each.
+_NO_BORDER = 0.5
+
 
 @dataclass(frozen=True)
 class PieceGraph:
@@ -23,14 +29,16 @@ class PieceGraph:
         assoc = 2 * np.bincount(first[~apart], weights[~apart], len(sizes))
         return cls(sizes, np.maximum(assoc, 1.0), first[apart], second[apart], weights[apart].astype(np.float64))
 
-    def worst_border(self, cluster: np.ndarray) -> float:
-        """The largest Mcut between two clusters of pieces."""
+    def worst_border(self, cluster: np.ndarray, doubt: float) -> float:
+        """The largest Mcut between two clusters of pieces, with `doubt` added as in `CutRule`."""
         first, second = cluster[self.first], cluster[self.second]
         same = first == second
         assoc = np.bincount(cluster, self.assoc) + 2 * np.bincount(first[same], self.cut[same], cluster.max() + 1)
         pairs = (np.minimum(first, second)[~same], np.maximum(first, second)[~same])
         borders = sparse.csr_array((self.cut[~same], pairs), shape=(len(assoc), len(assoc))).tocoo()
-        return float(np.max(borders.data / assoc[borders.row] + borders.data / assoc[borders.col], initial=0))
+        sizes = np.bincount(cluster, self.sizes)
+        scores = sum(borders.data / assoc[side] + doubt / sizes[side] for side in (borders.row, borders.col))
+        return float(np.max(scores, initial=0))
 
 
 @dataclass(frozen=True)
@@ -40,16 +48,26 @@ class Hierarchy:
     children: np.ndarray  # (p - 1, 2) nodes
     cut: np.ndarray  # (p - 1,) the weight between them
     assoc: np.ndarray  # (2p - 1,)
+    volume: np.ndarray  # (2p - 1,) assoc and the weight to all other nodes
     sizes: np.ndarray  # (2p - 1,)
+
+    def min_max(self) -> np.ndarray:
+        """(p - 1,) the Mcut between the groups of each join."""
+        return (self.cut[:, None] / self.assoc[self.children]).sum(axis=1)
+
+    def totals(self, of_pieces: np.ndarray) -> np.ndarray:
+        """(2p - 1,) the sum of the pieces' values under each node."""
+        totals = of_pieces.tolist()
+        for a, b in self.children.tolist():
+            totals.append(totals[a] + totals[b])
+        return np.array(totals)
 
     def clusters(self, count: int) -> np.ndarray:
         """Each piece's cluster when `count` are left."""
         pieces = len(self.children) + 1
         top = np.arange(2 * pieces - count)
         top[self.children[: pieces - count]] = top[pieces:, None]
-        while (top[top] != top).any():
-            top = top[top]
-        return np.unique(top[:pieces], return_inverse=True)[1].astype(np.int32)
+        return groups_under(top)[:pieces]
 
 
 def join_pieces(graph: PieceGraph) -> Hierarchy:
@@ -58,13 +76,19 @@ def join_pieces(graph: PieceGraph) -> Hierarchy:
     borders: dict[int, dict[int, float]] = {piece: {} for piece in range(len(sizes))}
     for a, b, cut in zip(graph.first.tolist(), graph.second.tolist(), graph.cut.tolist(), strict=True):
         borders[a][b] = borders[b][a] = cut
+    volume = [within + sum(borders[piece].values()) for piece, within in enumerate(assoc)]
+    volume_in_all = sum(volume)
 
     # The queue holds each group's best partner when last looked at. A pair that has changed since is offered by its
     # newer member, so the first entry whose two groups both still exist is the best of all.
     queue: list[tuple[float, int, int]] = []
 
+    def urgency(a: int, b: int, cut: float) -> float:
+        min_max = cut / assoc[a] + cut / assoc[b]
+        return min_max if min_max < _NO_BORDER else _NO_BORDER + cut * volume_in_all / (volume[a] * volume[b])
+
     def offer(group: int) -> None:
-        if own := [(-cut / assoc[group] - cut / assoc[other], group, other) for other, cut in borders[group].items()]:
+        if own := [(-urgency(group, other, cut), group, other) for other, cut in borders[group].items()]:
             heapq.heappush(queue, min(own))
 
     for piece in borders:
@@ -88,6 +112,7 @@ def join_pieces(graph: PieceGraph) -> Hierarchy:
         children.append((a, b))
         cuts.append(cut)
         assoc.append(assoc[a] + assoc[b] + 2 * cut)
+        volume.append(volume[a] + volume[b])
         sizes.append(sizes[a] + sizes[b])
         offer(joined)
-    return Hierarchy(np.array(children, int).reshape(-1, 2), np.array(cuts), np.array(assoc), np.array(sizes))
+    return Hierarchy(np.array(children, int).reshape(-1, 2), np.array(cuts), *map(np.array, (assoc, volume, sizes)))

@@ -32,7 +32,8 @@ class Pieces:
     trees: int
     # On the host, for each piece:
     source: np.ndarray  # the piece that it was cut from
-    score: np.ndarray  # the score of that cut
+    child: np.ndarray  # the point below that cut
+    score: np.ndarray  # the cut's score
     clean_bar: float  # no piece has a cut left with a smaller Mcut
 
     def __len__(self) -> int:
@@ -57,7 +58,7 @@ def split_forest(
     trees = len(roots)
     first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
     runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
-    source, score = np.arange(trees), np.full(trees, -np.inf)
+    source, child, score = np.arange(trees), np.zeros(trees, np.int64), np.full(trees, -np.inf)
     # Best first, a cut waits for those above it, so its turn comes at the worst score on its way: its level.
     level, levels_made = score.copy(), score.copy()
     bar = 0.0
@@ -77,8 +78,9 @@ def split_forest(
             runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
             level[cut] = levels[cut]
             level, levels_made = np.append(level, levels[cut]), np.append(levels_made, levels[cut])
-            source, score = np.append(source, cut), np.append(score, scores[cut])
-    return Pieces(layout.piece, trees, source, score, bar)
+            source, child = np.append(source, cut), np.append(child, cuts.child[cut])
+            score = np.append(score, scores[cut])
+    return Pieces(layout.piece, trees, source, child, score, bar)
 
 
 def _split(
@@ -99,8 +101,8 @@ def _split(
     return runs
 
 
-def best_first(pieces: Pieces, count: int) -> np.ndarray:
-    """Each piece's cluster once the least-scoring cuts have been made, one at a time, up to `count` clusters."""
+def best_first(pieces: Pieces) -> np.ndarray:
+    """The pieces in the order in which they appear if the least-scoring cut on offer is made, one at a time."""
     source, score = pieces.source.tolist(), pieces.score.tolist()
     # After a cut, the next cut of each half is on offer.
     offers: list[list[int]] = [[] for _ in source]
@@ -108,14 +110,23 @@ def best_first(pieces: Pieces, count: int) -> np.ndarray:
     for piece in range(pieces.trees, len(source)):
         offers[last_cut[source[piece]]].append(piece)
         last_cut[source[piece]] = piece
-    queue = [(-math.inf, tree) for tree in range(pieces.trees)]
-    cluster = [-1] * len(source)
-    for number in range(min(max(count, pieces.trees), len(source))):
-        piece = heapq.heappop(queue)[1]
-        cluster[piece] = number
-        for offer in offers[piece]:
+    queue, order = [(-math.inf, tree) for tree in range(pieces.trees)], []
+    while queue:
+        order.append(heapq.heappop(queue)[1])
+        for offer in offers[order[-1]]:
             heapq.heappush(queue, (score[offer], offer))
-    for piece, number in enumerate(cluster):
-        if number < 0:
-            cluster[piece] = cluster[source[piece]]
-    return np.array(cluster, np.int32)
+    return np.array(order)
+
+
+def first_cuts(pieces: Pieces, count: int) -> np.ndarray:
+    """Each piece's cluster once the best cuts have made `count` clusters, or as near to that as there can be."""
+    top, kept = pieces.source.copy(), best_first(pieces)[: max(count, pieces.trees)]
+    top[kept] = kept
+    return groups_under(top)
+
+
+def groups_under(above: np.ndarray) -> np.ndarray:
+    """Number nodes by the root that they lead up to, where roots are above themselves."""
+    while (above[above] != above).any():
+        above = above[above]
+    return np.unique(above, return_inverse=True)[1].astype(np.int32)

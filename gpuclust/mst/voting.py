@@ -8,11 +8,11 @@ from gpuclust.backends.protocol.trees import Graph
 _ROUNDS = 3
 
 
-def label_sizes(labels: Array, count: int, copies: Array, backend: Backend) -> np.ndarray:
-    """(count,) rows under each label, on the host."""
-    sizes = backend.xp.zeros(count + 1, np.int32)
-    backend.arrays.add_at(sizes, labels + 1, copies)
-    return to_host(sizes)[1:].astype(np.int64)
+def label_totals(labels: Array, count: int, values: Array, backend: Backend) -> np.ndarray:
+    """(count,) the sum of the integer `values` under each label, on the host."""
+    totals = backend.xp.zeros(count + 1, np.int64)
+    backend.arrays.add_at(totals, labels + 1, values)
+    return to_host(totals)[1:]
 
 
 def vote(
@@ -24,7 +24,7 @@ def vote(
         elected = backend.trees.vote(graph, elected)
     is_restored = np.zeros(count + 1, bool)
     while True:
-        sizes = label_sizes(elected, count, copies, backend)
+        sizes = label_totals(elected, count, copies, backend)
         shrunk = np.flatnonzero((sizes < min_size) & ~is_restored[:count])
         if not shrunk.size:
             return elected, sizes

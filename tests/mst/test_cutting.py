@@ -14,7 +14,7 @@ from gpuclust.mst.factors import distance_factors
 from gpuclust.mst.graph import neighbor_graph
 from gpuclust.mst.merging import PieceGraph, join_pieces
 from gpuclust.mst.rooting import prune_leaves, root_forest
-from gpuclust.mst.splitting import best_first, split_forest
+from gpuclust.mst.splitting import first_cuts, split_forest
 from tests.mst.samples import blobs, on_host, same_partition, skeleton_on
 
 
@@ -57,11 +57,12 @@ def test_graph_cuts_equal_brute_force(backend, seed, exponent):
 
     def score(edge, a, b):
         min_max = sum((a @ similarity @ b) / max(side @ similarity @ side, 1) for side in (a, b))
-        return min_max * cost[edge] * (1 / copies[a].sum() + 1 / copies[b].sum()) ** exponent
+        unevenness = 1 / copies[a].sum() + 1 / copies[b].sum()
+        return (min_max + 0.5 * unevenness) * cost[edge] * unevenness**exponent
 
-    rule = CutRule(engine.arrays.adopt(cost[edge_of]), rooted.edge, exponent, 4, True)
+    rule = CutRule(engine.arrays.adopt(cost[edge_of]), rooted.edge, exponent, 0.5, 4, True)
     pieces = split_forest(rooted, root, engine.xp.zeros(60, np.int32), skeleton.copies, rule, graph, 7, engine)
-    assert same_partition(best_first(pieces, 7)[to_host(pieces.of_point)], greedy_cuts(edges, copies, 7, 4, score))
+    assert same_partition(first_cuts(pieces, 7)[to_host(pieces.of_point)], greedy_cuts(edges, copies, 7, 4, score))
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,8 @@ def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
         within = below(MEETING, children)
         cut = below(DEGREE, children) - 2 * within
         min_max = cut / np.maximum(2 * within, 1) + cut / np.maximum(2 * (whole[MEETING][piece] - within - cut), 1)
-    score = min_max * rule.cost[children] * (1 / size + 1 / rest) ** rule.exponent
+    unevenness = 1 / size + 1 / rest
+    score = (min_max + rule.doubt * unevenness) * rule.cost[children] * unevenness**rule.exponent
     score = np.where(mode[piece] == BY_MIN_MAX, min_max, score)
 
     least = np.full(len(pieces), np.inf)

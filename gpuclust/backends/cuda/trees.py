@@ -105,7 +105,7 @@ def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
     runs, best = cp.asarray(pieces), cp.asarray(np.full((len(pieces), 6), -1, np.int64))
     laid, scores = cp.empty(3 * n + 1, np.int64), cp.empty(n, np.uint64)
     LAY_OUT[()].each(n, laid, packed)
-    numbers = np.float64(rule.exponent), np.int32(rule.min_size), np.int32(rule.uses_graph)
+    numbers = np.float64(rule.exponent), np.float64(rule.doubt), np.int32(rule.min_size), np.int32(rule.uses_graph)
     this_round = Struct(packed, Struct(rule.cost, rule.edge, *numbers), runs, cp.cumsum(laid))
     SCORE_CUTS[()].each(n, scores, best, this_round)
     BREAK_TIES[()].each(n, scores, best, this_round)

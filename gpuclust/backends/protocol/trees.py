@@ -69,15 +69,16 @@ class Layout:
 
 @dataclass(frozen=True)
 class CutRule:
-    """Cutting an edge into sides of a and b rows scores cost * (1/a + 1/b)**exponent, times Mcut given a graph.
+    """Cutting an edge into sides of a and b rows scores (Mcut + doubt * u) * cost * u**exponent, where u = 1/a + 1/b.
 
     Mcut = cut/assoc(A) + cut/assoc(B), where cut is the weight of the links between the sides and assoc is twice the
-    weight of those within one, at least 1.
+    weight of those within one, at least 1. Without a graph, Mcut is 1.
     """
 
     cost: Array  # (n,) float64 by child, above 0; infinite where the edge cannot be cut, and at roots
     edge: Array  # (n,) int32: of equal scores, the highest edge is cut
     exponent: float
+    doubt: float
     min_size: int
     uses_graph: bool
 
