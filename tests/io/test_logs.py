@@ -44,8 +44,8 @@ def test_interest_worked_by_hand(log):
 @pytest.mark.parametrize("seed", range(3))
 def test_interest_equals_a_plain_loop(log, seed, monkeypatch):
     monkeypatch.setattr("gpuclust.io.interest._BLOCK_CELLS", 300)
-    monkeypatch.setattr("gpuclust.io.weblog.formats._PIECE_CHARACTERS", 5000)
-    monkeypatch.setattr("gpuclust.io.weblog.formats._BLOCK_BYTES", 30_000)
+    monkeypatch.setattr("gpuclust.io.weblog.lines._PIECE_BYTES", 5000)
+    monkeypatch.setattr("gpuclust.io.weblog.lines._BLOCK_PIECES", 6)
     rng = random.Random(seed)
     views = [(f"h{rng.randrange(150)}", rng.randrange(9000), f"/{int(rng.expovariate(0.1))}") for _ in range(700)]
     ordered = sorted(views)

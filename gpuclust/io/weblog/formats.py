@@ -8,7 +8,6 @@ import codecs
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -18,19 +17,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.backends.memory import format_size
-from gpuclust.errors import InputError
 from gpuclust.io.database import Database, literal
-from gpuclust.io.files import MAX_LINE_BYTES, starts_with
+from gpuclust.io.files import starts_with, utf8_file
 from gpuclust.io.records import BINARY_TABLES, json_object
 from gpuclust.io.sheets import open_sheet
 from gpuclust.io.weblog.columns import NamedColumns, describe_roles, find_roles, select_roles
+from gpuclust.io.weblog.lines import line_blocks
 
-_PIECE_CHARACTERS = 1 << 19  # what one of DuckDB's threads takes at a time
-_BLOCK_BYTES = 1 << 25
 _SAMPLE_LINES = 1000
 _JSON_DEPTH = 4
-_COMMON_LINE = re.compile(r'[^"]{1,1000} \[\d[^\]"]{9,40}\] "')
+_COMMON_LINE = re.compile(r'[^"]{1,1000} \[(\d[^\]"]{9,40})\] "')
+_COMMON_TIME = re.compile(r"\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}")
 _FIELDS = "#Fields:"
 
 # What stands before the time: [syslog or container prefix] [virtual host] client[, proxies] identity account.
@@ -61,9 +58,12 @@ _COMMON_QUERY = rf"""
         CASE WHEN len(request) = 3 AND prefix(request[3], 'HTTP/') THEN request[2]
             ELSE request_target(parts[2]) END AS target,
         CASE WHEN len(parts) % 2 = 1 AND strlen(outcome[2]) = 3 THEN try_cast(outcome[2] AS SMALLINT) END AS status,
-        coalesce(usual_time, any_time(rtrim(split_part(parts[1], ' [', 2), '] '))) AS time,
-        NULL::BIGINT AS month_first
+        usual_time AS time, NULL::BIGINT AS month_first, parts
     FROM placed"""
+# Apart, because any_time is slow to compile.
+_COMMON_QUERY_FOR_ANY_TIME = f"""
+    SELECT * REPLACE (coalesce(time, any_time(rtrim(split_part(parts[1], ' [', 2), '] '))) AS time)
+    FROM ({_COMMON_QUERY})"""
 
 
 @dataclass
@@ -81,65 +81,25 @@ def parse(database: Database, log: LogFile) -> Iterator[str]:
     if starts_with(log.path, BINARY_TABLES):
         yield from _table(database, log)
         return
-    blocks = _line_blocks(log)
+    is_utf16 = starts_with(log.path, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    blocks = line_blocks(utf8_file(log.path, database.scratch(), log.label)[0] if is_utf16 else log.path, log.label)
     first = next(blocks, None)
     if first is None:
         return
     lines = first["line"]
     sample = [line for line in lines[:: len(lines) // _SAMPLE_LINES + 1].to_pylist() if line.strip()]
     records = [_flatten(record) for record in map(json_object, sample) if record]
-    common = sum(bool(_COMMON_LINE.match(line)) for line in sample)
-    blocks = chain([first], _one_ahead(blocks))
+    stamps = [match[1] for match in map(_COMMON_LINE.match, sample) if match]
+    blocks = chain([first], blocks)
     if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
         yield from _w3c(database, log, blocks)
-    elif len(records) > max(common, len(sample) // 10) and sample[0].strip() != "[":
+    elif len(records) > max(len(stamps), len(sample) // 10) and sample[0].strip() != "[":
         yield from _on_blocks(database, log, blocks, _json_query(records, log))
-    elif common > len(sample) // 10 or not sample:
-        yield from _on_blocks(database, log, blocks, _COMMON_QUERY)
+    elif len(stamps) > len(sample) // 10 or not sample:
+        usual = all(map(_COMMON_TIME.fullmatch, stamps))
+        yield from _on_blocks(database, log, blocks, _COMMON_QUERY if usual else _COMMON_QUERY_FOR_ANY_TIME)
     else:
         yield from _table(database, log)
-
-
-def _line_blocks(log: LogFile) -> Iterator[pa.Table]:
-    """Numbered lines. A log holds whatever bytes its clients sent, so those that are no UTF-8 stay, as \\xNN."""
-    encoding = "utf-16" if starts_with(log.path, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    pieces: list[pa.RecordBatch] = []
-    number = 1
-    with log.path.open(encoding=encoding, errors="backslashreplace") as file:
-        while text := file.read(_PIECE_CHARACTERS):
-            rest = file.readline(MAX_LINE_BYTES)
-            if len(rest) == MAX_LINE_BYTES and rest.strip("\0"):
-                raise InputError(f"{log.label} has a line longer than the limit of {format_size(MAX_LINE_BYTES)}")
-            # Rotation leaves runs of NUL, and joining files leaves byte-order marks.
-            text += rest
-            if "\0" in text or "\ufeff" in text:
-                text = re.sub("[\0\ufeff]+", "", text)
-            lines = _split_lines(text)
-            numbers = np.arange(number, number + len(lines))
-            pieces.append(pa.record_batch({"number": numbers, "line": lines}))
-            number += len(lines)
-            if len(pieces) * _PIECE_CHARACTERS >= _BLOCK_BYTES:
-                yield pa.Table.from_batches(pieces)
-                pieces = []
-    if pieces:
-        yield pa.Table.from_batches(pieces)
-
-
-def _split_lines(text: str) -> pa.Array:
-    """Without making a Python string of each line."""
-    data = (text if text.endswith("\n") else text + "\n").encode()
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    offsets = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data.replace(b"\n", b"")))
-
-
-def _one_ahead(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Read the next block while DuckDB parses this one."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = reader.submit(next, blocks, None)
-            yield block
 
 
 def _on_blocks(database: Database, log: LogFile, blocks: Iterator[pa.Table], query: str) -> Iterator[str]:

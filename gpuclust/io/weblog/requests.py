@@ -84,9 +84,9 @@ def _log_files(paths: Paths) -> list[Path]:
 def _store(database: Database, query: str, file: int, keep_queries: bool) -> None:
     database.connection.execute(f"""
         INSERT INTO requests
-        SELECT name, account IS NULL, CASE WHEN account IS NULL THEN nullif(forwarded, '-') END, coalesce(agent, ''), site,
-            {"target" if keep_queries else "split_part(target, '?', 1)"}, succeeded, method = 'GET', time, month_first,
-            {file}, number,
+        SELECT name, account IS NULL, CASE WHEN account IS NULL THEN nullif(forwarded, '-') END, coalesce(agent, ''),
+            site, {"target" if keep_queries else "split_part(target, '?', 1)"}, succeeded, method = 'GET', time,
+            month_first, {file}, number,
             CASE WHEN name IS NULL OR status IS NULL OR coalesce(time, month_first) IS NULL
                 OR (succeeded AND target IS NULL) THEN left(line, 200) END
         FROM (
