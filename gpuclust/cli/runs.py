@@ -99,7 +99,7 @@ def _working(job: Job, estimator: Any) -> Iterator[list[str]]:
 
 
 def _source(paths: Sequence[Path]) -> str:
-    """Names without their folders: the report is for sharing."""
+    """The input in a few words, for the top of the report."""
     names = ["standard input" if str(path) == "-" else path.resolve().name for path in paths]
     return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {counted(len(names) - 1, 'more file')}"
 

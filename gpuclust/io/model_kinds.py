@@ -1,5 +1,6 @@
 """The only classes that a model file can hold, each under a name that lasts when the class moves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from operator import attrgetter
@@ -16,6 +17,7 @@ class Kind:
     # The attributes that predicting needs, each with a name for each of its axes, or "=name" for a number that is
     # an axis's length. Axes of one name are equally long. A leading "?" allows None.
     shapes: dict[str, str] = field(default_factory=dict)
+    fits_together: Callable[[Any], Any] = lambda instance: True
 
     def type(self) -> Any:
         module, name = self.home.split(":")
@@ -36,6 +38,31 @@ class Kind:
                 expected, witness = lengths.setdefault(name, (length, attribute))
                 if length != expected:
                     raise ValueError(f"{attribute} has {length} {name}, but {witness} has {expected}")
+        if not self.fits_together(instance):
+            raise ValueError(f"the parts of its {type(instance).__name__} do not belong together")
+
+
+def _labels_are_known(estimator: Any) -> bool:
+    labels = estimator.labels_
+    return labels.dtype.kind == "i" and labels.min() >= -1 and labels.max() < estimator.n_clusters_
+
+
+def _recipe_feeds_estimator(run: Any) -> bool:
+    widths = {
+        "table": lambda recipe: len(recipe.scaling.columns),
+        "logs": lambda recipe: len(recipe.pages),
+        "docs": lambda recipe: len(recipe.vectorizer.get_feature_names_out()),
+    }
+    return widths[run.kind](run.recipe) == run.estimator.n_features_in_
+
+
+def _scaling_covers_columns(recipe: Any) -> bool:
+    return recipe.scaling.columns.max() < sum(column.width for column in recipe.fields)
+
+
+def _clusterer(home: str, shapes: dict[str, str]) -> Kind:
+    common = {"n_clusters_": "=clusters", "n_features_in_": "=columns", "labels_": "rows"}
+    return Kind(home, common | shapes, _labels_are_known)
 
 
 def _scaler(name: str, *attributes: str) -> Kind:
@@ -43,29 +70,26 @@ def _scaler(name: str, *attributes: str) -> Kind:
     return Kind(f"sklearn.preprocessing:{name}", shapes)
 
 
-_CLUSTERER = {"n_clusters_": "=clusters", "n_features_in_": "=columns", "labels_": "rows"}
-
 KINDS = {
-    "run": Kind("gpuclust.io.runs:RunModel"),
+    "run": Kind("gpuclust.io.runs:RunModel", fits_together=_recipe_feeds_estimator),
     "document-vectorizer": Kind(
         "gpuclust.io.vectorizer:DocumentVectorizer",
         {"terms_": "terms", "term_scales_": "terms", "components_": "?terms dimensions", "mean_": "?dimensions"},
     ),
-    "fuzzy-c-means": Kind(
+    "fuzzy-c-means": _clusterer(
         "gpuclust.fuzzy.estimator:FuzzyCMeans",
         {
-            **_CLUSTERER,
             **dict.fromkeys(("cluster_centers_", "_centers"), "clusters columns"),
             **{"_numbers": "clusters", "_frame.exponent": "", "m_": ""},
         },
     ),
-    "ant-clustering": Kind("gpuclust.ants.estimator:AntClustering", {**_CLUSTERER, "training_rows_": "rows columns"}),
-    "mst-clustering": Kind("gpuclust.mst.estimator:MSTClustering", {**_CLUSTERER, "training_rows_": "rows columns"}),
+    "ant-clustering": _clusterer("gpuclust.ants.estimator:AntClustering", {"training_rows_": "rows columns"}),
+    "mst-clustering": _clusterer("gpuclust.mst.estimator:MSTClustering", {"training_rows_": "rows columns"}),
     "spanning-tree": Kind("gpuclust.geometry.spanning:SpanningTree", {"edges": "edges ends", "weights": "edges"}),
     "fuzzy-frame": Kind("gpuclust.fuzzy.frame:Frame"),
     "log-recipe": Kind("gpuclust.io.interest:LogRecipe", {"pages": "pages"}),
     "document-recipe": Kind("gpuclust.io.documents:DocumentRecipe"),
-    "table-recipe": Kind("gpuclust.io.tables:TableRecipe"),
+    "table-recipe": Kind("gpuclust.io.tables:TableRecipe", fits_together=_scaling_covers_columns),
     "table-column": Kind("gpuclust.io.fields:Field"),
     "table-scaling": Kind(
         "gpuclust.io.scaling:Scaling", dict.fromkeys(("columns", "fill", "knee", "centre", "spread"), "columns")

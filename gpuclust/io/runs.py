@@ -30,10 +30,6 @@ class RunModel:
     estimator: Any
     cluster_names: tuple[str, ...] = ()  # of the largest clusters, by number
 
-    def __post_init__(self) -> None:
-        if self.kind not in _READERS:
-            raise ValueError(f"{self.kind!r} is no kind of input")
-
     def read(self, paths: Any, **options: Any) -> Dataset:
         """New files, prepared as the run prepared its own. `options` are the reader's, such as `sheet`."""
         return read_input(self.kind, paths, recipe=self.recipe, **options)

@@ -58,10 +58,10 @@ class Report:
         columns = max(dataset.features.shape[1], len(dataset.profile_names) if dataset.kind == "table" else 0)
         self.sample = draw_sample(self.labels, sizes, described, columns)
         self._features = self.sample.of(dataset.features)
-        self.clusters = [
-            replace(cluster, name=names[cluster.number]) if cluster.number < len(names) else cluster
-            for cluster in describe_clusters(dataset, self.sample, self._features, sizes, described)
-        ]
+        self.clusters = describe_clusters(dataset, self.sample, self._features, sizes, described)
+        for place, cluster in enumerate(self.clusters):
+            if cluster.number < len(names):  # a cluster keeps its name from run to prediction
+                self.clusters[place] = replace(cluster, name=names[cluster.number], gist=names[cluster.number])
 
     @property
     def headline(self) -> str:
@@ -155,8 +155,11 @@ def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Repo
 
 
 def _columns(X: Any, names: Any) -> dict[str, Any]:
-    # Unlike the features, these values may be missing.
-    profile = X.to_numpy(np.float64, na_value=np.nan) if hasattr(X, "iloc") else as_matrix(X, accept_sparse=True)
+    if hasattr(X, "iloc"):  # before a Pipeline's steps, a frame may hold text and gaps
+        X = X.select_dtypes(["number", "bool"])
+        profile = X.to_numpy(np.float64, na_value=np.nan)
+    else:
+        profile = as_matrix(X, accept_sparse=True)
     if names is None:
         names = getattr(X, "columns", [f"column {j}" for j in range(profile.shape[1])])
     if len(names) != profile.shape[1]:

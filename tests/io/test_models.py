@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,13 @@ def test_a_flipped_byte_is_refused_or_harmless(model, saved):
     assert refused > 100
 
 
+def test_a_run_with_another_runs_recipe_is_refused(tmp_path):
+    table, logs = (gpuclust.load(make.HOME / f"v1/{kind}-run.gpuclust") for kind in ("table", "logs"))
+    for changes in ({"recipe": logs.recipe}, {"recipe": None}, {"estimator": logs.estimator}):
+        with pytest.raises(InputError, match="damaged"):
+            reloaded(replace(table, **changes), tmp_path)
+
+
 def npy_bytes(array):
     file = io.BytesIO()
     np.lib.format.write_array(file, array, version=(2, 0))
@@ -161,6 +169,9 @@ EDITS = {
     "no attribute '__class__'": lambda manifest, state, members: state.update(__class__=1),
     "cluster_centers_": lambda manifest, state, members: state.pop("cluster_centers_"),
     "cluster_centers_ has 2 clusters": shrink_the_centres,
+    "do not belong together": lambda manifest, state, members: members.update(
+        {state["labels_"]["array"]: npy_bytes(np.full(60, 3, np.int32))}
+    ),
     "holds no model": lambda manifest, state, members: manifest.update(model={"tuple": []}),
     "no item named": lambda manifest, state, members: members.pop("arrays/0.npy"),
     "arrays/0.npy is": lambda manifest, state, members: members.update({"arrays/0.npy": npy_bytes(np.zeros(1))}),
