@@ -2,7 +2,11 @@
 
 import numpy as np
 
-_KNEE = 0.1  # of the median size: zero then lies apart from the usual values, but not far from the small ones
+# Knees, as shares of a column's median size. Zeros that columns share (no purchases, so no amount) mean "none", which
+# is another kind of row and not just a small value: the lower knee sets them apart.
+_KNEE = 0.3
+_KNEE_OF_NONE = 0.002
+_MAX_COMPARED = 500  # columns
 
 
 def quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
@@ -43,20 +47,32 @@ def tame(values: np.ndarray, knees: np.ndarray) -> None:
         values[:, heavy] = np.arcsinh(values[:, heavy] / knees[heavy])
 
 
-def heavy_tail_knees(ordered: np.ndarray) -> np.ndarray:
-    """The knee of each heavy-tailed column; 0 for the others."""
+def heavy_tail_knees(ordered: np.ndarray, zeros: np.ndarray) -> np.ndarray:
+    """The knee of each heavy-tailed column; 0 for the others. `zeros` marks those of the sample, row by row."""
     sizes = np.sort(np.where(ordered == 0, np.nan, np.abs(ordered)), axis=0)
-    median, high, higher, highest = quantiles(sizes, [0.5, 0.9, 0.95, 0.99])
+    low, median, high, higher, highest = quantiles(sizes, [0.25, 0.5, 0.9, 0.95, 0.99])
     negative, positive = np.count_nonzero(ordered < 0, axis=0), np.count_nonzero(ordered > 0, axis=0)
     signed = np.minimum(negative, positive) > 0.05 * (negative + positive)
     # Coordinates of a core inside a ring are spread out too, but they end where a tail would go on.
     goes_on = (highest / 10 > median) & (highest / 2 > high)
-    heavy = (higher / 3.5 > median) & (highest / 5 > median) & (goes_on | ~signed)
-    knees = np.where(heavy, median * np.where(signed, 1.0, _KNEE), 0.0)
+    heavy = (((higher / 3.5 > median) & (highest / 5 > median)) | (higher / 20 > low)) & (goes_on | ~signed)
+    knees = np.where(heavy, np.where(signed, median, np.minimum(_KNEE * median, low)), 0.0)
     for column in np.flatnonzero(heavy):
         values = ordered[:, column]
         knees[column] *= _evens_out(values[np.abs(values) > 0], knees[column])
+    if knees.any() and len(knees) <= _MAX_COMPARED:
+        knees[_zero_together(zeros) & ~signed] *= _KNEE_OF_NONE / _KNEE
     return knees
+
+
+def _zero_together(zeros: np.ndarray) -> np.ndarray:
+    """The columns that are often zero, and in much the same rows as another column."""
+    share = zeros.mean(axis=0)
+    marks = zeros.astype(np.float32)  # whole-number sums, so exact
+    covariance = (marks.T @ marks).astype(np.float64) / len(zeros) - np.outer(share, share)
+    np.fill_diagonal(covariance, 0)
+    deviation = np.sqrt(share * (1 - share))
+    return (covariance > 0.5 * np.outer(deviation, deviation)).any(axis=1) & (share > 0.05)
 
 
 def _evens_out(values: np.ndarray, knee: float) -> bool:

@@ -76,7 +76,9 @@ def load_table(
     features = recipe.scaling.apply(values.matrix, complete=not values.tally.missing.any())
     value_names = [name for entry in choice.fields for name in entry.value_names()]
     accounting = _accounting(sources, choice, values, value_names, recipe.scaling, fitted)
-    notes = [note for source in sources for note in source.sheet.notes] + _notes(accounting, values, scale)
+    notes = [note for source in sources for note in source.sheet.notes] + _notes(
+        accounting, values, recipe.scaling, scale
+    )
     return Dataset(
         "table", values.ids, values.usable, features, "euclidean", values.matrix, value_names, recipe,
         notes=notes, accounting=accounting,
@@ -168,7 +170,7 @@ def _accounting(
     return accounting
 
 
-def _notes(accounting: dict[str, Any], values: Values, scale: str) -> list[str]:
+def _notes(accounting: dict[str, Any], values: Values, scaling: Scaling, scale: str) -> list[str]:
     """`accounting` in sentences."""
     notes = [f"{label}: read commas as decimal marks." for label in values.tally.comma_files]
     id_column, used = accounting["id_column"], accounting["columns_used"]
@@ -183,8 +185,9 @@ def _notes(accounting: dict[str, Any], values: Values, scale: str) -> list[str]:
     if more := strays[_MAX_STRAY_NOTES:]:
         notes.append(f"There are more such cells in {some(name for name, _ in more)}.")
     categories = used.get("category", ())
+    how = "with the column's median" if scaling.donors is None else "from similar rows"
     if filled := {name: count for name, count in accounting["missing_values"].items() if name not in categories}:
-        notes.append(f"Missing values filled with the column's median: {sum(filled.values()):,} in {some(filled)}.")
+        notes.append(f"Missing values filled {how}: {sum(filled.values()):,} in {some(filled)}.")
     if blank := accounting["rows_without_values"]:
         first_id = values.ids[int(values.usable.argmin())]
         notes.append(f"Rows without any value, which get cluster -1: {blank:,} (first {first_id[:40]!r}).")
