@@ -50,28 +50,38 @@ struct Sums {
     __device__ __forceinline__ void add_slice(Points<T> points, int tile, int first_pack, const Pack<T>* pulls, int shift) {
         const int lane = threadIdx.x % WARP, step = WARP >> shift;
         const int column = V * min(first_pack + (lane & ((1 << shift) - 1)), points.packs() - 1);
-#pragma unroll 1
-        for (int r = lane >> shift; r < TILE_ROWS; r += ROWS_IN_FLIGHT * step) {
-            Pack<T> rows[ROWS_IN_FLIGHT];
-            if (points.is_aligned()) {
+        const int present = points.n - tile * TILE_ROWS, stride = step * points.d;
+        const T* source = points.values + ((i64)tile * TILE_ROWS + (lane >> shift)) * points.d + column;
+        const auto load = [&](Pack<T>(&rows)[ROWS_IN_FLIGHT], int first) {
+            if (points.is_aligned() && present >= TILE_ROWS) {
 #pragma unroll
-                for (int i = 0; i < ROWS_IN_FLIGHT; i++)
-                    rows[i] = *(const Pack<T>*)(points.row(tile * TILE_ROWS + r + i * step) + column);
+                for (int i = 0; i < ROWS_IN_FLIGHT; i++, source += stride) rows[i] = *(const Pack<T>*)source;
             } else {
 #pragma unroll
-                for (int i = 0; i < ROWS_IN_FLIGHT * V; i++)
-                    rows[i / V].at[i % V] = points.row(tile * TILE_ROWS + r + i / V * step)[min(column + i % V, points.d - 1)];
-            }
+                for (int i = 0; i < ROWS_IN_FLIGHT; i++, source += stride) {
 #pragma unroll
-            for (int i = 0; i < ROWS_IN_FLIGHT; i++) add_row(rows[i], pulls + (r + i * step) * PULL_PITCH);
+                    for (int j = 0; j < V; j++) rows[i].at[j] = first + i * step < present && column + j < points.d ? source[j] : 0;
+                }
+            }
+        };
+        Pack<T> rows[2][ROWS_IN_FLIGHT];
+        load(rows[0], lane >> shift);
+#pragma unroll 1
+        for (int r = lane >> shift; r < TILE_ROWS;) {
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                if (r + ROWS_IN_FLIGHT * step < TILE_ROWS) load(rows[1 - half], r + ROWS_IN_FLIGHT * step);
+#pragma unroll
+                for (int i = 0; i < ROWS_IN_FLIGHT; i++, r += step) add_row(rows[half][i], pulls + r * PULL_PITCH);
+            }
         }
     }
 
     __device__ __forceinline__ void add_mass(const Pack<T>* pulls) {
-        const int lane = threadIdx.x % WARP;
+        const Pack<T>* own = pulls + threadIdx.x % WARP / PULL_PACKS * PULL_PITCH + threadIdx.x % PULL_PACKS;
 #pragma unroll
         for (int i = 0; i < 2 * PULL_PACKS; i++) {
-            const Pack<T> pull = pulls[(lane + i * WARP) / PULL_PACKS * PULL_PITCH + lane % PULL_PACKS];
+            const Pack<T> pull = own[i * (WARP / PULL_PACKS) * PULL_PITCH];
 #pragma unroll
             for (int j = 0; j < V; j++) mass[0][j] += pull.at[j];
         }
@@ -149,7 +159,7 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     const int pitch = packs * V + 2;
     const Totals totals{all_totals + ((i64)blockIdx.x * gridDim.y * warps + group) * GROUP * pitch, pitch};
 
-    // A block of one warp leaves it to its many neighbours to hide its loads. Larger ones fetch a step ahead.
+    // Large blocks fetch a step ahead. A block of one warp lacks the room, so it only warms the cache.
     DYNAMIC_SHARED(shared);
     const bool looks_ahead = warps > 1;
     const int stage_packs = TILE_PACKS + warps * GROUP * CHUNK_PACKS;
@@ -158,10 +168,7 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     Pack<T>* const stages = (Pack<T>*)shared + warps * TILE_ROWS * Own::PULL_PITCH;
     T* const exchange = (T*)(stages + 2 * stage_packs);
 
-    const auto ends_slab = [&](int tile) { return ((tile + 1) & (slab_tiles - 1)) == 0; };
-    const auto after = [&](int tile) { return tile + 1 + (ends_slab(tile) ? (int)(gridDim.x - 1) * slab_tiles : 0); };
     const auto fetch = [&](int stage, int tile, int chunk) {
-        if (tile >= tiles) return;
         fetch_rows(stages + stage * stage_packs, points, tile, chunk);
         if (WIDE) fetch_centers<GROUP>(stages + stage * stage_packs + own_centers, centers, points, group, chunk);
     };
@@ -171,11 +178,18 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     if (!WIDE) fetch_centers<GROUP>(stages + own_centers, centers, points, group, 0);
     if (looks_ahead) fetch(1, tile, 0);
     Own sums = {};
-    for (; tile < tiles; tile = after(tile)) {
-        const int row = tile * TILE_ROWS + lane;
-        T weight[2], least[2], total[2], pull[2][GROUP] = {};
+    for (int left_in_slab = slab_tiles, next_tile; tile < tiles; tile = next_tile) {
+        const bool flushes = --left_in_slab == 0 || tile + 1 == tiles;
+        next_tile = tile + 1 + (flushes ? (int)(gridDim.x - 1) * slab_tiles : 0);
+        if (flushes) left_in_slab = slab_tiles;
+        T weight[2], least[2], top[2], total[2], pull[2][GROUP] = {};
 #pragma unroll
-        for (int r = 0; r < 2; r++) weight[r] = row + r * WARP >= n ? 0 : weights ? weights[row + r * WARP] : 1;
+        for (int r = 0; r < 2; r++) {
+            const int row = tile * TILE_ROWS + r * WARP + lane;
+            weight[r] = row >= n ? 0 : weights ? weights[row] : 1;
+            least[r] = known_least ? known_least[min(row, n - 1)] : (T)infinity();
+            top[r] = known_least ? known_membership[min(row, n - 1)] : 0;
+        }
 
         for (int chunk = 0; chunk < chunks; chunk++) {
             if (!looks_ahead) {
@@ -183,21 +197,18 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
                 fetch(0, tile, chunk);
             }
             finish_fetches();
-            if (looks_ahead) {
-                const bool is_last = chunk + 1 == chunks;
-                fetch(stage, is_last ? after(tile) : tile, is_last ? 0 : chunk + 1);
-                stage ^= 1;
+            const int next_chunk = chunk + 1 < chunks ? chunk + 1 : 0, its_tile = next_chunk ? tile : next_tile;
+            if (its_tile < tiles) {
+                if (looks_ahead) fetch(stage, its_tile, next_chunk);
+                else announce_rows(points, its_tile, next_chunk);
             }
+            stage ^= looks_ahead;
             const Pack<T>* current = stages + stage * stage_packs;
             add_distances(pull, current, (WIDE ? current : stages) + own_centers, points.packs_in(chunk));
         }
 
 #pragma unroll
-        for (int r = 0; r < 2; r++) {
-            least[r] = known_least ? known_least[min(row + r * WARP, n - 1)] : pull[r][0];
-#pragma unroll
-            for (int c = 1; c < GROUP; c++) least[r] = min(least[r], pull[r][c]);
-        }
+        for (int i = 0; i < 2 * GROUP; i++) least[i % 2] = min(least[i % 2], pull[i % 2][i / 2]);
         if (!known_least) combine_across_warps(least, exchange, [](T a, T b) { return min(a, b); });
         fuzzifier.specialize([&](auto kind) {
 #pragma unroll
@@ -215,8 +226,8 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
         if (!known_least) combine_across_warps(total, exchange + 2 * blockDim.x, [](T a, T b) { return a + b; });
 #pragma unroll
         for (int r = 0; r < 2; r++) {
-            const T top = known_least ? known_membership[min(row + r * WARP, n - 1)] : quotient((T)1, total[r]);
-            const T factor = least[r] > reach ? 0 : weight[r] * (top >= 1 ? 1 : exp2(m * logarithm(top)));
+            if (!known_least) top[r] = quotient((T)1, total[r]);
+            const T factor = (least[r] > reach ? 0 : weight[r]) * exp2(m * logarithm(top[r]));
 #pragma unroll
             for (int pack = 0; pack < Own::PULL_PACKS; pack++) {
                 Pack<T> scaled;
@@ -227,7 +238,6 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
         }
         __syncwarp();
 
-        const bool flushes = ends_slab(tile) || tile + 1 == tiles;
         sums.add_mass(pulls);
         if (flushes) sums.flush_mass(totals);
         for (int first_pack = 0; first_pack < (WIDE ? packs : 1); first_pack += WARP) {

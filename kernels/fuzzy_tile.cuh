@@ -33,7 +33,7 @@ struct Points {
     __device__ const T* row(int number) const { return values + (i64)min(number, n - 1) * d; }
 };
 
-// The block starts copying one chunk of a tile. Columns past the end become zero.
+// The block starts copying one chunk of a tile. Rows and columns past the end become zero.
 template <typename T>
 __device__ __forceinline__ void fetch_rows(Pack<T>* shared, Points<T> points, int tile, int chunk) {
     constexpr int V = Pack<T>::SIZE;
@@ -42,21 +42,38 @@ __device__ __forceinline__ void fetch_rows(Pack<T>* shared, Points<T> points, in
     const int slots = is_aligned ? packs : packs * V, shift = log2_above(slots);
     const int slot = threadIdx.x & ((1 << shift) - 1), step = blockDim.x >> shift;
     if (slot >= slots) return;
+    const int offset = is_aligned ? slot * V : slot;
+    const int rows = first_column + offset < points.d ? min(points.n - tile * TILE_ROWS, TILE_ROWS) : 0;
+    int r = threadIdx.x >> shift;
+    const T* source = points.values + ((i64)tile * TILE_ROWS + r) * points.d + first_column + offset;
+    T* target = (T*)(shared + r * TILE_PITCH) + offset;
+    const auto advance = [&] { r += step, source += (i64)step * points.d, target += step * TILE_PITCH * V; };
     if (is_aligned) {
-        for (int r = threadIdx.x >> shift; r < TILE_ROWS; r += step)
-            copy_async_16(shared + r * TILE_PITCH + slot, points.row(tile * TILE_ROWS + r) + first_column + slot * V);
-    } else if (first_column + slot < points.d) {
-        for (int r = threadIdx.x >> shift; r < TILE_ROWS; r += step)
-            copy_async_value((T*)(shared + r * TILE_PITCH) + slot, points.row(tile * TILE_ROWS + r) + first_column + slot);
+#pragma unroll 4
+        for (; r < rows; advance()) copy_async_16(target, source);
+#pragma unroll 1
+        for (; r < TILE_ROWS; advance()) *(Pack<T>*)target = {};
     } else {
-        for (int r = threadIdx.x >> shift; r < TILE_ROWS; r += step) ((T*)(shared + r * TILE_PITCH))[slot] = 0;
+#pragma unroll 4
+        for (; r < rows; advance()) copy_async_value(target, source);
+#pragma unroll 1
+        for (; r < TILE_ROWS; advance()) *target = 0;
     }
+}
+
+// The warp asks the L2 cache for a chunk that it will fetch next.
+template <typename T>
+__device__ __forceinline__ void announce_rows(Points<T> points, int tile, int chunk) {
+#pragma unroll
+    for (int r = 0; r < 2; r++)
+        prefetch_line(points.row(tile * TILE_ROWS + r * WARP + threadIdx.x % WARP) + chunk * CHUNK_PACKS * Pack<T>::SIZE);
 }
 
 // The warp starts copying one chunk of a group. `centers` is [group][pack][GROUP], padded with infinite centres.
 template <int GROUP, typename T>
 __device__ __forceinline__ void fetch_centers(Pack<T>* shared, const T* centers, Points<T> points, int group, int chunk) {
     const Pack<T>* source = (const Pack<T>*)centers + ((i64)group * points.packs() + chunk * CHUNK_PACKS) * GROUP;
+#pragma unroll 1
     for (int i = threadIdx.x % WARP; i < points.packs_in(chunk) * GROUP; i += WARP) copy_async_16(shared + i, source + i);
 }
 

@@ -3,6 +3,16 @@
 
 #ifndef GPUCLUST_EMULATED
 
+// A float as a double. A plain cast would flush denormals, because CuPy compiles with -ftz=true.
+__device__ __forceinline__ double widen(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
+}
+
+// Orders this thread's accesses around an atomic that hands data to another block. Lighter than __threadfence.
+__device__ __forceinline__ void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 // Two floats rounded to nearest float16; `low` takes the low 16 bits.
 __device__ __forceinline__ u32 pack_halves(float low, float high) {
     u32 packed;
@@ -51,6 +61,9 @@ __device__ __forceinline__ void copy_async_value(T* shared, const T* global) {
 #endif
 }
 
+// Asks for the 128-byte line that holds `global` to be brought into the L2 cache.
+__device__ __forceinline__ void prefetch_line(const void* global) { asm volatile("prefetch.global.L2 [%0];" :: "l"(global)); }
+
 // Closes the group of this thread's copies started since the last call.
 __device__ __forceinline__ void commit_copies() {
 #if __CUDA_ARCH__ >= 800
@@ -67,3 +80,5 @@ __device__ __forceinline__ void wait_copies() {
 }
 
 #endif
+
+__device__ __forceinline__ double widen(double value) { return value; }

@@ -1,6 +1,5 @@
 """Small groups far from all other rows. Squared error hardly notices them, so they are found apart."""
 
-
 import numpy as np
 from scipy.spatial.distance import cdist
 

@@ -1,5 +1,6 @@
 """Launchers of the fuzzy c-means kernels."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,7 @@ from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
 
 # For each type and number of centres in a warp: the warps whose registers fit one multiprocessor.
-_MOST_WARPS = {("float", 16): 12, ("float", 8): 16, ("double", 16): 8, ("double", 8): 12}
+_MOST_WARPS = {("float", 16): 12, ("float", 8): 16, ("double", 8): 12}
 ADD_CENTER_SUMS = Kernel(
     "fuzzy_sums.cu",
     "add_center_sums",
@@ -23,7 +24,9 @@ ADD_TOTALS = Kernel("fuzzy_sums.cu", "add_totals")
 ASSIGN_ROWS = Kernel("fuzzy_assign.cu", "assign_rows", FLOAT_TYPES)
 
 _WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS, _ASSIGN_GROUP = 32, 16, 64, 8, 16
-_MOST_SLAB_TILES = 8
+_SPLIT_WARPS = 4
+_RESERVED_SHARED_BYTES = 1024  # by the driver, for each block
+_MOST_SLAB_TILES = 24
 _MOST_TOTALS_BYTES = 1 << 28
 
 
@@ -136,31 +139,33 @@ def _packed(centers: np.ndarray, group: int, count: int, dtype: np.dtype) -> Arr
 @lru_cache(64)
 def _plan(n: int, d: int, k: int, dtype: np.dtype, device: Device) -> _Plan:
     name, size = "float" if dtype == np.float32 else "double", _PACK_BYTES // dtype.itemsize
-    packs = -(-d // size)
-
-    def shared_bytes(group: int, warps: int) -> int:
-        pulls, stage = (
-            warps * _TILE_ROWS * (group // size + 1),
-            (_TILE_ROWS + warps * group) * _CHUNK_PACKS + _TILE_ROWS,
-        )
-        exchange = 4 * warps * _WARP // size
-        return _PACK_BYTES * (pulls + stage + (stage + exchange) * (warps > 1))
-
-    def layout(group: int) -> tuple[float, int, int, int]:
-        """(rough cost, centres in a warp, warps, splits)"""
-        room = _MOST_WARPS[name, group]
-        most = max(warps for warps in range(1, room + 1) if shared_bytes(group, warps) <= device.shared_bytes)
-        groups = -(-k // group)
-        warps, splits = (groups, 1) if groups <= most else (min(4, most), -(-groups // min(4, most)))
-        # Small groups load more for each operation; a split finds distances twice; idle warps hide no latency.
-        cost = warps * splits * (group + 2) * (1 if splits == 1 else 1.7) * (room / (room // warps * warps)) ** 0.5
-        return cost, group, warps, splits
-
-    _, group, warps, splits = min(layout(16), layout(8))
-    room, needed, pitch = _MOST_WARPS[name, group], shared_bytes(group, warps), packs * size + 2
-    resident = device.multiprocessors * max(1, min(room // warps, (device.shared_bytes + 1024) // (needed + 1024)))
-    tiles, part_bytes = -(-n // _TILE_ROWS), 8 * splits * warps * group * pitch
-    parts = max(1, min(resident // splits, tiles, _MOST_TOTALS_BYTES // part_bytes))
-    slab_tiles = min(_MOST_SLAB_TILES, 1 << max(0, (tiles // (8 * parts)).bit_length() - 1))
+    group, warps, splits = _deal_centers(k, name, size, device)
+    packs, room, shared_bytes = math.ceil(d / size), _MOST_WARPS[name, group], _shared_bytes(group, warps, size)
+    fitting = (device.shared_bytes + _RESERVED_SHARED_BYTES) // (shared_bytes + _RESERVED_SHARED_BYTES)
+    resident = device.multiprocessors * min(room // warps, fitting)
+    tiles, pitch = math.ceil(n / _TILE_ROWS), packs * size + 2
+    parts = max(1, min(resident // splits, tiles, _MOST_TOTALS_BYTES // (8 * splits * warps * group * pitch)))
+    slab_tiles = math.ceil(tiles / parts / math.ceil(tiles / parts / _MOST_SLAB_TILES))  # as many slabs for each block
     kernel = ADD_CENTER_SUMS[name, group, packs > _CHUNK_PACKS, room]
-    return _Plan(kernel, group, warps, splits, parts, slab_tiles, needed, pitch)
+    return _Plan(kernel, group, warps, splits, parts, slab_tiles, shared_bytes, pitch)
+
+
+def _deal_centers(k: int, name: str, size: int, device: Device) -> tuple[int, int, int]:
+    """The cheapest (centres in a warp, warps in a block, blocks that share the centres)."""
+    options = []
+    for (kind, group), room in _MOST_WARPS.items():
+        groups = math.ceil(k / group)
+        for warps in {min(groups, room), min(groups, _SPLIT_WARPS)}:
+            if kind == name and _shared_bytes(group, warps, size) <= device.shared_bytes:
+                splits = math.ceil(groups / warps)
+                # Small groups load more for each operation; a split finds distances twice; idle warps hide no latency.
+                cost = warps * splits * (group + 2) * (1.7 if splits > 1 else 1) * (room / (room - room % warps)) ** 0.5
+                options.append((cost, group, warps, splits))
+    return min(options)[1:]
+
+
+def _shared_bytes(group: int, warps: int, size: int) -> int:
+    pulls = warps * _TILE_ROWS * (group // size + 1)
+    stage = _TILE_ROWS * (_CHUNK_PACKS + 1) + warps * group * _CHUNK_PACKS
+    exchange = 4 * warps * _WARP // size
+    return _PACK_BYTES * (pulls + (2 * stage + exchange if warps > 1 else stage))

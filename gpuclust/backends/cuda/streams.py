@@ -1,14 +1,14 @@
 """Rows on the device: kept there if they fit, else copied in batches while the batch before is worked on."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cupy as cp
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends.cpu.threads import map_blocks
+from gpuclust.backends.cpu.threads import thread_count
 from gpuclust.backends.cuda.arrays import available_bytes
 from gpuclust.backends.dispatch import CUDA
 from gpuclust.backends.protocol import Array
@@ -76,37 +76,33 @@ class DeviceStream:
             for first in range(0, n, step):
                 yield first, cp.ascontiguousarray(self._source[first : first + step], self.dtype)
             return
-        working = cp.cuda.get_current_stream()
+        working, copying = cp.cuda.get_current_stream(), cp.cuda.Stream(non_blocking=True)
         slots = [(_pinned((step, d), self.dtype), cp.empty((step, d), self.dtype)) for _ in range(2)]
         released = [working.record(), working.record()]
-        try:
-            for number, first in enumerate(range(0, n, step)):
-                staged, rows = (buffer[: min(step, n - first)] for buffer in slots[number % 2])
-                released[number % 2].synchronize()
-                self._fill(staged, first)
-                rows.set(staged, self._copying)
-                working.wait_event(self._copying.record())
-                yield first, rows
-                released[number % 2] = working.record()
-        finally:
-            self._copying.synchronize()  # the buffers go back to their pools
+        with ThreadPoolExecutor(thread_count()) as threads:
+            try:
+                for number, first in enumerate(range(0, n, step)):
+                    staged, rows = (buffer[: min(step, n - first)] for buffer in slots[number % 2])
+                    released[number % 2].synchronize()
+                    self._fill(staged, first, threads)
+                    rows.set(staged, copying)
+                    working.wait_event(copying.record())
+                    yield first, rows
+                    released[number % 2] = working.record()
+            finally:
+                copying.synchronize()  # the buffers go back to their pools
 
-    def _fill(self, staged: np.ndarray, first: int) -> None:
-        step = max(1, _COPY_BYTES // self._row_bytes)
-        starts = range(0, len(staged), step)
-        pieces = ((start, self._read(first + start, first + min(start + step, len(staged)))) for start in starts)
-        for _ in map_blocks(lambda piece: np.copyto(staged[piece[0] : piece[0] + step], piece[1]), pieces):
-            pass
+    def _fill(self, staged: np.ndarray, first: int, threads: ThreadPoolExecutor) -> None:
+        """One thread copies far slower than the bus does, so several share a batch."""
+        rows, step = self._read(first, first + len(staged)), max(1, _COPY_BYTES // self._row_bytes)
+        pieces = (slice(start, start + step) for start in range(0, len(staged), step))
+        list(threads.map(lambda piece: np.copyto(staged[piece], rows[piece]), pieces))
 
     def _read(self, start: int, stop: int) -> Any:
         rows = self._source[start:stop]
         if sparse.issparse(rows):
             return rows.toarray()
         return rows if isinstance(rows, cp.ndarray) else np.asarray(rows)
-
-    @cached_property
-    def _copying(self) -> Any:
-        return cp.cuda.Stream(non_blocking=True)
 
 
 def _pinned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:

@@ -1,0 +1,103 @@
+"""Squared distances from rows to a few centres, by the cheapest arithmetic that tells the centres apart.
+
+A matrix product errs by about eps times the squared length of a centre. That is harmless while it is far below
+the squared distance to the next centre. If it is not, the origin moves among the centres, then the type widens,
+and at last differences are taken directly.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from gpuclust.backends.cpu.threads import map_blocks, spans
+from gpuclust.backends.protocol import Array
+
+_FLOAT64 = np.dtype(np.float64)
+# The largest ratio of a centre's squared length to a squared distance that a product resolves well.
+_RESOLVED = {np.dtype(np.float32): 500.0, _FLOAT64: 1e9}
+_CACHED_PAIRS_BYTES = 400_000
+_SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS skips copying its operands
+
+
+class CenterDistances:
+    def __init__(self, centers: np.ndarray, dtype: np.dtype) -> None:
+        k, d = centers.shape
+        self._centers, self._origin = centers, None
+        middle = np.median(centers, axis=0).astype(dtype)
+        gaps = _squared_gaps(centers - middle)
+        if (_squared_lengths(centers) > _RESOLVED[dtype] * gaps).any():
+            self._origin = middle
+        self._shifted = centers if self._origin is None else centers - middle
+        lengths = _squared_lengths(self._shifted)
+        self._dtype = dtype if (lengths <= _RESOLVED[dtype] * gaps).all() else _FLOAT64
+        self._is_direct = (lengths > _RESOLVED[_FLOAT64] * gaps).any()
+        self._factors = np.column_stack([-2 * self._shifted, lengths, np.ones(k)]).astype(self._dtype)
+        self._columns = np.ascontiguousarray(self._factors[:, :d].T)
+        small = _SMALL_PRODUCT // (k * (d + 2))
+        cached = _CACHED_PAIRS_BYTES // (k * self._dtype.itemsize)
+        self.block_rows = max(128, min(small if small >= 128 else 512, cached, 8192)) // 16 * 16
+
+    def origin_for(self, points: Array) -> np.ndarray | None:
+        """What `blocks` takes from these rows. Sparse rows would lose their zeros."""
+        return None if sparse.issparse(points) else self._origin
+
+    def blocks(self, points: Array) -> Iterator[tuple[int, Array, np.ndarray]]:
+        """(start, rows less the origin, (k, rows) squared distances). The next block overwrites the last."""
+        if sparse.issparse(points):
+            yield 0, points, self._from_sparse(points.astype(np.float64))
+            return
+        (n, d), k = points.shape, len(self._centers)
+        most = min(n, self.block_rows)
+        results, scratch = np.empty(k * most, self._dtype), np.empty(min(k, d + 2) * most, self._dtype)
+        for start in range(0, n, most):
+            block = points[start : start + most].astype(self._dtype, copy=False)
+            if self._origin is not None:
+                block = block - self._origin
+            squared = results[: k * len(block)].reshape(k, -1)
+            if self._is_direct:
+                cdist(self._shifted, block, "sqeuclidean", out=squared)
+            # A product is fastest with neither side transposed, so the narrower of its sides is turned by hand.
+            elif k > d + 2:
+                turned = scratch[: (d + 2) * len(block)].reshape(d + 2, -1)
+                turned[:d], turned[d] = block.T, 1
+                np.einsum("ij,ij->j", turned[:d], turned[:d], out=turned[d + 1])
+                np.matmul(self._factors, turned, out=squared)
+            else:
+                products = np.matmul(block, self._columns, out=scratch[: squared.size].reshape(-1, k))
+                np.add(products.T, _squared_lengths(block), out=squared)
+                squared += self._factors[:, d, None]
+            yield start, block, squared
+
+    def nearest(self, points: Array, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's nearest centre and its distance. Those too small for a product are mended in `squared` too."""
+        labels, nearest = squared.argmin(axis=0), squared.min(axis=0)
+        if sparse.issparse(points):
+            return labels, np.maximum(nearest, 0)
+        unsure = np.flatnonzero(nearest <= (self._factors[:, -2] / _RESOLVED[self._dtype])[labels])
+        offsets = self._centers.astype(points.dtype, copy=False)[labels[unsure]] - points[unsure]
+        squared[labels[unsure], unsure] = nearest[unsure] = _squared_lengths(offsets)
+        return labels, nearest
+
+    def _from_sparse(self, points: Array) -> np.ndarray:
+        squared = np.multiply((points @ self._centers.T).T, -2, order="C")
+        squared += _squared_lengths(self._centers)[:, None]
+        squared += points.multiply(points).sum(axis=1)
+        return squared
+
+
+def _squared_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _squared_gaps(centers: np.ndarray) -> np.ndarray:
+    """From each centre to the nearest other."""
+    lengths = _squared_lengths(centers)
+
+    def gaps_of(span: slice) -> np.ndarray:
+        partial = lengths - 2 * centers[span] @ centers.T
+        np.fill_diagonal(partial[:, span], np.inf)
+        return partial.min(axis=1) + lengths[span]
+
+    return np.maximum(np.concatenate(list(map_blocks(gaps_of, spans(len(centers), 1024)))), 0)
