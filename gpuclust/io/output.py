@@ -55,6 +55,8 @@ class ResultFolder:
         self._path = path.resolve()
         self._names = [*names, SUMMARY]  # the summary vouches for the others, so it arrives last
         for given in inputs:
+            if Path(given).resolve() == self._path and self._path.is_dir():
+                raise InputError(f"the result would become part of the input {given}; give -o another folder")
             if Path(given).resolve() in (self._path / name for name in self._names):
                 raise InputError(f"the result would replace the input {given}; give -o another folder")
         self._check()

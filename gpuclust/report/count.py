@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _RUNNERS_UP = 3
+_MOST_COUNTS = 1000
 _FAR_BEHIND = 0.25  # of the winner's score
 
 
@@ -61,7 +62,9 @@ def count_choice(estimator: Any) -> CountChoice:
             curves.append(Curve(name, meaning, counts, np.asarray(getattr(estimator, attribute))[: counts.size]))
     # A long tail of hopeless counts would crowd out the ones in question.
     near = counts <= max(2 * count, max(next_best, default=0) + 3, 20)
-    shown = [Curve(c.name, c.meaning, counts[near], c.values[near]) for c in curves if near.sum() > 1]
+    near[np.argsort(abs(counts - count), kind="stable")[_MOST_COUNTS:]] = False
+    near |= np.isin(counts, next_best)
+    shown = [Curve(c.name, c.meaning, counts[near], c.values[near]) for c in curves if (c.values[near] > 0).any()]
     rival, own = (scores[np.isin(counts, each)].max(initial=0) for each in (next_best, count))
     is_clear = bool(0 < rival < _FAR_BEHIND * own)
     return CountChoice(count, getattr(estimator, "count_reason_", ""), tuple(next_best), is_clear, tuple(shown))

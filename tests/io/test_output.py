@@ -72,6 +72,8 @@ def test_the_input_is_never_replaced(tmp_path):
     write_result(tmp_path, "old")
     with pytest.raises(InputError, match="replace the input"):
         ResultFolder(tmp_path, NAMES, [tmp_path / "labels.csv"])
+    with pytest.raises(InputError, match="part of the input"):
+        ResultFolder(tmp_path, NAMES, [tmp_path])
 
 
 @pytest.mark.parametrize("earlier_result", [False, True])

@@ -75,7 +75,10 @@ def test_a_million_rows_in_thousands_of_clusters_stay_under_5_mb():
     random = np.random.default_rng(0)
     labels = np.arange(1_000_000) % 5000
     rows = random.normal(size=(5000, 8)).astype(np.float32)[labels]
-    report = planted_report(rows[:, :2], labels, profile=rows, names=["很长的名字" * 50 + str(j) for j in range(8)])
+    scores = {"candidate_counts_": np.arange(1, 100_000), "count_scores_": random.random(99_999)}
+    report = planted_report(
+        rows[:, :2], labels, profile=rows, fitted=scores, names=["很长的名字" * 50 + str(j) for j in range(8)]
+    )
     page = report.to_html()
     assert len(page.encode()) < 2_000_000
     assert "5,000 clusters among 1,000,000 rows" in page and "4,500 smaller clusters" in page
