@@ -22,7 +22,8 @@ def test_gpu_equals_cpu(kind, dimension, dtype):
             assert_equal(gpu.edges, cpu.edges)
     gpu, cpu = (nearest_neighbors(X, 15, backend=b) for b in ("cuda", "cpu"))
     assert_close(gpu[0], cpu[0])
-    assert_equal(gpu[1], cpu[1])
+    is_ordinary = cpu[0][:, 0] < 1e9  # seen from the outlier, all rows tie within rounding
+    assert_equal(gpu[1][is_ordinary], cpu[1][is_ordinary])
     if kind != "copies":
         radius = np.quantile(cpu[0][:, -1], 0.1) * (1 + 1e-9)
         gpu, cpu = (radius_neighbors(X, radius, backend=b) for b in ("cuda", "cpu"))

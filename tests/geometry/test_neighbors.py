@@ -12,10 +12,17 @@ from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
 
 def check_nearest(X, k, backend):
     distances, indices = nearest_neighbors(X, k, backend=backend)
-    squared, expected = truth.nearest(truth.squared_distances(X), k)
+    squared = truth.squared_distances(X)
     assert (distances.dtype, indices.dtype) == (np.float64, np.int32)
-    assert_close(distances, np.sqrt(squared))
-    assert_equal(indices, expected)
+    assert_close(distances, np.sqrt(truth.nearest(squared, k)[0]))
+    truth.assert_are_nearest(indices, squared)
+
+
+def check_queries(X, queries, k, engine):
+    found = nearest_among(engine.arrays.adopt(X), engine.arrays.adopt(queries), k, engine)
+    squared = truth.squared_distances(queries, X)
+    assert_close(found.squared, truth.nearest(squared, k, leave_out_self=False)[0])
+    truth.assert_are_nearest(found.indices, squared, leave_out_self=False)
 
 
 def check_radius(X, share, backend):
@@ -111,19 +118,13 @@ def test_queries_against_another_set(kind, n, d, engine):
     X = sample(kind, n, d)
     queries = np.vstack([sample(kind, 40, d, seed=1), X[:10], 3 * X[10:13] + 100])
     for k in (1, 7):
-        found = nearest_among(engine.arrays.adopt(X), engine.arrays.adopt(queries), k, engine)
-        squared, indices = truth.nearest(truth.squared_distances(queries, X), k, leave_out_self=False)
-        assert_close(found.squared, squared)
-        assert_equal(found.indices, indices)
+        check_queries(X, queries, k, engine)
 
 
 @pytest.mark.parametrize(("rows", "queries", "k"), [(1, 1, 1), (1, 50, 1), (50, 1, 50)])
 def test_one_query_or_one_row(rows, queries, k, d, engine):
     X, Q = sample("blobs", rows, d, dtype=np.float32), sample("blobs", queries, d, seed=1)
-    found = nearest_among(engine.arrays.adopt(X), engine.arrays.adopt(Q), k, engine)
-    squared, indices = truth.nearest(truth.squared_distances(Q, X), k, leave_out_self=False)
-    assert_close(found.squared, squared)
-    assert_equal(found.indices, indices)
+    check_queries(X, Q, k, engine)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])

@@ -65,6 +65,15 @@ def assert_equal(found, expected):
     np.testing.assert_array_equal(to_host(found), to_host(expected))
 
 
+def assert_are_nearest(indices, squared, leave_out_self=True):
+    """Exact ties go to the lower index. Sums too large to be exact may tie within rounding, and then go either way."""
+    indices = to_host(indices)
+    least, expected = nearest(squared, indices.shape[1], leave_out_self)
+    assert_close(np.take_along_axis(squared, indices, axis=1), least)
+    assert_equal(indices[least < 2**53], expected[least < 2**53])
+    assert np.diff(np.sort(indices, axis=1)).all()
+
+
 def assert_is_least_forest(tree, weights, limit=np.inf):
     """Holds for any choice among tied edges."""
     assert_close(tree.weights, kruskal(weights, limit)[1])
