@@ -14,7 +14,7 @@ PALETTE = (
 )
 NO_CLUSTER = "#b4bac4"
 _MOST_TAGS = 40
-_TAG_HEIGHT, _LETTER_WIDTH = 0.034, 0.0095  # as shares of the map's longer side
+_TAG_HEIGHT, _LETTER_WIDTH = 0.034, 0.0125  # as shares of the map's longer side
 
 
 def color(cluster: int) -> str:
@@ -51,7 +51,7 @@ def map_tags(chart: Map, clusters: Sequence[Cluster]) -> list[Tag]:
     tags = []
     for cluster, x, y in placed:
         caption = _caption(cluster.name)
-        width = _LETTER_WIDTH * sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in caption)
+        width = _LETTER_WIDTH * sum(1.6 if unicodedata.east_asian_width(c) in "WF" else 1 for c in caption)
         tags.append(Tag(cluster.number, x, y, caption if claim(x, y - _TAG_HEIGHT, width) else ""))
     return tags
 
