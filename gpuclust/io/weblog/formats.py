@@ -87,7 +87,8 @@ def parse(database: Database, log: LogFile) -> Iterator[str]:
     if first is None:
         return
     lines = first["line"]
-    sample = [line for line in lines[:: len(lines) // _SAMPLE_LINES + 1].to_pylist() if line.strip()]
+    spread = range(0, len(lines), len(lines) // _SAMPLE_LINES + 1)
+    sample = [line for position in spread if (line := lines[position].as_py()).strip()]
     records = [_flatten(record) for record in map(json_object, sample) if record]
     stamps = [match[1] for match in map(_COMMON_LINE.match, sample) if match]
     blocks = chain([first], blocks)
