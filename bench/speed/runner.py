@@ -24,7 +24,7 @@ Outcome = dict[str, Any]
 
 
 def _serve(connection: Connection) -> None:
-    with suppress(EOFError, KeyboardInterrupt):
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             connection.send(measure(*connection.recv(), announce=connection.send))
 
@@ -44,7 +44,9 @@ class Workers:
             theirs.close()
             self._running[key] = process, ours
         outcome = self._converse(self._running[key][1], job, folder)
-        if key == "host" or outcome["status"] != "timed":
+        if outcome["status"] != "timed":
+            self._stop(key, patience_seconds=0)
+        elif key == "host":
             self._stop(key)
         return outcome
 
@@ -63,14 +65,16 @@ class Workers:
             return {"status": f"stopped at {cap:g} s", "cap_seconds": cap / WORKS[job.case.work].steps}
         return {"status": f"failed: silent for {_SECONDS_BETWEEN_RUNS} s outside a timed run"}
 
-    def _stop(self, key: str) -> None:
+    def _stop(self, key: str, patience_seconds: float = 3) -> None:
         process, connection = self._running.pop(key)
-        with suppress(psutil.NoSuchProcess):
+        connection.close()  # an idle worker exits at this
+        process.join(patience_seconds)
+        if process.is_alive():
             for child in psutil.Process(process.pid).children(recursive=True):
-                child.kill()
-        process.kill()
-        process.join()
-        connection.close()
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            process.kill()
+            process.join()
 
     def close(self) -> None:
         for key in list(self._running):
