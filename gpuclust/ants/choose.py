@@ -1,7 +1,7 @@
 """Choosing a granularity: the level whose heaps last, are of comparable size, and keep their memories to themselves.
 
-Topics nest, and text seldom marks one depth clearly, so a weak preference for a count that grows with the corpus
-decides where the evidence does not. The weights were fitted on labelled corpora; docs/ants.md gives the checks.
+Topics nest, and text seldom marks one depth clearly, so a weak preference for a count that grows with the size and
+variety of the corpus decides where the evidence does not. The weights were fitted on labelled corpora.
 """
 
 from dataclasses import dataclass
@@ -11,17 +11,22 @@ from scipy import sparse
 
 from gpuclust.ants.gather import Level
 
-_LEAST_COHESION = 1 / 3  # noise in many dimensions stays below this
+_LEAST_COHESION = 1 / 3  # of a level worth considering
+_COHESION_OF_NOISE = 0.45  # no level of noise in many dimensions is above this
 _LEVELS_TO_LAST = 3
-_IMBALANCE_WEIGHT = 8
+_FULL_LIFETIME = 2.9
+_IMBALANCE_WEIGHT = 6
 _LEAK_WEIGHT = 8
 _SEPARATION_WEIGHT = 8
 _CLEAR_SILHOUETTE = 0.4  # topics stay far below this, and separate blobs far above
-_SURPRISE_WEIGHT = 0.3
-_USUAL_COUNT, _USUAL_SIZE, _LARGEST_SIZE = 7, 3000, 30_000
+_SILHOUETTE_OF_SMALL_BLOBS = 0.3
+_SURPRISE_WEIGHT = 0.5
+_USUAL_COUNT, _USUAL_SIZE, _USUAL_DIMENSIONS = 7, 3000, 80
+_LEAST_VARIETY = 0.4
+_VARIETY_SAMPLE_SIZE = 512
 # Parts that share no memories, such as languages, are corpora of their own, and each has its topics.
 _COHESION_OF_SEPARATE_PARTS = 0.985
-_COUNT_FACTOR_OF_SEPARATE_PARTS = 4
+_COUNT_FACTOR_OF_SEPARATE_PARTS = 3.5
 
 
 @dataclass(frozen=True)
@@ -30,47 +35,49 @@ class Choice:
     reason: str
     counts: np.ndarray  # of the levels worth considering, ascending
     scores: np.ndarray  # the best for each count; higher is better
+    is_too_coarse: bool = False  # the finest levels stand out, so finer ones may be better still
 
 
-def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray, n: int) -> Choice:
-    """`points` are those of the landmarks numbered `sample`, and n counts all the objects."""
+def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) -> Choice:
+    """`points` are those of the landmarks numbered `sample`."""
     cohesions = np.array([cohesion(level.traffic) for level in levels])
-    places = np.flatnonzero(cohesions >= _LEAST_COHESION)
-    if not places.size:
+    if cohesions.max() < _COHESION_OF_NOISE:
         whole = Level(levels[-1].granularity, np.zeros_like(levels[-1].heaps), np.ones((1, 1), np.int32))
-        reason = "At no granularity did similar rows stay together much more than by chance, so they form one cluster."
+        reason = "No grouping, fine or coarse, kept similar items together much better than chance would."
         return Choice(whole, reason, np.ones(1, np.int64), np.zeros(1))
 
-    expected_count = _USUAL_COUNT * (min(n, _LARGEST_SIZE) / _USUAL_SIZE) ** (1 / 3)
+    places = np.flatnonzero(cohesions >= _LEAST_COHESION)
+    variety = np.clip(effective_dimensions(points[:_VARIETY_SAMPLE_SIZE]) / _USUAL_DIMENSIONS, _LEAST_VARIETY, 1)
+    expected_count = _USUAL_COUNT * variety * np.sqrt(len(levels[0].heaps) / _USUAL_SIZE)
     if cohesions.max() >= _COHESION_OF_SEPARATE_PARTS:
         expected_count *= _COUNT_FACTOR_OF_SEPARATE_PARTS
     sampled = [np.unique(level.heaps[sample], return_inverse=True)[1] for level in levels]
-    scores = np.array(
-        [
-            _score_sizes(levels[place].heaps, cohesions[place], expected_count)
-            + np.log(lifetime(sampled[max(place + 1 - _LEVELS_TO_LAST, 0) : place + 1]))
-            + _SEPARATION_WEIGHT
-            * max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - silhouette(points, sampled[place]))))
-            for place in places
-        ]
-    )
-    best = places[scores.argmax()]
+    scores, silhouettes = np.zeros((2, len(levels)))
+    for place in places:
+        silhouettes[place] = silhouette(points, sampled[place])
+        separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - silhouettes[place])))
+        lasted = lifetime(sampled[max(place + 1 - _LEVELS_TO_LAST, 0) : place + 1])
+        sizes = _score_sizes(levels[place].heaps, cohesions[place], expected_count, lasted >= _FULL_LIFETIME)
+        scores[place] = np.log(lasted) + _SEPARATION_WEIGHT * separation + sizes
+    best = places[scores[places].argmax()]
     reason = (
-        f"Of {len(levels)} granularities tried, the one that gives {levels[best].count} clusters scored best for "
-        f"lasting, balanced and self-contained clusters: they keep {cohesions[best]:.0%} of the links between "
-        "similar rows, beyond chance."
+        f"Groupings from fine to coarse were compared, and {levels[best].count} clusters did best at staying the same "
+        "from one to the next, being of comparable size, and keeping similar items together."
     )
     counts = np.array([levels[place].count for place in places])
     distinct = np.unique(counts)
-    return Choice(levels[best], reason, distinct, np.array([scores[counts == count].max() for count in distinct]))
+    best_scores = np.array([scores[places][counts == count].max() for count in distinct])
+    is_too_coarse = silhouettes[:2].max() > max(_SILHOUETTE_OF_SMALL_BLOBS, silhouettes[2], 1.5 * silhouettes[5])
+    return Choice(levels[best], reason, distinct, best_scores, bool(is_too_coarse))
 
 
-def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float) -> float:
+def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_lasting: bool) -> float:
     shares = np.bincount(heaps) / len(heaps)
     entropy = -shares @ np.log(shares)  # the logarithm of a count in which small heaps weigh little
     imbalance = entropy + np.log(shares @ shares)  # zero for equal heaps
     leak = (1 - cohesion) * np.exp(-entropy)  # a few large heaps must be cleaner than many small ones
-    surprise = (entropy - np.log(expected_count)) ** 2
+    excess = entropy - np.log(expected_count)
+    surprise = 0 if is_lasting and excess > 0 else excess**2  # many heaps do not last by accident
     return -(_IMBALANCE_WEIGHT * imbalance + _LEAK_WEIGHT * leak + _SURPRISE_WEIGHT * surprise)
 
 
@@ -79,6 +86,15 @@ def cohesion(traffic: np.ndarray) -> float:
     total = traffic.sum()
     by_chance = (traffic.sum(axis=0) / total) @ (traffic.sum(axis=1) / total)
     return float((np.trace(traffic) / total - by_chance) / (1 - by_chance)) if by_chance < 1 else 0.0
+
+
+def effective_dimensions(points: np.ndarray) -> float:
+    """How many equally strong directions would make the points as unlike each other as they are."""
+    centred = points - np.rint(points.mean(axis=0))  # whole numbers keep the products exact
+    products = centred @ centred.T
+    mean_square = np.trace(products) / len(points)
+    np.fill_diagonal(products, 0)
+    return float(mean_square**2 / max(np.mean(products**2), 1))
 
 
 def lifetime(labelings: list[np.ndarray]) -> float:

@@ -10,19 +10,21 @@ from gpuclust.ants.quantise import choose_frame
 from gpuclust.ants.result import Nest
 from gpuclust.ants.rounds import round_keys, run_resumably
 from gpuclust.ants.rows import Objects
-from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends import Backend, to_host
 from gpuclust.backends.protocol.ants import LIFTED, ONE, PLACE_BITS, SIMILARITY_BITS, Plane
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.errors import InputError
 
 MAX_OBJECTS = 20_000  # all their similarities are held, two bytes each
+MAX_SLOPE = 1000
 _STEPS_PER_UNIT = 32  # the plane has a square unit for each object
 _OBJECTS_PER_ANT = 8
 _MOVES_PER_OBJECT = 200
-_SIMILAR_SHARE = 0.2  # of all pairs, under alpha="auto"
+_ALPHA_PER_MEAN_DISTANCE = 0.94
+_SLOPE_SCALE = 0.25
 _ALPHA_SAMPLE_SIZE = 512
 _ROUNDS_PER_CHECKPOINT = 200
-_COLLECTED_PER_OBSERVED = 0.5
+_COLLECTED_PER_OBSERVED = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class ClassicRule:
     count: int | None
     alpha: float | None
     radius: float
-    slope: float
+    slope: float | None
     ants: int | None
     rounds: int | None
 
@@ -47,10 +49,10 @@ class ClassicRule:
         sample = random.permutation(n)[:_ALPHA_SAMPLE_SIZE]
         frame = choose_frame(rows[sample], self.metric, backend)
         points = frame.quantise(rows, backend)
-        factor = 2**SIMILARITY_BITS / self._alpha_in_steps(to_host(points[sample]), frame.step_length)
-        similarities = backend.ants.similarities(points, factor, self.metric == "cosine")
+        alpha, slope = self._calibrate(to_host(points[sample]), frame.step_length)
+        similarities = backend.ants.similarities(points, 2**SIMILARITY_BITS / alpha, self.metric == "cosine")
 
-        plane = self._scatter(n, random, backend)
+        plane = self._scatter(n, slope, random, backend)
         keys = round_keys(self.rounds or _MOVES_PER_OBJECT * n // len(plane.loads), self.seed)
         steps = [
             partial(backend.ants.classic_rounds, similarities, plane, keys[start : start + _ROUNDS_PER_CHECKPOINT])
@@ -60,33 +62,47 @@ class ClassicRule:
 
         # An object that is still held goes back where it was picked up.
         places = np.stack(np.divmod(to_host(plane.places) % LIFTED, 1 << PLACE_BITS)[::-1], axis=1)
-        reach = plane.radius * _COLLECTED_PER_OBSERVED
-        heaps = collect(places, reach)
-        reason = "Each cluster is a group of objects that the ants left close together on the plane."
+        first_copies = to_host(backend.rows.first_copies(points.astype(np.float32)))
+        heaps = self._collect(places, plane.radius * _COLLECTED_PER_OBSERVED, first_copies)
+        reason = "Each cluster is a group of items that the ants left close together on the plane."
         if self.count:
             heaps, reason = _steer(heaps, to_host(points), self.count), "The count was given."
         positions = backend.arrays.adopt((places / _STEPS_PER_UNIT).astype(np.float32))
         return Nest(backend.arrays.adopt(heaps), int(heaps.max()) + 1, positions, reason)
 
-    def _alpha_in_steps(self, sample: np.ndarray, step_length: float) -> float:
-        """The distance between points at which similarity is zero; its square under cosine."""
+    def _calibrate(self, sample: np.ndarray, step_length: float) -> tuple[float, float]:
+        """(alpha as a distance between points, or its square under cosine; slope)."""
         from scipy.spatial.distance import pdist
 
+        distances = pdist(sample, "sqeuclidean" if self.metric == "cosine" else "euclidean")
         if self.alpha is None:
-            distances = pdist(sample, "sqeuclidean" if self.metric == "cosine" else "euclidean")
-            steps = float(np.quantile(distances, _SIMILAR_SHARE))
+            alpha = _ALPHA_PER_MEAN_DISTANCE * float(distances.mean())
         elif self.metric == "cosine":  # the paper's 10 (1 - cos) is 5 times the squared distance of unit rows
-            steps = self.alpha / 5 / step_length / step_length
+            alpha = self.alpha / 5 / step_length / step_length
         else:
-            steps = self.alpha / step_length
-        return max(steps, 0.5)
+            alpha = self.alpha / step_length
+        alpha = max(alpha, 0.5)
+        # Steeper curves freeze the first chance clumps; flatter ones let no heap form.
+        alike = 1 - distances[distances < alpha] / alpha
+        observed = max(math.pi * self.radius**2, 1) * (float(alike.mean()) if alike.size else 1) ** 2
+        return alpha, self.slope or min(_SLOPE_SCALE / observed, MAX_SLOPE)
 
-    def _scatter(self, n: int, random: np.random.Generator, backend: Backend) -> Plane:
+    def _scatter(self, n: int, slope: float, random: np.random.Generator, backend: Backend) -> Plane:
         side = round(_STEPS_PER_UNIT * math.sqrt(n))
         x, y = random.integers(side, size=(2, n), dtype=np.int32)
         loads = backend.xp.full(min(self.ants or -(-n // _OBJECTS_PER_ANT), n), -1, np.int32)
         radius = round(min(self.radius * _STEPS_PER_UNIT, 2 * side))
-        return Plane(backend.arrays.adopt(y << PLACE_BITS | x), loads, side, radius, round(self.slope * ONE))
+        return Plane(backend.arrays.adopt(y << PLACE_BITS | x), loads, side, radius, round(slope * ONE))
+
+    def _collect(self, places: np.ndarray, radius: float, first_copies: np.ndarray) -> np.ndarray:
+        """Heaps in which equal objects are together, collected more narrowly until there are enough."""
+        while True:
+            heaps = np.unique(collect(places, radius)[first_copies], return_inverse=True)[1]
+            if (found := heaps.max() + 1) >= (self.count or 1):
+                return heaps
+            if radius < 1:
+                raise InputError(f"n_clusters is {self.count:,}, but only {found:,} distinct rows were found")
+            radius *= 0.8
 
 
 def collect(places: np.ndarray, radius: float) -> np.ndarray:
@@ -96,13 +112,11 @@ def collect(places: np.ndarray, radius: float) -> np.ndarray:
     return DBSCAN(max(radius, 0.5), min_samples=1).fit_predict(places)
 
 
-def _steer(heaps: np.ndarray, points: Array, count: int) -> np.ndarray:
+def _steer(heaps: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
     """Keep the `count` largest heaps, and move each other heap onto the kept one whose centre is nearest."""
     from sklearn.metrics import pairwise_distances_argmin
 
     sizes = np.bincount(heaps)
-    if count > len(sizes):
-        raise InputError(f"n_clusters is {count:,}, but the ants made only {len(sizes):,} heaps; lower alpha or radius")
     centres = np.zeros((len(sizes), points.shape[1]))
     np.add.at(centres, heaps, points)
     centres = np.rint(centres / sizes[:, None])

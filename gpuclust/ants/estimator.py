@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuclust.ants.classic import ClassicRule
+from gpuclust.ants.classic import MAX_SLOPE, ClassicRule
 from gpuclust.ants.memory_rule import MemoryRule
 from gpuclust.ants.predict import nearest_labels
 from gpuclust.ants.result import Nest
@@ -70,7 +70,7 @@ class AntClustering(Clusterer):
         metric: str = "cosine",
         alpha: float | str = "auto",
         radius: float = 3.0,
-        slope: float = 0.3,
+        slope: float | str = "auto",
         n_ants: int | None = None,
         n_rounds: int | None = None,
         random_state: Any = 0,
@@ -135,8 +135,8 @@ class AntClustering(Clusterer):
             raise InputError(f"n_clusters must be at most {CELLS:,}, the cells of the ants' plane, not {count:,}")
         granularity = _number_or_auto("granularity", self.granularity, _FINEST_GRANULARITY, 1)
         alpha = _number_or_auto("alpha", self.alpha, 0, np.inf)
-        check_number("radius", self.radius, 0, above=True)
-        check_number("slope", self.slope, 0, 1000, above=True)
+        check_number("radius", self.radius, 0, 1000, above=True)
+        slope = _number_or_auto("slope", self.slope, 0, MAX_SLOPE)
         try:
             seed = int(check_random_state(self.random_state).randint(2**31))
         except ValueError as error:
@@ -145,7 +145,7 @@ class AntClustering(Clusterer):
             return MemoryRule(self.metric, seed, granularity, count)
         if granularity:
             raise InputError("granularity belongs to rule='memory'; under rule='classic', set alpha")
-        return ClassicRule(self.metric, seed, count, alpha, float(self.radius), float(self.slope), ants, rounds)
+        return ClassicRule(self.metric, seed, count, alpha, float(self.radius), slope, ants, rounds)
 
     def _whole_number(self, name: str) -> int | None:
         if (value := getattr(self, name)) is None:

@@ -54,7 +54,7 @@ class Gatherer:
         self._share = share
         self._seed = seed
         self._backend = backend
-        self._whole = memory
+        self.memory = memory
         self._memories = {memory.length: memory}
 
     def climb(self) -> list[Level]:
@@ -118,7 +118,7 @@ class Gatherer:
         return Level(granularity, heaps, to_host(traffic))
 
     def _colony(self, granularity: float, *, landmarks_only: bool) -> tuple[Memory, Stage]:
-        whole, landmarks = self._whole, len(self._whole.popularity)
+        whole, landmarks = self.memory, len(self.memory.popularity)
         front = round(whole.length * _SHARE_PER_GRANULARITY * granularity / self._share)
         length = min(whole.length, max(front, _SHORTEST_RECALL))
         if length not in self._memories:

@@ -1,0 +1,98 @@
+"""The count follows the data, or what the user asks for. The backends give the same bits, so these run on the CPU."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import NearestNeighbors
+
+from gpuclust import AntClustering
+from tests.ants.samples import blobs, nested, same_groups
+
+
+def map_purity(positions, truth):
+    return (truth[NearestNeighbors(n_neighbors=10).fit(positions).kneighbors()[1]] == truth[:, None]).mean()
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "count", "spread", "metric"),
+    [
+        (100, 2, 2, 0.3, "euclidean"),
+        (5000, 64, 2, 7, "cosine"),
+        (400, 64, 4, 5, "cosine"),
+        (1200, 16, 12, 1, "euclidean"),
+        (600, 16, 30, 1, "cosine"),
+        (3000, 8, 30, 0.4, "euclidean"),
+        (3000, 128, 30, 9, "cosine"),  # far closer to each other than wide
+        (4500, 32, 150, 1, "euclidean"),  # more than the first lists can tell apart
+    ],
+)
+def test_blobs_are_counted(n, d, count, spread, metric):
+    X, truth = blobs(n, d, count, spread)
+    model = AntClustering(metric=metric).fit(X)
+    assert model.n_clusters_ == count
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+    assert model.candidate_counts_[model.count_scores_.argmax()] == count
+    assert (np.diff(model.candidate_counts_) > 0).all()
+    assert str(count) in model.count_reason_
+
+
+@pytest.mark.parametrize(("n", "d", "most"), [(2000, 128, 1), (500, 64, 1), (2000, 10, 1), (2000, 2, 6)])
+def test_structureless_rows_give_one_cluster_or_few(n, d, most):
+    X = np.random.default_rng(0).standard_normal((n, d))
+    assert AntClustering(metric="euclidean").fit(X).n_clusters_ <= most
+
+
+def test_granularity_moves_between_topics_and_subtopics():
+    X, topics, subtopics = nested()
+    coarse, fine, finest = (AntClustering(granularity=share).fit(X) for share in (0.45, 0.03, 0.001))
+    assert adjusted_rand_score(topics, coarse.labels_) > 0.95
+    assert adjusted_rand_score(subtopics, fine.labels_) > 0.9
+    assert finest.n_clusters_ > 2 * fine.n_clusters_
+    assert fine.granularity_ == 0.03
+
+
+def test_the_chosen_granularity_gives_the_same_clusters_again():
+    X = nested()[0]
+    chosen = AntClustering().fit(X)
+    assert np.array_equal(AntClustering(granularity=chosen.granularity_).fit_predict(X), chosen.labels_)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7, 12, 40, 200, 300])
+def test_any_count_can_be_asked_for(count):
+    X, topics, subtopics = nested(300)
+    model = AntClustering(count).fit(X)
+    assert model.n_clusters_ == count
+    assert set(model.labels_) == set(range(count))
+    if count in (3, 12):
+        assert adjusted_rand_score(topics if count == 3 else subtopics, model.labels_) > 0.85
+
+
+def test_a_count_can_be_asked_of_noise():
+    labels = AntClustering(5).fit_predict(np.random.default_rng(0).standard_normal((600, 64)))
+    assert set(labels) == set(range(5))
+
+
+def test_each_cluster_is_an_island_on_the_map():
+    X, truth = blobs(1500, 64, 6, spread=8)
+    positions = AntClustering().fit(X).positions_
+    assert map_purity(positions, truth) > 0.97
+    assert 0 <= positions.min() < positions.max() < 64
+    for cluster in range(6):
+        assert 1 < positions[truth == cluster].std(axis=0).max() < 8
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_the_classic_rule_heaps_similar_rows(metric):
+    X, truth = blobs(300, 16, 4)
+    model = AntClustering(rule="classic", metric=metric).fit(X)
+    assert map_purity(model.positions_, truth) > 0.9
+    assert adjusted_rand_score(truth, model.labels_) > 0.6  # heaps that happen to touch are collected as one
+    assert same_groups(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize(("metric", "alpha"), [("cosine", 6.0), ("euclidean", 20.0)])
+def test_the_classic_rule_takes_alpha_in_the_papers_units_and_a_count(metric, alpha):
+    X, truth = blobs(300, 16, 3)
+    model = AntClustering(3, rule="classic", metric=metric, alpha=alpha, n_ants=100, n_rounds=900).fit(X)
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(truth, model.labels_) > 0.8
