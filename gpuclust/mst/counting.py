@@ -13,14 +13,16 @@ import numpy as np
 from gpuclust.mst.merging import Hierarchy
 
 _BAR = 4.0
-_SOFTNESS = 0.5  # evidence this far from the bar counts three quarters, for or against
-_DIMENSIONS = (1.0, 5.0)  # in more, the shape of a cloud gives more contrast than chance does
-_WEAKEST_MIN_MAX = 0.6  # past this a split parts nothing, however much worse it gets
-# Many rows leave less to chance, so a lower bar is tried before giving up. Not on curves, whose gaps grow with them.
+_SOFTNESS = 1.0  # evidence this far from the bar counts three quarters, for or against
+_MOST_DIMENSIONS = 5.0
+# In any dimension, halving a long, even cloud gives a contrast of sqrt(8). Structure has to give more.
+_LONG_CLOUD_CONTRAST = 3.5
+_WEAKEST_MIN_MAX = 1.0  # past this a split parts nothing, however much worse it gets
+# Many rows leave less to chance, so less shows that they have structure. Not on curves, whose gaps grow with them.
 _LOWEST_BAR = 2.2
 _CHANCE_OF_ONE_ROW = 28
 _CURVE_DIMENSION = 1.3
-_PLAIN_GAP = 2.0
+PLAIN_GAP = 2.0
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,19 @@ def choose_count(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float,
     """`dimensions` is by node. `gaps` is from `gap_ratios`, and has an entry for each count above the fewest."""
     pieces = len(hierarchy.children) + 1
     fewest = pieces - len(gaps)
-    scores = _scores(hierarchy, dimensions, clean_bar, _BAR)[fewest - 1 :]
-    reason = "Of the counts whose clusters hold together far better than they are linked, {} tells the most apart."
-    lower_bar = _LOWEST_BAR + _CHANCE_OF_ONE_ROW / math.sqrt(hierarchy.sizes[-1])
-    if scores.max() <= 0 and lower_bar < _BAR and dimensions[-1] > _CURVE_DIMENSION:
-        scores = _scores(hierarchy, dimensions, clean_bar, lower_bar)[fewest - 1 :]
-        reason = "The groups run into each other, but {} clusters are parted better than chance would part them."
+    bar = min(_BAR, _LOWEST_BAR + _CHANCE_OF_ONE_ROW / math.sqrt(hierarchy.sizes[-1]))
+    bar = bar if dimensions[-1] > _CURVE_DIMENSION else _BAR
+    # First whether there are clusters at all, then how far they divide.
+    scores = _scores(hierarchy, np.clip(dimensions, 1, bar / math.log(_LONG_CLOUD_CONTRAST)), clean_bar, bar)
+    reason = "The groups run into each other, but they divide into {} more cleanly than one cloud would."
+    finer = _scores(hierarchy, np.clip(dimensions, 1, _MOST_DIMENSIONS), clean_bar, _BAR)
+    if min(scores.max(), finer.max()) > 0:
+        scores = finer
+        reason = "Up to {} clusters the splits are clean; more would cut through rows that belong together."
+    scores = scores[fewest - 1 :]
     best = int(scores.argmax())
     # Neighbour lists reach across the gap between close curves, where the tree still shows it.
-    if (plain := np.flatnonzero(gaps >= _PLAIN_GAP) + 1).size and plain[-1] > best:
+    if (plain := np.flatnonzero(gaps >= PLAIN_GAP) + 1).size and plain[-1] > best:
         scores[plain[-1]], best = scores[best] + math.log(gaps[plain[-1] - 1]), int(plain[-1])
         reason = "Gaps at least twice as wide as any within them part {} clusters."
     if fewest + best == 1:
@@ -75,7 +81,7 @@ def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float, bar:
     made_by = np.ones(len(within))
     made_by[left] = made_by[right] = min_max
     border = np.maximum(hierarchy.volume / hierarchy.assoc - 1, 1e-15)
-    evidence = np.clip(dimensions, *_DIMENSIONS) * np.log(within / np.sqrt(made_by * border))
+    evidence = dimensions * np.log(within / np.sqrt(made_by * border))
     share = hierarchy.sizes / hierarchy.sizes[-1]
     terms = -share * np.log(share) * np.tanh((evidence - bar) / _SOFTNESS)
     scores = np.cumsum((terms[left] + terms[right] - terms[pieces:])[::-1])

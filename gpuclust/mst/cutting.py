@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import CutRule, Graph, Rooted
-from gpuclust.mst.counting import Count, choose_count, gap_ratios
+from gpuclust.mst.counting import PLAIN_GAP, Count, choose_count, gap_ratios
 from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
 from gpuclust.mst.graph import dimension_of, nearness, neighbor_graph
 from gpuclust.mst.merging import Hierarchy, PieceGraph, join_pieces
@@ -24,7 +24,7 @@ _FEWEST_PIECES = 48
 _DOUBT = 0.03
 # Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse, or when it is
 # both weak and somewhat worse.
-_FAR_WORSE = 2.0
+_FAR_WORSE = 3.0
 _WEAK_BORDER = 0.2
 _SOMEWHAT_WORSE = 1.2
 
@@ -135,20 +135,23 @@ def _cut_on_graph(trees: _Trees) -> Clusters:
     piece_of_point, sizes = vote(graph, pieces.of_point, len(pieces), copies, min_size, backend)
     between = PieceGraph.of(sizes, *backend.trees.links_between(graph, piece_of_point, len(pieces)))
     hierarchy = join_pieces(between)
-    evidence = _count(trees, pieces, piece_of_point, hierarchy)
+    gaps = _gaps(trees, pieces)
+    by_piece = label_totals(piece_of_point, len(pieces), nearness(skeleton, backend) * copies, backend)
+    evidence = choose_count(
+        hierarchy, dimension_of(hierarchy.totals(by_piece) / hierarchy.sizes), pieces.clean_bar, gaps
+    )
     count = min(max(settings.n_clusters or evidence.best, pieces.trees), len(pieces))
+    if count == pieces.trees or gaps[count - pieces.trees - 1] >= PLAIN_GAP:  # nothing for votes to mend
+        return Clusters(trees.labels(first_cuts(pieces, count), pieces.of_point), count, evidence)
     labels = trees.labels(_group_pieces(pieces, between, hierarchy, count), piece_of_point)
     return Clusters(vote(graph, labels, count, copies, min_size, backend)[0], count, evidence)
 
 
-def _count(trees: _Trees, pieces: Pieces, piece_of_point: Array, hierarchy: Hierarchy) -> Count:
-    backend, skeleton, squared = trees.backend, trees.skeleton, trees.skeleton.forest.squared
-    by_piece = label_totals(piece_of_point, len(pieces), nearness(skeleton, backend) * skeleton.copies, backend)
-    dimensions = dimension_of(hierarchy.totals(by_piece) / hierarchy.sizes)
-    children = backend.arrays.adopt(pieces.child[best_first(pieces)[pieces.trees :]])
+def _gaps(trees: _Trees, pieces: Pieces) -> np.ndarray:
+    squared = trees.skeleton.forest.squared
+    children = trees.backend.arrays.adopt(pieces.child[best_first(pieces)[pieces.trees :]])
     lengths = np.sqrt(to_host(squared[trees.rooted.edge[children]]))
-    gaps = gap_ratios(lengths, math.sqrt(float(squared[3 * len(squared) // 4])))
-    return choose_count(hierarchy, dimensions, pieces.clean_bar, gaps)
+    return gap_ratios(lengths, math.sqrt(float(squared[3 * len(squared) // 4])))
 
 
 def _group_pieces(pieces: Pieces, between: PieceGraph, hierarchy: Hierarchy, count: int) -> np.ndarray:

@@ -84,18 +84,21 @@ def test_tree_cuts_equal_brute_force(backend, cut, prune, balance):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_joins_take_the_largest_min_max_first(seed):
+def test_joins_take_pairs_with_no_border_first_then_the_largest_min_max(seed):
     rng = np.random.default_rng(seed)
     weights = np.triu(rng.integers(1, 10**6, (14, 14)) * (rng.random((14, 14)) < 0.4 + np.eye(14) + np.eye(14, k=1)))
+    weights[np.diag_indices(14)] *= 3
     hierarchy = join_pieces(PieceGraph.of(np.ones(14), *np.nonzero(weights), weights[weights > 0]))
     both_ways, labels = weights + weights.T, np.arange(14)
 
-    def min_max(pair):
+    def urgency(pair):
         a, b = (labels == label for label in pair)
-        return sum((a @ both_ways @ b) / (side @ both_ways @ side) for side in (a, b))
+        cut = a @ both_ways @ b
+        score = sum(cut / (side @ both_ways @ side) for side in (a, b))
+        return min(score, 0.5), cut / both_ways[a].sum() / both_ways[b].sum()
 
     for count in range(13, 0, -1):
-        kept, joined = max(combinations(np.unique(labels), 2), key=min_max)
+        kept, joined = max(combinations(np.unique(labels), 2), key=urgency)
         labels[labels == joined] = kept
         assert same_partition(hierarchy.clusters(count), labels)
 

@@ -1,0 +1,87 @@
+"""What default settings find."""
+
+import numpy as np
+import pytest
+from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
+
+from tests.mst.samples import blobs, fit, same_partition
+
+
+@pytest.mark.parametrize("n", [1000, 8000])
+@pytest.mark.parametrize("d", [2, 8, 32])
+@pytest.mark.parametrize("kind", ["uniform", "normal"])
+def test_structureless_rows_are_one_cluster(kind, d, n):
+    model = fit(getattr(np.random.default_rng(n + d), kind)(size=(n, d)), "cpu", radius="auto")
+    assert model.n_clusters_ == 1 and "one cloud" in model.count_reason_
+    assert (model.labels_ == -1).mean() < 0.06
+
+
+def test_a_correlated_gaussian_is_one_cluster():
+    rng = np.random.default_rng(0)
+    assert fit(rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 5)), "cpu").n_clusters_ == 1
+
+
+@pytest.mark.parametrize("d", [2, 32])
+def test_hundreds_of_blobs_are_all_found(backend, size, d):
+    rows, truth, _ = blobs([size(25, emulated=8)] * size(400, emulated=70), d, apart=40)
+    assert same_partition(fit(rows, backend).labels_, truth)
+
+
+def test_sparse_clusters_beside_dense_ones_are_not_noise():
+    rows, truth, centres = blobs([2000, 2000, 100, 100, 100], apart=100)
+    rows = centres[truth] + (rows - centres[truth]) * np.where(truth < 2, 1, 6)[:, None]
+    model = fit(rows, "cpu", radius="auto")
+    assert model.n_clusters_ == 5
+    assert max((model.labels_[truth == label] == -1).mean() for label in range(5)) <= 0.1
+
+
+def test_a_small_cluster_beside_a_large_one():
+    rows, truth, _ = blobs([6000, 20], d=8, apart=15)
+    assert same_partition(fit(rows, "cpu").labels_, truth)
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_moons_and_rings(backend, count):
+    for rows, truth in (
+        datasets.make_moons(400, noise=0.05, random_state=0),
+        datasets.make_circles(400, noise=0.03, factor=0.5, random_state=0),
+    ):
+        assert same_partition(fit(rows, backend, count).labels_, truth)
+
+
+def test_spirals_whose_neighbour_lists_cross_the_gap():
+    turns = np.sqrt(np.linspace(4, 100, 70))
+    arms = [turns * np.exp(1j * (turns + start)) for start in np.arange(3) * 2 * np.pi / 3]
+    rows = np.concatenate(arms).view(float).reshape(-1, 2)
+    assert same_partition(fit(rows, "cpu").labels_, np.repeat(range(3), 70))
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_overlapping_gaussians_in_30_dimensions(count):
+    truth = np.repeat(range(5), 400)
+    rows = np.random.default_rng(0).normal(size=(2000, 30)) + 3.8 * np.eye(30)[truth]
+    assert adjusted_rand_score(fit(rows, "cpu", count).labels_, truth) > 0.9
+
+
+def test_jitter_on_repeated_counts_changes_little(backend, size):
+    rng = np.random.default_rng(0)
+    truth = np.repeat(range(3), size(2000, emulated=200))
+    rows = rng.poisson(0.05 + 12 * (np.arange(6) % 3 == truth[:, None])).astype(float)
+    for jitter in (0, 1e-6):
+        assert adjusted_rand_score(fit(rows + jitter * rng.normal(size=rows.shape), backend).labels_, truth) > 0.98
+
+
+def test_a_spike_of_copies_beside_a_cloud_is_a_cluster(backend):
+    rows = np.vstack([np.random.default_rng(0).normal(size=(300, 3)), np.full((200, 3), 2.5)])
+    assert adjusted_rand_score(fit(rows, backend).labels_, np.arange(500) >= 300) > 0.95
+
+
+def test_a_given_count_joins_the_nearest_blobs():
+    rows, truth, _ = blobs([50] * 4, apart=20)
+    rows[truth >= 2, 0] += 200
+    assert same_partition(fit(rows, "cpu", 2).labels_, truth >= 2)
+
+
+def test_a_grid_has_no_noise():
+    assert not fit(np.indices((12, 12)).reshape(2, -1).T, "cpu", radius="auto").labels_.any()
