@@ -185,8 +185,10 @@ def _as_numbers(column: _Column, sample: pa.Array) -> Field | None:
         values, strays = cells.numbers(sample, ".", unit) if unit else (values, strays)
     values = values[~np.isnan(values)]
     column.has_fractions = bool((values != np.round(values)).any())
-    if values.size == 0 or strays.size > values.size:
+    if values.size == 0:
         return None
+    if strays.size > values.size and len(sample.take(strays).unique()) > np.unique(values).size / 3:
+        return None  # but a few words, such as "unknown" or "<0.1", may outnumber the numbers
     column.is_large = bool(values.min() > 20_000)
     if not column.has_fractions or strays.size:
         distinct = pc.count_distinct(sample).as_py()

@@ -108,7 +108,7 @@ def _telling_bytes(path: Path, label: str) -> bytes:
         if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return block[:4]
         if block.count(b"\0", 0, 256) > 4:
-            raise InputError(f"{label} holds binary data, or UTF-16 without a byte-order mark")
+            raise InputError(f"{label} holds binary or compressed data, or UTF-16 without a byte-order mark")
         if not block.isascii():
             return b"\n".join([line for line in block.splitlines() if not line.isascii()][:_SAMPLE_LINES])
     return b""

@@ -87,7 +87,9 @@ def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -
         loaded = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         pages = [page for page in loaded if page.start is not None]
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{label} is not a workbook that can be read ({error})") from error
+        raise InputError(
+            f"{label} is not a workbook that can be read ({error}); unpack it if it is an archive"
+        ) from error
     if not pages:
         return []
     largest = max(page.height * page.width for page in pages)

@@ -50,6 +50,7 @@ MISSING_WORDS = frozenset(
 TOTAL = r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计)[:：]?"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
+_COMMA_NUMBERS = re.compile(r"\s*(-?\d+(,\d+)?(\s+|$))*")
 _MAX_TITLE_ROWS = 100
 _LAYOUT_CELLS = 4000
 
@@ -68,12 +69,13 @@ class Layout:
             return False
         if re.fullmatch(TOTAL, first):
             return sum(map(is_word, row)) == 1
-        return filled == 1 and len(self.valued) > 1 and is_word(first) and (" " in first or not first.isalnum())
+        is_no_id = self.valued[0] or first.count(" ") > 2 or ": " in first or "：" in first or first[0] in "*©`"
+        return filled == 1 and len(self.valued) > 1 and is_word(first) and is_no_id
 
 
 def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
     if delimiter == WHITESPACE:
-        return (line.split() for line in lines)
+        return (line.replace('"', "").split() for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
 
 
@@ -93,6 +95,12 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
+    has_commas = (best == "," or not scores[best]) and any("," in line for line in lines)
+    if has_commas and len(lines) > 2 and all(map(_COMMA_NUMBERS.fullmatch, lines[1:])):
+        if all(len(line.split()) != 1 for line in lines):
+            return WHITESPACE
+        if "," not in lines[0] and is_word(lines[0]):
+            return ";"  # one column of decimal commas below its name
     if scores[best]:
         return best
     words = [line.split()[:40] for line in lines if line.strip()]

@@ -173,7 +173,7 @@ def _are_alike(ordered: np.ndarray, spread: np.ndarray) -> bool:
     low, high = quantiles(ordered, [0, 1])
     widest = spread.argmax()
     measured = not _are_whole(ordered).any() and (low <= high[widest]).all() and (high >= low[widest]).all()
-    return bool(spread.max() / (10 if measured else 4) <= spread.min())
+    return bool(spread.max() / (8 if measured else 4) <= spread.min())
 
 
 def _are_whole(ordered: np.ndarray) -> np.ndarray:

@@ -78,6 +78,12 @@ def open_sheet(
     if encoding != "utf_8":
         notes.append(f"{label}: read as {encoding} text.")
     lines = head_lines(path)
+    if lists := re.match(r"\s*\[\s*(\[\s*)?-?\d[-+.\deE]*\s*,", "".join(lines[:3])):
+        source = _json_source(database, path, "array" if lists[1] else "newline_delimited")
+        [(count,)] = database.connection.execute(f"SELECT count(*) FROM {source}").fetchall()
+        return Sheet(
+            label, f"(SELECT json::VARCHAR AS c0 FROM {source})", ["row"], frozenset(), ["VARCHAR"], count, notes
+        )
     if re.match(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"', "".join(lines[:20])):
         return _open_json(database, path, label, notes)
     return _open_delimited(database, path, lines, header, label, notes)
@@ -96,15 +102,19 @@ def _open_parquet(database: Database, path: Path, label: str) -> Sheet:
     return Sheet(label, sql, names, unnamed, list(map(str, relation.types)), rows, [])
 
 
-def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> Sheet:
+def _json_source(database: Database, path: Path, form: str) -> str:
     if starts_with(path, b"\xef\xbb\xbf"):  # DuckDB refuses the byte-order mark
         marked, path = path, database.scratch()
         with marked.open(encoding="utf-8-sig") as file, path.open("w", encoding="utf-8") as copy:
             copy.writelines(file)
-    source = (
-        f"read_json_objects({database.file_literal(path)}, format = 'auto', hive_partitioning = false, "
+    return (
+        f"read_json_objects({database.file_literal(path)}, format = '{form}', hive_partitioning = false, "
         f"compression = 'uncompressed', maximum_object_size = {2 * MAX_LINE_BYTES})"
     )
+
+
+def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> Sheet:
+    source = _json_source(database, path, "auto")
     keys: dict[str, None] = {}
     rows = 0
     try:
@@ -130,6 +140,13 @@ def _open_delimited(
     layout = _layout(head, header, label, notes)
     lengths = Counter(len(row) for row in head[layout.start :] if extent(row)) or Counter([1])
     usual = lengths.most_common(1)[0][0]
+    if (
+        layout.header
+        and delimiter != ","
+        and {*lengths} == {len(layout.header) + 1}
+        and layout.valued[usual - 1 :] == [True]
+    ):
+        layout = replace(layout, header=["", *layout.header])  # R writes no name above its row names
     width = len(layout.header) if layout.header else usual
     check_width(width, label)
     # DuckDB reads a regular file where it lies, unless a quoted line break at the top would mislead it.

@@ -106,6 +106,8 @@ def open_sources(database: Database, paths: Paths, header: bool | None, sheet: s
             sources.append(_open_array(database, path, label))
         else:
             sources.append(Source(open_sheet(database, path, header=header, sheet=sheet, label=label), database))
+    if keys := {key for source in sources for key in re.findall(r"([^/\\=]+)=[^/\\]*[/\\]", source.sheet.label)}:
+        sources[0].sheet.notes.append(f"Left out (only in the names of folders): {some(sorted(keys))}.")
     if not any(source.sheet.rows and source.sheet.names for source in sources):
         raise InputError(f"{sources[0].sheet.label} has no rows of data")
     return [source for source in sources if source.sheet.rows]

@@ -175,6 +175,8 @@ def _notes(accounting: dict[str, Any], values: Values, scaling: Scaling, scale: 
     notes = [f"{label}: read commas as decimal marks." for label in values.tally.comma_files]
     id_column, used = accounting["id_column"], accounting["columns_used"]
     notes.append(f"Column {id_column!r} is the id." if id_column else "Rows are numbered from 1; --id names an id.")
+    if isinstance(values.ids, list) and (repeats := len(values.ids) - len(set(values.ids))):
+        notes.append(f"Rows that repeat an earlier id, and are clustered on their own: {repeats:,}.")
     notes += [f"Left out ({why}): {some(names)}." for why, names in accounting["columns_left_out"].items()]
     encodings = {"flag": "Read as 1 or 0", "category": "Encoded as categories", "date": "Counted in days"}
     notes += [f"{how}: {some(used[kind])}." for kind, how in encodings.items() if kind in used]

@@ -138,7 +138,7 @@ def test_header_or_data(read, content, options, first_name, count):
         (gzip.compress(CLEAN.encode())[:-12], "gzip data is cut off"),
         (b"PAR1 and no more", "Parquet data is cut off"),
         (b"PK\x03\x04 and no more", "not a workbook"),
-        (b"\x7fELF" + bytes(60), "binary data"),
+        (b"\x7fELF" + bytes(60), "binary or compressed data"),
         ('{"a":1}\n{"a":\n', "not valid JSON Lines"),
         ("x," * MAX_COLUMNS + "x\n", "the limit is 50,000"),
         ("x" * 21_000_000, "longer than the limit of 16 MB"),

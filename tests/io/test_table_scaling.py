@@ -49,7 +49,7 @@ def test_coordinates_and_embeddings_keep_their_values(load, rng, blobs):
     angles = rng.uniform(0, 7, ROWS)
     core_in_ring = np.c_[np.cos(angles), np.sin(angles)] * np.where(GROUPS, rng.random(ROWS), 9)[:, None]
     far_group = np.abs(rng.normal(3, 1, (ROWS, 2))) + 100 * (GROUPS == 0)[:, None]
-    strip = rng.random((ROWS, 2)) * [8, 1]
+    strip = rng.random((ROWS, 2)) * [6, 1]
     directions = rng.normal(size=(ROWS, 12)) * np.geomspace(1, 50, 12)
     components = rng.normal(size=(ROWS, 8)) * np.geomspace(30, 1, 8)
     embedding = (rng.normal(size=(ROWS, 64)) * rng.uniform(0.5, 4, 64)).astype(np.float32)

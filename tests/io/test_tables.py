@@ -156,6 +156,25 @@ def test_an_ambiguous_mark_is_asked_for(load):
     assert load(text + "8;0,5\n").profile[1, 0] == 1234
 
 
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("price\n1,5\n2\n3,25\n", [[1.5], [2], [3.25]]),
+        ("1,5 2\n3 4,5\n5,5 6\n", [[1.5, 2], [3, 4.5], [5.5, 6]]),
+        ('"a" "b"\n"1" 1.5 2\n"2" 3 4.5\n', [[1.5, 2], [3, 4.5]]),
+        ("[1.5, 2]\n[3, 4.5]\n", [[1.5, 2], [3, 4.5]]),
+        ("[[1.5, 2],\n [3, 4.5]]", [[1.5, 2], [3, 4.5]]),
+    ],
+)
+def test_bare_numbers_from_other_programs(load, text, values):
+    assert load(text).profile.tolist() == values
+
+
+def test_one_word_may_outnumber_the_numbers(load):
+    dataset = load({"x": range(0, 90, 3), "level": [number / 7 if number % 3 == 0 else "<0.1" for number in range(30)]})
+    assert dataset.accounting["unreadable_cells"] == {"level": 20}
+
+
 def test_a_stray_cell_keeps_its_column_and_is_reported(load):
     table = customers()
     table["balance"][4] = "see note"
