@@ -5,10 +5,12 @@
 // 2 float operations for each (row, centre, column) and sweep.
 #include "fuzzy_tile.cuh"
 
-constexpr int GROUP = 16;
+template <typename T>
+constexpr int GROUP_OF = 64 / sizeof(T);
 
 template <typename T>
 struct Shares {
+    static constexpr int GROUP = GROUP_OF<T>;
     T least = sizeof(T) == 4 ? 1e37 : 1e307;  // finite, so that padding centres get no share
     int label = 0;
     T total = 0, squares = 0, logs = 0;  // the sums of p, p^2 and p log2 p
@@ -41,6 +43,7 @@ __global__ void __launch_bounds__(WARP) assign_rows(
     const T* values, int n, int d, const T* weights, const T* centers, int k, T m, T exponent, T reach,
     int* labels, T* least, T* membership, double* measures, T* memberships
 ) {
+    constexpr int GROUP = GROUP_OF<T>;
     __shared__ Pack<T> tile[TILE_PACKS], own_centers[GROUP * CHUNK_PACKS];
     const Points<T> points{values, n, d};
     const Fuzzifier<T> fuzzifier{m, exponent};

@@ -23,7 +23,7 @@ template <typename T, int GROUP>
 struct Sums {
     static constexpr int V = Pack<T>::SIZE;
     static constexpr int PULL_PACKS = GROUP / V, PULL_PITCH = PULL_PACKS + 1;
-    static constexpr int ROWS_IN_FLIGHT = 4;
+    static constexpr int ROWS_IN_FLIGHT = V;
     T columns[GROUP][V];
     T mass[1][V];
 
@@ -159,7 +159,7 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     const int pitch = packs * V + 2;
     const Totals totals{all_totals + ((i64)blockIdx.x * gridDim.y * warps + group) * GROUP * pitch, pitch};
 
-    // Large blocks fetch a step ahead. A block of one warp lacks the room, so it only warms the cache.
+    // Large blocks fetch a step ahead. Blocks of one warp are many, and hide each other's loads.
     DYNAMIC_SHARED(shared);
     const bool looks_ahead = warps > 1;
     const int stage_packs = TILE_PACKS + warps * GROUP * CHUNK_PACKS;
@@ -198,10 +198,7 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
             }
             finish_fetches();
             const int next_chunk = chunk + 1 < chunks ? chunk + 1 : 0, its_tile = next_chunk ? tile : next_tile;
-            if (its_tile < tiles) {
-                if (looks_ahead) fetch(stage, its_tile, next_chunk);
-                else announce_rows(points, its_tile, next_chunk);
-            }
+            if (looks_ahead && its_tile < tiles) fetch(stage, its_tile, next_chunk);
             stage ^= looks_ahead;
             const Pack<T>* current = stages + stage * stage_packs;
             add_distances(pull, current, (WIDE ? current : stages) + own_centers, points.packs_in(chunk));
@@ -248,19 +245,20 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     }
 }
 
-// sums[i] = the sum of totals[part][i] over the parts, in a fixed order. 32 columns x 32 runs of parts a block.
+// sums[i] = the sum of totals[part][i] over the parts, in a fixed order. A block takes 8 values in up to 64 runs.
 __global__ void add_totals(const double* totals, int parts, i64 count, double* sums) {
-    __shared__ double runs[WARP][WARP];
-    const int lane = threadIdx.x % WARP, run = threadIdx.x / WARP, run_count = blockDim.x / WARP;
-    const i64 i = (i64)blockIdx.x * WARP + lane;
+    constexpr int VALUES = 8, MOST_RUNS = 64;
+    __shared__ double runs[MOST_RUNS][VALUES];
+    const int own = threadIdx.x % VALUES, run = threadIdx.x / VALUES, run_count = blockDim.x / VALUES;
+    const i64 i = (i64)blockIdx.x * VALUES + own;
     double sum = 0;
     if (i < count) {
 #pragma unroll 8
         for (int part = run; part < parts; part += run_count) sum += totals[part * count + i];
     }
-    runs[run][lane] = sum;
+    runs[run][own] = sum;
     __syncthreads();
     if (run > 0 || i >= count) return;
-    for (int other = 1; other < run_count; other++) sum += runs[other][lane];
+    for (int other = 1; other < run_count; other++) sum += runs[other][own];
     sums[i] = sum;
 }

@@ -29,8 +29,6 @@ struct Points {
     __device__ int chunks() const { return (packs() + CHUNK_PACKS - 1) / CHUNK_PACKS; }
     __device__ int packs_in(int chunk) const { return min(packs() - chunk * CHUNK_PACKS, CHUNK_PACKS); }
     __device__ bool is_aligned() const { return d % V == 0 && (u64)values % 16 == 0; }
-    // Rows past the end repeat the last one.
-    __device__ const T* row(int number) const { return values + (i64)min(number, n - 1) * d; }
 };
 
 // The block starts copying one chunk of a tile. Rows and columns past the end become zero.
@@ -59,14 +57,6 @@ __device__ __forceinline__ void fetch_rows(Pack<T>* shared, Points<T> points, in
 #pragma unroll 1
         for (; r < TILE_ROWS; advance()) *target = 0;
     }
-}
-
-// The warp asks the L2 cache for a chunk that it will fetch next.
-template <typename T>
-__device__ __forceinline__ void announce_rows(Points<T> points, int tile, int chunk) {
-#pragma unroll
-    for (int r = 0; r < 2; r++)
-        prefetch_line(points.row(tile * TILE_ROWS + r * WARP + threadIdx.x % WARP) + chunk * CHUNK_PACKS * Pack<T>::SIZE);
 }
 
 // The warp starts copying one chunk of a group. `centers` is [group][pack][GROUP], padded with infinite centres.

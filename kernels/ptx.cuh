@@ -61,9 +61,6 @@ __device__ __forceinline__ void copy_async_value(T* shared, const T* global) {
 #endif
 }
 
-// Asks for the 128-byte line that holds `global` to be brought into the L2 cache.
-__device__ __forceinline__ void prefetch_line(const void* global) { asm volatile("prefetch.global.L2 [%0];" :: "l"(global)); }
-
 // Closes the group of this thread's copies started since the last call.
 __device__ __forceinline__ void commit_copies() {
 #if __CUDA_ARCH__ >= 800

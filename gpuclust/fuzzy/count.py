@@ -9,7 +9,7 @@ from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.sample import Sample
 
 WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters
-_CLEAR_SCORE, _LIKELY_SCORE = 3.6, 1.55
+_CLEAR_SCORE, _SUGGESTIVE_SCORE, _LIKELY_SCORE = 3.6, 2.5, 1.55
 _NARROWEST_PLATEAU = 2.0
 _MOST_SEGMENTS = 20
 _WEAK_SIGMA = 0.15
@@ -49,27 +49,27 @@ def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
     widths = plateau_widths(costs, most)
     counts = np.arange(2, len(widths) + 2)
     # Cutting one cloud gives plateaus too, mostly at small counts, so those must be wider to mean as much.
-    chance = 1 + 2 / counts
-    scores = np.append(0.0, np.minimum(widths / chance, WIDEST_PLATEAU * (counts - 1) / counts))
-    best = int(scores.argmax()) + 1
-    is_clear = scores[best - 1] >= _CLEAR_SCORE + 20 / len(mainland)
+    scores = np.append(0.0, np.minimum(widths / (1 + 2 / counts), WIDEST_PLATEAU * (counts - 1) / counts))
+    best, top = int(scores.argmax()) + 1, scores.max()
     sites = len(mainland)
+    is_clear = top >= _CLEAR_SCORE + 20 / sites  # few rows leave wide plateaus by chance
     are_sites = sites == len(costs) + 1 > 1 and mainland.copies.min() >= min(FEWEST_ROWS, sites)
     if are_sites and (sites <= _FEW_SITES or not is_clear):
-        return _best(sites, "sites", scores)
+        return Count(sites, "sites", np.append(np.pad(scores, (0, sites))[: sites - 1], WIDEST_PLATEAU))
     if is_clear:
-        return _best(best, "clear", scores)
-    is_likely = scores[best - 1] >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAU
-    if most < 2 or is_one_cloud(mainland, significance=0.01 if scores[best - 1] >= 2.5 else 0.001):
-        return _best(1, "none", scores)
-    if is_likely:
-        return _best(best, "likely", scores)
-    squared = running_costs(costs)
-    segments = 1 + int((squared >= min(_WEAK_SIGMA**2, squared[0] / 2)).sum())
-    return Count(min(segments, most, _MOST_SEGMENTS), "weak", scores)
+        return Count(best, "clear", scores)
+    if best == 1 or is_one_cloud(mainland, significance=0.01 if top >= _SUGGESTIVE_SCORE else 0.001):
+        return Count(1, "none", np.append(1.0, np.zeros(len(widths))))
+    if top >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAU:
+        return Count(best, "likely", scores)
+    return _segments(running_costs(costs)[:most])
 
 
-def _best(clusters: int, structure: str, scores: np.ndarray) -> Count:
-    scores = np.pad(scores, (0, max(0, clusters - len(scores))))
-    scores[clusters - 1] = scores[clusters - 1] or WIDEST_PLATEAU
-    return Count(clusters, structure, scores)
+def _segments(squared: np.ndarray) -> Count:
+    """With no plateau, cut while a cut explains a fair share. Counts score by how near their sigma is to that."""
+    cuts = int((squared >= min(_WEAK_SIGMA**2, squared[0] / 2)).sum())
+    clusters = min(1 + cuts, len(squared), _MOST_SEGMENTS)
+    ratios = np.maximum(squared / squared[clusters - 2], 1e-30)
+    scores = np.append(0.0, 0.99 * np.minimum(ratios[:-1], 1 / ratios[1:]))
+    scores[clusters - 1] = 1
+    return Count(clusters, "weak", scores)

@@ -20,7 +20,7 @@ def is_row_source(X: Any) -> bool:
     """Whether X is a table of numbers that is no array, and gives its rows when sliced."""
     if isinstance(X, np.ndarray) or sparse.issparse(X) or is_on_device(X) or not hasattr(X, "__getitem__"):
         return False
-    dtype, shape = getattr(X, "dtype", None), getattr(X, "shape", ())
+    dtype, shape = getattr(X, "dtype", None), tuple(getattr(X, "shape", ()))
     if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(shape) == 2):
         return False
     if not (0 < shape[0] <= MAX_ROWS and shape[1] > 0):

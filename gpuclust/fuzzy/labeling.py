@@ -10,7 +10,7 @@ from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.fuzzifier import closest_pairs
 from gpuclust.fuzzy.rows import Rows
 
-_LABELS_AT_ONCE = 1 << 24
+_LABELS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def label_rows(data: Rows, model: Model, owner: Backend) -> tuple[Array, np.ndar
     with np.errstate(over="ignore"):
         in_units = np.ldexp(objective * data.weight_unit, -2 * data.frame.exponent)
     xie_beni = objective / total / gap**2 if gap else math.inf
-    quality = Quality(*map(float, (in_units, squares / total, entropy / total, xie_beni)), int(outliers))
+    quality = Quality(float(in_units), float(squares / total), float(entropy / total), float(xie_beni), int(outliers))
     return labels, to_host(sizes), quality
 
 

@@ -34,24 +34,38 @@ class Draw:
         return Draw(indices, mass[firsts], copies[firsts])
 
 
+@dataclass
+class _Placer:
+    """Prepares batches for a stream. It is no method of `Rows`, since a cycle would delay freeing the GPU's copy."""
+
+    frame: Frame
+    backend: Backend
+    is_checked: bool = False  # set after the first whole pass
+
+    def __call__(self, first_row: int, rows: Any) -> Any:
+        if not self.is_checked:
+            self.frame.check(first_row, rows, self.backend)
+        return self.frame.place(rows, self.backend)
+
+
 class Rows:
     """A row source with its weights, placed in a frame on a backend."""
 
     def __init__(self, source: Any, frame: Frame, backend: Backend, weights: Array | None = None) -> None:
         self.source, self.frame, self.backend = source, frame, backend
         self.dtype = np.float64 if frame.is_double else float_type(source)
-        self._is_checked = False
+        self._placer = _Placer(frame, backend)
         self._weigh(weights)
 
     def center_sums(self, model: Model) -> np.ndarray:
         """(k, d + 1): the sums of w * u ** m * row and of w * u ** m, with weights in units of `weight_unit`."""
         sums = self.backend.fuzzy.center_sums(self._stream, self.weights, model)
-        self._is_checked = True
+        self._placer.is_checked = True
         return sums
 
     def assign(self, model: Model, keep_memberships: bool = False) -> Iterator[Assignment]:
         yield from self.backend.fuzzy.assign(self._stream, self.weights, model, keep_memberships)
-        self._is_checked = True
+        self._placer.is_checked = True
 
     def nearest(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre and squared distance, on the host: for samples only."""
@@ -65,7 +79,7 @@ class Rows:
             return None
         batches = self._stream.map(lambda _, points: has_direction(points, self.backend))
         is_zero = ~self.backend.xp.concatenate(list(batches))
-        self._is_checked = True
+        self._placer.is_checked = True
         return is_zero if is_zero.any() else None
 
     def set_aside_zero_rows(self) -> Array | None:
@@ -134,12 +148,7 @@ class Rows:
 
     @cached_property
     def _stream(self) -> RowStream:
-        return self.backend.streams.open_stream(self.source, self.dtype, self._prepare)
-
-    def _prepare(self, first_row: int, rows: Any) -> Any:
-        if not self._is_checked:
-            self.frame.check(first_row, rows, self.backend)
-        return self.frame.place(rows, self.backend)
+        return self.backend.streams.open_stream(self.source, self.dtype, self._placer)
 
     def _weigh(self, weights: Array | None) -> None:
         self._given, self.weights = weights, None

@@ -19,8 +19,6 @@ inline void copy_async_16(void* shared, const void* global, CALL_SITE) { emulato
 template <typename T>
 void copy_async_value(T* shared, const T* global, CALL_SITE) { emulator::start_copy(shared, global, sizeof(T), line); }
 
-inline void prefetch_line(const void* global) { (void)*(const volatile char*)global; }
-
 using emulator::commit_copies;
 
 template <int PENDING>

@@ -44,6 +44,7 @@ def test_visitors_with_weak_structure_get_segments():
     )
     model = FuzzyCMeans().fit(visits / np.linalg.norm(visits, axis=1)[:, None])
     assert 5 <= model.n_clusters_ <= 15
+    assert model.candidate_counts_[model.count_scores_.argmax()] == model.n_clusters_
     assert pdist(model.cluster_centers_).min() > 0.3
 
 

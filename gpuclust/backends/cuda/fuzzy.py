@@ -23,10 +23,12 @@ ADD_CENTER_SUMS = Kernel(
 ADD_TOTALS = Kernel("fuzzy_sums.cu", "add_totals")
 ASSIGN_ROWS = Kernel("fuzzy_assign.cu", "assign_rows", FLOAT_TYPES)
 
-_WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS, _ASSIGN_GROUP = 32, 16, 64, 8, 16
+_WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS = 32, 16, 64, 8
+_ASSIGN_GROUP_BYTES = 64
+_TOTALS_VALUES, _MOST_RUNS = 8, 64
 _SPLIT_WARPS = 4
 _RESERVED_SHARED_BYTES = 1024  # by the driver, for each block
-_MOST_SLAB_TILES = 24
+_MOST_SLAB_TILES = 50
 _MOST_TOTALS_BYTES = 1 << 28
 
 
@@ -49,7 +51,9 @@ def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndar
     plan = _plan(rows.shape[0], d, k, rows.dtype, current_device())
     padded = plan.splits * plan.warps * plan.group
     centers = _packed(model.centers, plan.group, padded, rows.dtype)
-    for_assign = _packed(model.centers, _ASSIGN_GROUP, k, rows.dtype) if plan.splits > 1 else None
+    for_assign = (
+        _packed(model.centers, _ASSIGN_GROUP_BYTES // rows.dtype.itemsize, k, rows.dtype) if plan.splits > 1 else None
+    )
     totals = cp.zeros((plan.parts, padded, plan.pitch))
     slab_rows = plan.slab_tiles * _TILE_ROWS
 
@@ -72,8 +76,8 @@ def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndar
     for _ in rows.map(add_batch, slab_rows, _output_bytes(rows.dtype) if plan.splits > 1 else 0):
         pass
     sums = cp.empty((padded, plan.pitch))
-    threads = _WARP * min(plan.parts, _WARP)
-    ADD_TOTALS[()].launch(-(-sums.size // _WARP), threads, totals, np.int32(plan.parts), np.int64(sums.size), sums)
+    threads = _TOTALS_VALUES * min(plan.parts, _MOST_RUNS)
+    ADD_TOTALS[()].launch(sums.size // _TOTALS_VALUES, threads, totals, np.int32(plan.parts), np.int64(sums.size), sums)
     on_host = sums.get()
     on_host[:, d] = on_host[:, -2]
     return on_host[:k, : d + 1]
@@ -83,7 +87,7 @@ def assign(
     rows: RowStream, weights: Array | None, model: Model, keep_memberships: bool = False
 ) -> Iterator[Assignment]:
     k = len(model.centers)
-    centers = _packed(model.centers, _ASSIGN_GROUP, k, rows.dtype)
+    centers = _packed(model.centers, _ASSIGN_GROUP_BYTES // rows.dtype.itemsize, k, rows.dtype)
     return rows.map(
         lambda first, points: _assign_batch(first, points, weights, centers, model, True, keep_memberships),
         _TILE_ROWS,
@@ -133,7 +137,9 @@ def _packed(centers: np.ndarray, group: int, count: int, dtype: np.dtype) -> Arr
     (k, d), size = centers.shape, _PACK_BYTES // dtype.itemsize
     padded = np.zeros((-(-count // group) * group, -(-d // size) * size), dtype)
     padded[:k, :d], padded[k:] = centers, np.inf
-    return cp.asarray(np.ascontiguousarray(padded.reshape(len(padded) // group, group, -1, size).swapaxes(1, 2)))
+    packed = cp.empty(padded.size, dtype)
+    packed.set(padded.reshape(len(padded) // group, group, -1, size).swapaxes(1, 2).ravel())
+    return packed
 
 
 @lru_cache(64)

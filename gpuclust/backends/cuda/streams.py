@@ -1,14 +1,16 @@
 """Rows on the device: kept there if they fit, else copied in batches while the batch before is worked on."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import Any
 
 import cupy as cp
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends.cpu.threads import thread_count
+from gpuclust.backends.cpu.threads import spans, thread_count
 from gpuclust.backends.cuda.arrays import available_bytes
 from gpuclust.backends.dispatch import CUDA
 from gpuclust.backends.protocol import Array
@@ -66,37 +68,23 @@ class DeviceStream:
         block_bytes = block_rows * (_BATCH_COPIES * self._row_bytes + bytes_per_row)
         if block_bytes > self._room:
             CUDA.require(min(block_bytes, block_bytes * self.shape[0] / block_rows), "a block of rows")
-        blocks = min(self._room // 2 // block_bytes, _BATCH_BYTES // (block_rows * self._row_bytes))
+        blocks = min(self._room // 3 // block_bytes, _BATCH_BYTES // (block_rows * self._row_bytes))
         return min(max(1, blocks) * block_rows, self.shape[0])
 
     def _batches(self, step: int) -> Iterator[tuple[int, Array]]:
-        """The host fills one pinned buffer, and a side stream copies it, while the device works on the other."""
+        """The next batch is already on its way while this one is worked on."""
         n, d = self.shape
         if isinstance(self._source, cp.ndarray):
             for first in range(0, n, step):
                 yield first, cp.ascontiguousarray(self._source[first : first + step], self.dtype)
             return
-        working, copying = cp.cuda.get_current_stream(), cp.cuda.Stream(non_blocking=True)
-        slots = [(_pinned((step, d), self.dtype), cp.empty((step, d), self.dtype)) for _ in range(2)]
-        released = [working.record(), working.record()]
-        with ThreadPoolExecutor(thread_count()) as threads:
-            try:
-                for number, first in enumerate(range(0, n, step)):
-                    staged, rows = (buffer[: min(step, n - first)] for buffer in slots[number % 2])
-                    released[number % 2].synchronize()
-                    self._fill(staged, first, threads)
-                    rows.set(staged, copying)
-                    working.wait_event(copying.record())
+        with ThreadPoolExecutor(thread_count()) as threads, closing(_Uploader((step, d), self.dtype, threads)) as link:
+            link.send(self._read(0, min(step, n)))
+            for first in range(0, n, step):
+                if first + step < n:
+                    link.send(self._read(first + step, min(first + 2 * step, n)))
+                with link.receive() as rows:
                     yield first, rows
-                    released[number % 2] = working.record()
-            finally:
-                copying.synchronize()  # the buffers go back to their pools
-
-    def _fill(self, staged: np.ndarray, first: int, threads: ThreadPoolExecutor) -> None:
-        """One thread copies far slower than the bus does, so several share a batch."""
-        rows, step = self._read(first, first + len(staged)), max(1, _COPY_BYTES // self._row_bytes)
-        pieces = (slice(start, start + step) for start in range(0, len(staged), step))
-        list(threads.map(lambda piece: np.copyto(staged[piece], rows[piece]), pieces))
 
     def _read(self, start: int, stop: int) -> Any:
         rows = self._source[start:stop]
@@ -105,9 +93,45 @@ class DeviceStream:
         return rows if isinstance(rows, cp.ndarray) else np.asarray(rows)
 
 
-def _pinned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-    count = shape[0] * shape[1]
-    return np.frombuffer(cp.cuda.alloc_pinned_memory(count * dtype.itemsize), dtype, count).reshape(shape)
+class _Slot:
+    """A pinned buffer, its twin on the device, and the events after which each may be written again."""
+
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
+        count = shape[0] * shape[1]
+        self.staged = np.frombuffer(cp.cuda.alloc_pinned_memory(count * dtype.itemsize), dtype, count).reshape(shape)
+        self.rows = cp.empty(shape, dtype)
+        self.copied = self.released = cp.cuda.get_current_stream().record()
+
+
+class _Uploader:
+    """Copies batches on a side stream, through two slots in turn."""
+
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype, threads: ThreadPoolExecutor) -> None:
+        self._threads, self._copying = threads, cp.cuda.Stream(non_blocking=True)
+        self._free = deque(_Slot(shape, dtype) for _ in range(2))
+        self._sent: deque[tuple[_Slot, int]] = deque()
+
+    def send(self, rows: np.ndarray) -> None:
+        slot = self._free.popleft()
+        slot.copied.synchronize()
+        # One thread fills a buffer far slower than the bus empties it.
+        pieces = spans(len(rows), _COPY_BYTES // slot.staged[0].nbytes)
+        list(self._threads.map(lambda piece: np.copyto(slot.staged[piece], rows[piece]), pieces))
+        self._copying.wait_event(slot.released)
+        slot.rows[: len(rows)].set(slot.staged[: len(rows)], self._copying)
+        slot.copied = self._copying.record()
+        self._sent.append((slot, len(rows)))
+
+    @contextmanager
+    def receive(self) -> Iterator[Array]:
+        slot, count = self._sent.popleft()
+        cp.cuda.get_current_stream().wait_event(slot.copied)
+        yield slot.rows[:count]
+        slot.released = cp.cuda.get_current_stream().record()
+        self._free.append(slot)
+
+    def close(self) -> None:
+        self._copying.synchronize()  # the buffers are about to go back to their pools
 
 
 def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare) -> DeviceStream:

@@ -1,0 +1,78 @@
+"""The d-AIFCM paper's experiment, a sweep of sigma on a web log: python -m bench.fuzzy_paper --data DIR"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from gpuclust import FuzzyCMeans, interest_matrix
+from gpuclust.backends import CPU
+from gpuclust.fuzzy.network import cell_count, grow_network, present_antigens
+from gpuclust.fuzzy.rows import open_rows
+from gpuclust.fuzzy.seeding import Goal, plain_sample
+
+SIGMAS = np.round(np.geomspace(0.06, 0.3, 9), 3)
+STARTS = ("d-AIFCM", "random antibodies (FaiNet's start)", "random start")
+MEASURES = {
+    "n_clusters_": "Clusters",
+    "n_iter_": "Iterations",
+    "partition_coefficient_": "Partition coefficient (higher is crisper)",
+    "partition_entropy_": "Partition entropy (lower is crisper)",
+}
+
+
+def from_random_antibodies(rows: np.ndarray, sigma: float, seed: int) -> np.ndarray:
+    """Immune seeds with the first cells drawn at random from the rows, where d-AIFCM takes density peaks."""
+    random = np.random.default_rng(seed)
+    data = open_rows(rows, "euclidean", CPU)
+    antigens = present_antigens(plain_sample(data, 1, random)[1], 1, CPU)
+    drawn = random.choice(len(antigens.sample), cell_count(antigens, 2, 1), replace=False)
+    network = grow_network(antigens, antigens.sample.points[drawn].astype(np.float64), CPU)
+    return data.frame.restore(network.seeds(Goal(sigma=sigma).count(network), CPU))
+
+
+def sweep(rows: np.ndarray, m: float, seeds: int) -> np.ndarray:
+    """(sigma, start, measure), each the mean over the seeds. A random start is told d-AIFCM's count."""
+    results = np.zeros((len(SIGMAS), seeds, len(STARTS), len(MEASURES)))
+    for place, seed in np.ndindex(results.shape[:2]):
+        immune = FuzzyCMeans(sigma=SIGMAS[place], m=m, random_state=seed).fit(rows)
+        antibodies = FuzzyCMeans(init=from_random_antibodies(rows, SIGMAS[place], seed), m=m).fit(rows)
+        plain = FuzzyCMeans(immune.n_clusters_, init="random", m=m, random_state=seed).fit(rows)
+        results[place, seed] = [[getattr(model, name) for name in MEASURES] for model in (immune, antibodies, plain)]
+    return results.mean(axis=1)
+
+
+def plot(results: np.ndarray, title: str, path: Path) -> None:
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    for column, (axes, name) in enumerate(zip(figure.subplots(2, 2).flat, MEASURES.values(), strict=True)):
+        for values, start, style in zip(results[:, :, column].T, STARTS, ("o-", "s--", "^:"), strict=True):
+            axes.plot(SIGMAS, values, style, label=start, markersize=4)
+        axes.set(title=name, xlabel="σ")
+        axes.grid(alpha=0.3)
+    figure.axes[0].legend()
+    figure.suptitle(title)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="a folder that holds logs/")
+    parser.add_argument("--log", default="nasa-1995-08-01.tsv.gz", help="a file in DATA/logs")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--plot", type=Path, help="where to save the figure")
+    options = parser.parse_args()
+    rows = interest_matrix([options.data / "logs" / options.log]).matrix
+    m = FuzzyCMeans().fit(rows).m_  # one m for all, or the measures could not be compared
+    results = sweep(rows, m, options.seeds)
+    title = f"{options.log}: {rows.shape[0]:,} visitors, {rows.shape[1]} pages, m = {m}, mean of {options.seeds} seeds"
+    print(f"{title}\n{'sigma':8}" + "".join(f"{start:36}" for start in STARTS))
+    print(" " * 8 + f"{'count  iterations     PC     PE':36}" * len(STARTS))
+    for label, by_start in [*zip(map(str, SIGMAS), results, strict=True), ("mean", results.mean(axis=0))]:
+        print(f"{label:8}" + "".join("{:5.1f}{:12.1f}{:7.3f}{:7.3f}     ".format(*figures) for figures in by_start))
+    if options.plot:
+        plot(results, title, options.plot)
+
+
+if __name__ == "__main__":
+    main()
