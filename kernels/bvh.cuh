@@ -1,6 +1,6 @@
 // A bounding-volume tree over points in Morton order. Node i splits its range between positions i and i + 1.
 // D is the dimension rounded up to a compiled size; the extra coordinates are zero.
-#include "common.cuh"
+#include "ptx.cuh"
 
 template <typename T, int D>
 struct alignas(D % 2 ? sizeof(T) : 2 * sizeof(T)) Point {

@@ -21,7 +21,7 @@ __global__ void run_boxes(const T* points, int d, const int* rows, const int* ru
     const int run = runs[i];
     const bool one_run = __all_sync(ALL_LANES, run == __shfl_sync(ALL_LANES, run, 0));
     for (int side = 0; side < 2 * d; ++side) {
-        const double value = points[(i64)rows[i] * d + side / 2];
+        const double value = widen(points[(i64)rows[i] * d + side / 2]);
         i64 key = ordered(side % 2 ? -value : value);
         if (one_run)
             for (int apart = WARP / 2; apart; apart /= 2) key = min(key, __shfl_xor_sync(ALL_LANES, key, apart));
@@ -41,7 +41,7 @@ __global__ void morton_codes(const T* points, int d, const int* rows, const int*
     const int bits = min(31, (63 - run_bits) / d);
     u64 code = (u64)runs[i] << bits * d;
     for (int j = 0; j < d && width > 0; ++j) {
-        const double share = (points[(i64)rows[i] * d + j] - unordered(box[2 * j])) / width;
+        const double share = (widen(points[(i64)rows[i] * d + j]) - unordered(box[2 * j])) / width;
         const u32 cell = min((u32)(share * (1u << bits)), (1u << bits) - 1);
         for (int bit = 0; bit < bits; ++bit) code |= (u64)(cell >> bit & 1) << (bit * d + j);
     }
@@ -89,10 +89,10 @@ __global__ void link_nodes(Tree<T, D> tree, const T* points, int d, const int* d
         node.child[side] = self;
         if (side) node.last = last;
         else node.first = first;
-        __threadfence();
+        fence();
         const int sibling_height = atomicExch(arrivals + parent, height);
         if (sibling_height == 0) return;
-        __threadfence();
+        fence();
 #pragma unroll
         for (int j = 0; j < D; ++j) {
             const T sibling_low = node.low[1 - side][j], sibling_high = node.high[1 - side][j];

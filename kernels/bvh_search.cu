@@ -20,7 +20,7 @@ __device__ __forceinline__ Sum distance_in(const Point<T, D>& a, const Point<T, 
     Sum sum = 0;
 #pragma unroll
     for (int j = 0; j < D; ++j) {
-        const Sum difference = (Sum)a.at[j] - (Sum)b.at[j];
+        const Sum difference = sizeof(Sum) == 8 ? (Sum)(widen(a.at[j]) - widen(b.at[j])) : a.at[j] - b.at[j];
         sum = fma(difference, difference, sum);
     }
     return sum;
@@ -102,7 +102,7 @@ __device__ __forceinline__ void walk(const Tree<T, D>& tree, const Point<T, D>& 
 
 // The heap lives in shared memory when the launcher gives room for it, else in the output.
 template <typename T, int D>
-__global__ __launch_bounds__(WALKERS) void tree_nearest(Tree<T, D> seekers, Tree<T, D> tree, Lists lists, int among_themselves, int in_shared) {
+__global__ __launch_bounds__(WALKERS, 4) void tree_nearest(Tree<T, D> seekers, Tree<T, D> tree, Lists lists, int among_themselves, int in_shared) {
     DYNAMIC_SHARED(shared);
     const i64 own = thread_number();
     if (own >= seekers.n) return;
@@ -122,7 +122,7 @@ __global__ __launch_bounds__(WALKERS) void tree_nearest(Tree<T, D> seekers, Tree
 }
 
 template <typename T, int D>
-__global__ __launch_bounds__(WALKERS) void tree_within(Tree<T, D> tree, Pairs pairs) {
+__global__ __launch_bounds__(WALKERS, 4) void tree_within(Tree<T, D> tree, Pairs pairs) {
     const i64 own = thread_number();
     if (own >= tree.n) return;
     i64 cursor = pairs.cursors[tree.rows[own]];
@@ -136,7 +136,7 @@ __global__ __launch_bounds__(WALKERS) void tree_within(Tree<T, D> tree, Pairs pa
 // `components` is by position, and `stretches` numbers its runs of equal values: a range lies within one
 // component exactly when its ends are in one stretch.
 template <typename T, int D>
-__global__ __launch_bounds__(WALKERS) void tree_foreign(
+__global__ __launch_bounds__(WALKERS, 4) void tree_foreign(
     Tree<T, D> seekers, const int* positions, int count, Tree<T, D> tree, const int* components, const int* stretches, Crossings crossings) {
     const i64 i = thread_number();
     if (i >= count) return;

@@ -1,5 +1,5 @@
 // Float64 squared distances between rows. The four lanes of a quad share each row, so reads are whole lines.
-#include "common.cuh"
+#include "ptx.cuh"
 
 constexpr int QUAD = 4;
 constexpr int LANE_DIMS = 8;                 // a lane's share of one step
@@ -39,7 +39,7 @@ __device__ __forceinline__ double squared_distance(const T* a, int a_row, const 
             load_eight(b + (i64)__shfl_sync(ALL_LANES, b_row, owner, QUAD) * d, first, d, y);
 #pragma unroll
             for (int j = 0; j < LANE_DIMS; ++j) {
-                const double difference = (double)x[j] - (double)y[j];
+                const double difference = widen(x[j]) - widen(y[j]);
                 sums[owner] = fma(difference, difference, sums[owner]);
             }
         }

@@ -16,7 +16,6 @@
 // Layout. A warp has 32 rows, one a lane. For the product, quad g holds rows 4g .. 4g + 3, and its lane t holds
 // dimensions 8t .. 8t + 7 of every step, which the product allows because it sums over dimensions in any order.
 #include "distance.cuh"
-#include "ptx.cuh"
 
 constexpr int BLOCK_ROWS = 256;
 constexpr int CHUNK = 64;                    // columns; each tile is padded to whole chunks of "slots"
@@ -24,6 +23,9 @@ constexpr int PANEL = CHUNK * QUAD;          // the 16-byte vectors of one chunk
 constexpr int FRAGMENT = QUAD * WARP;        // the 16-byte vectors of one warp's rows in one step
 constexpr int STAGES = 4;
 constexpr float LARGEST_FLOAT = 3.402823466e38f;
+
+// How the product is formed. Up to 32 dimensions are one step, and the rows then stay in registers.
+enum Engine { FLOAT32, TENSOR, TENSOR_ONE_STEP };
 
 template <typename T>
 struct Tiles {
@@ -37,20 +39,21 @@ struct Tiles {
     float* terms;           // by slot
     int count;
     int d;
-
-    __device__ __forceinline__ int steps() const { return (d + STEP_DIMS - 1) / STEP_DIMS; }
+    int steps;              // d / STEP_DIMS, rounded up
 };
 
 struct Rounding {
-    double relative, absolute;  // c and h above
+    double adding, relative, absolute;  // a, c and h above
+    double exact;                       // the relative error of float64 distances
 
+    Rounding() = default;
     __device__ explicit Rounding(int d)
-        : relative(0x1p-10 + 0x1p-18 + adding(d)), absolute(0x1p-24 * (sqrtf(d) + 1)) {}
+        : adding((d + STEP_DIMS) * 0x1p-22), relative(0x1p-10 + 0x1p-18 + adding), absolute(0x1p-24 * (sqrtf(d) + 1)),
+          exact(distance_rounding(d)) {}
     __device__ double row_slack(double u) const { return relative * min(u, u * u / 2) + absolute * (u + absolute); }
     __device__ double product_slack(double u) const { return relative * u + absolute * (u + 1 + absolute); }
     __device__ float column_term(double v) const { return __double2float_ru((relative - 1) * v * v / 2 + absolute * v); }
-    static __device__ double adding(int d) { return (d + STEP_DIMS) * 0x1p-22; }
-    static __device__ float raised(double start, int d) { return __double2float_ru(start * (start > 0 ? 1 + 2 * adding(d) : 1 - adding(d))); }
+    __device__ float raised(double start) const { return __double2float_ru(start * (start > 0 ? 1 + 2 * adding : 1 - adding)); }
 };
 
 // A row as one tile sees it.
@@ -103,58 +106,70 @@ __device__ __forceinline__ void store_fragments(uint4* fragments, const T* point
     __syncwarp();
 }
 
-struct alignas(16) Stage {
-    uint4 panel[PANEL];
+struct Panel {
+    uint4 vectors[PANEL];
+};
+
+struct alignas(16) Columns {
     float terms[CHUNK];
     u32 words[CHUNK];  // one more value for each column, whose meaning the query sets
+};
+
+// Two rings at the start of dynamic shared memory.
+struct Stages {
+    Panel panels[STAGES];
+    Columns columns[STAGES];
 };
 
 // A warp's fragments follow the stages in shared memory, unless they are too large and `overflow` is given.
 __device__ __forceinline__ uint4* warp_fragments(unsigned char* shared, uint4* overflow, int steps) {
     const i64 block = (i64)blockIdx.y * gridDim.x + blockIdx.x;
-    uint4* base = overflow ? overflow + block * steps * BLOCK_ROWS * QUAD : (uint4*)(shared + STAGES * sizeof(Stage));
+    uint4* base = overflow ? overflow + block * steps * BLOCK_ROWS * QUAD : (uint4*)(shared + sizeof(Stages));
     return base + threadIdx.x / WARP * steps * FRAGMENT;
 }
 
-// Copies one tile's panels to shared memory, three ahead of their use. Start it only after a barrier.
-struct PanelStream {
-    Stage* stages;
-    const uint4* panels;
-    const float* terms;
+// Copies one tile's panels and columns to shared memory, three ahead of their use. Start it only after a barrier.
+template <Engine ENGINE, typename T>
+struct TileStream {
+    Stages& stages;
+    const Tiles<T>& tiles;
     const u32* words;  // may be null
-    int steps;
-    u32 next_panel, end;  // numbers of panels
-    u32 chunk, step;      // of the next panel
+    u32 chunk, end;    // the caller advances `chunk`
 
-    template <typename T>
-    __device__ __forceinline__ PanelStream(unsigned char* shared, const Tiles<T>& tiles, int tile, const u32* words_)
-        : stages((Stage*)shared), panels(tiles.panels), terms(tiles.terms), words(words_), steps(tiles.steps()) {
-        chunk = tiles.first_chunk[tile], step = 0;
-        next_panel = chunk * steps, end = tiles.first_chunk[tile + 1] * steps;
+    __device__ __forceinline__ TileStream(unsigned char* shared, const Tiles<T>& tiles_, int tile, const u32* words_)
+        : stages(*(Stages*)shared), tiles(tiles_), words(words_), chunk(tiles_.first_chunk[tile]), end(tiles_.first_chunk[tile + 1]) {
 #pragma unroll
-        for (int ahead = 0; ahead < STAGES - 1; ++ahead) fetch();
-    }
-
-    __device__ __forceinline__ void fetch() {
-        uint4* stage = (uint4*)(stages + next_panel % STAGES) + threadIdx.x;
-        if (next_panel < end) {
-            copy_async_16(stage, panels + (u64)next_panel * PANEL + threadIdx.x);
-            if (threadIdx.x < (words ? 32 : 16)) {
-                const uint4* extras = threadIdx.x < 16 ? (const uint4*)terms : (const uint4*)words;
-                copy_async_16(stage + PANEL, extras + (u64)chunk * 16 + threadIdx.x % 16);
-            }
+        for (int ahead = 0; ahead < STAGES - 1; ++ahead) {
+            fetch_panel(chunk * steps() + ahead);
+            fetch_columns(chunk + ahead);
+            commit_copies();
         }
-        ++next_panel;
-        if (++step == steps) step = 0, ++chunk;
-        commit_copies();
     }
 
-    // The next panel, valid until the call after. This is a barrier, and replaces `vote` by the block's OR.
-    __device__ __forceinline__ const Stage& next(bool& vote) {
+    __device__ __forceinline__ u32 steps() const { return ENGINE == TENSOR_ONE_STEP ? 1 : tiles.steps; }
+    __device__ __forceinline__ const Columns& columns() const { return stages.columns[chunk % STAGES]; }
+
+    // The chunk's panel for `step`. This is a barrier, and replaces `vote` by the block's OR.
+    __device__ __forceinline__ const Panel& next(u32 step, bool& vote) const {
         wait_copies<STAGES - 2>();
         vote = __syncthreads_or(vote);
-        fetch();
-        return stages[next_panel % STAGES];
+        const u32 panel = chunk * steps() + step;
+        fetch_panel(panel + STAGES - 1);
+        if (step == 0) fetch_columns(chunk + STAGES - 1);
+        commit_copies();
+        return stages.panels[panel % STAGES];
+    }
+
+    __device__ __forceinline__ void fetch_panel(u32 panel) const {
+        if (panel < end * steps())
+            copy_async_16(stages.panels[panel % STAGES].vectors + threadIdx.x, tiles.panels + (u64)panel * PANEL + threadIdx.x);
+    }
+    __device__ __forceinline__ void fetch_columns(u32 wanted) const {
+        constexpr int VECTORS = CHUNK * sizeof(float) / sizeof(uint4);
+        if (threadIdx.x >= VECTORS || wanted >= end) return;
+        Columns& columns = stages.columns[wanted % STAGES];
+        copy_async_16((uint4*)columns.terms + threadIdx.x, (const uint4*)tiles.terms + (wanted * VECTORS + threadIdx.x));
+        if (words) copy_async_16((uint4*)columns.words + threadIdx.x, (const uint4*)words + (wanted * VECTORS + threadIdx.x));
     }
 };
 
@@ -181,42 +196,34 @@ struct RowRegisters {
 };
 
 // The value that each row's sums start from, laid out like one 16 x 8 block of products.
-struct Starts {
+struct alignas(16) Starts {
     float values[2][4];
 
-    __device__ __forceinline__ void set(int r, float value) { values[r / 2][r % 2 * 2] = values[r / 2][r % 2 * 2 + 1] = value; }
-    __device__ __forceinline__ float of(int r) const { return values[r / 2][r % 2 * 2]; }
+    __device__ __forceinline__ float of(int r, int c) const { return values[r / 2][r % 2 * 2 + c % 2]; }
 };
 
-template <bool FIRST_STEP>
-__device__ __forceinline__ void multiply_on_tensor_cores(Products& out, const Starts& starts, const RowRegisters& rows, const Stage& stage) {
+__device__ __forceinline__ void multiply_on_tensor_cores(Products& out, const RowRegisters& rows, const Panel& panel) {
 #pragma unroll
     for (int n = 0; n < CHUNK / 8; ++n) {
-        const uint4 columns = stage.panel[n * WARP + lane_number()];
+        const uint4 columns = panel.vectors[n * WARP + lane_number()];
 #pragma unroll
         for (int m = 0; m < 2; ++m) {
             float (&sums)[4] = out.values[m][n];
-            if constexpr (FIRST_STEP) mma_16x8x16(sums, rows.words[2 * m], columns.x, columns.y, starts.values[m]);
-            else mma_16x8x16(sums, rows.words[2 * m], columns.x, columns.y, sums);
+            mma_16x8x16(sums, rows.words[2 * m], columns.x, columns.y, sums);
             mma_16x8x16(sums, rows.words[2 * m + 1], columns.z, columns.w, sums);
         }
     }
 }
 
 // The same product as a float32 register tile, for cards below sm_80.
-template <bool FIRST_STEP>
-__device__ __forceinline__ void multiply_in_float32(Products& out, const Starts& starts, const uint4* fragment, const Stage& stage) {
-    if constexpr (FIRST_STEP) {
-#pragma unroll
-        for (int i = 0; i < QUAD * LANE_COLUMNS; ++i) out.at(i % QUAD, i / QUAD) = starts.of(i % QUAD);
-    }
+__device__ __forceinline__ void multiply_in_float32(Products& out, const uint4* fragment, const Panel& panel) {
 #pragma unroll 1
     for (int part = 0; part < QUAD; ++part) {
         RowRegisters rows;
         rows.load(fragment, lane_number() / QUAD * QUAD + part);
 #pragma unroll
         for (int c = 0; c < LANE_COLUMNS; ++c) {
-            const uint4 column = stage.panel[Products::column(c) * QUAD + part];
+            const uint4 column = panel.vectors[Products::column(c) * QUAD + part];
             const u32 pairs[4] = {column.x, column.y, column.z, column.w};
 #pragma unroll
             for (int j = 0; j < 4; ++j) {
@@ -231,22 +238,20 @@ __device__ __forceinline__ void multiply_in_float32(Products& out, const Starts&
     }
 }
 
-// `starts` plus the warp's rows times the next chunk. The whole block must call it.
-// `rows` holds the first step's fragments before and after. Returns the chunk's last stage.
-template <bool TENSOR>
-__device__ __forceinline__ const Stage& multiply_chunk(
-    Products& out, const Starts& starts, PanelStream& stream, RowRegisters& rows, const uint4* fragments, bool& vote) {
-    const Stage* stage = &stream.next(vote);
-    if constexpr (TENSOR) multiply_on_tensor_cores<true>(out, starts, rows, *stage);
-    else multiply_in_float32<true>(out, starts, fragments, *stage);
-    if (stream.steps > 1) {
-        for (int step = 1; step < stream.steps; ++step) {
-            if constexpr (TENSOR) rows.load(fragments + step * FRAGMENT, lane_number());
-            stage = &stream.next(vote);
-            if constexpr (TENSOR) multiply_on_tensor_cores<false>(out, starts, rows, *stage);
-            else multiply_in_float32<false>(out, starts, fragments + step * FRAGMENT, *stage);
-        }
-        if constexpr (TENSOR) rows.load(fragments, lane_number());
-    }
-    return *stage;
+// `starts` plus the warp's rows times the stream's chunk. The whole block must call it. TENSOR_ONE_STEP takes the rows
+// from `resident`, the others from `fragments`.
+template <Engine ENGINE, typename T>
+__device__ __forceinline__ void multiply_chunk(
+    Products& out, const Starts& starts, const TileStream<ENGINE, T>& stream, const RowRegisters& resident, const uint4* fragments, bool& vote) {
+#pragma unroll
+    for (int i = 0; i < QUAD * LANE_COLUMNS; ++i) out.at(i % QUAD, i / QUAD) = starts.of(i % QUAD, i / QUAD);
+    u32 step = 0;
+#pragma unroll 1
+    do {
+        RowRegisters rows;
+        if constexpr (ENGINE == TENSOR) rows.load(fragments + step * FRAGMENT, lane_number());
+        const Panel& panel = stream.next(step, vote);
+        if constexpr (ENGINE == FLOAT32) multiply_in_float32(out, fragments + step * FRAGMENT, panel);
+        else multiply_on_tensor_cores(out, ENGINE == TENSOR ? rows : resident, panel);
+    } while (++step < stream.steps());
 }

@@ -1,6 +1,7 @@
 // What the searches ask, and where their answers go. The tile sweep and the tree walk both serve these.
 // Rows are original indices, and distances are squared.
 #include "heap.cuh"
+#include "ptx.cuh"
 
 // Each row's k nearest, as heaps that start full of (infinity, -1).
 struct Lists {
@@ -18,9 +19,9 @@ struct Lists {
     __device__ __forceinline__ void offer_locked(int row, Entry entry, int* locks) const {
         for (bool done = false; !done && entry.weight <= limit(row);) {
             if (atomicCAS(locks + row, 0, 1) == 0) {
-                __threadfence();
+                fence();
                 of<volatile double, volatile int>(row).offer(entry);
-                __threadfence();
+                fence();
                 atomicExch(locks + row, 0);
                 done = true;
             }

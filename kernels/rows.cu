@@ -1,7 +1,7 @@
 // Single passes over the rows: checks, lengths, duplicates, and the 2-means splits that make tiles.
 #include "distance.cuh"
 
-// One thread a value.
+// Each thread strides through the values.
 template <typename T>
 __global__ void flag_non_finite(const T* values, i64 count, int* flag) {
     for (i64 i = thread_number(); i < count; i += (i64)gridDim.x * blockDim.x)
@@ -11,12 +11,12 @@ __global__ void flag_non_finite(const T* values, i64 count, int* flag) {
 // The largest absolute value of a row that a quad shares.
 template <typename T>
 __device__ __forceinline__ double magnitude(const T* row, int d) {
-    T most = 0;
+    double most = 0;
     for (int first = threadIdx.x % QUAD * LANE_DIMS; first < d; first += STEP_DIMS) {
         T values[LANE_DIMS];
         load_eight(row, first, d, values);
 #pragma unroll
-        for (int j = 0; j < LANE_DIMS; ++j) most = max(most, values[j] < 0 ? -values[j] : values[j]);
+        for (int j = 0; j < LANE_DIMS; ++j) most = max(most, fabs(widen(values[j])));
     }
     most = max(most, __shfl_xor_sync(ALL_LANES, most, 1));
     return max(most, __shfl_xor_sync(ALL_LANES, most, 2));
@@ -37,12 +37,12 @@ __global__ void unit_rows(const T* points, int n, int d, double* out) {
     const T* x = points + min(row, (i64)n - 1) * d;
     const double most = magnitude(x, d), divisor = most > 0 ? most : 1.0;
     double sum = 0;
-    for (int j = threadIdx.x % QUAD; j < d; j += QUAD) sum = fma(x[j] / divisor, x[j] / divisor, sum);
+    for (int j = threadIdx.x % QUAD; j < d; j += QUAD) sum = fma(widen(x[j]) / divisor, widen(x[j]) / divisor, sum);
     sum += __shfl_xor_sync(ALL_LANES, sum, 1);
     sum += __shfl_xor_sync(ALL_LANES, sum, 2);
     const double length = most > 0 ? sqrt(sum) : 1.0;
     if (row < n)
-        for (int j = threadIdx.x % QUAD; j < d; j += QUAD) out[row * d + j] = x[j] / divisor / length;
+        for (int j = threadIdx.x % QUAD; j < d; j += QUAD) out[row * d + j] = widen(x[j]) / divisor / length;
 }
 
 __device__ __forceinline__ u64 scramble(u64 bits) {
@@ -62,14 +62,14 @@ __global__ void find_copies(const T* points, int n, int d, int* table, i64 table
         T values[LANE_DIMS];
         load_eight(x, first, d, values);
 #pragma unroll
-        for (int j = 0; j < LANE_DIMS; ++j) hash = scramble(hash + (values[j] == 0 ? 1 : __double_as_longlong(values[j])));
+        for (int j = 0; j < LANE_DIMS; ++j) hash = scramble(hash + (widen(values[j]) == 0 ? 1 : __double_as_longlong(widen(values[j]))));
     }
     for (i64 cell = hash % table_size;; cell = cell + 1 < table_size ? cell + 1 : 0) {
         int holder = *(volatile int*)(table + cell);
         if (holder < 0) holder = atomicCAS(table + cell, -1, (int)row);
         if (holder >= 0) {
             int j = 0;
-            while (j < d && x[j] == points[(i64)holder * d + j]) ++j;
+            while (j < d && widen(x[j]) == widen(points[(i64)holder * d + j])) ++j;
             if (j < d) continue;
             if (row < holder) atomicMin(table + cell, (int)row);
         }

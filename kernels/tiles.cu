@@ -47,11 +47,11 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(Tiles<T> tiles, const i
         tiles.terms[slot] = i < size ? rounding.column_term(length) : (float)-infinity();
         if (i < size) slot_of_row[row] = slot;
         if (i % CHUNK == 0) tiles.chunk_tile[slot / CHUNK] = tile;
-        for (int step = 0; step < tiles.steps(); ++step) {
+        for (int step = 0; step < tiles.steps; ++step) {
             const int first = step * STEP_DIMS + lane % QUAD * LANE_DIMS;
             T middle[LANE_DIMS];
             load_eight<T>(centre, first, d, middle);
-            uint4* panel = tiles.panels + ((i64)(slot / CHUNK) * tiles.steps() + step) * PANEL;
+            uint4* panel = tiles.panels + ((i64)(slot / CHUNK) * tiles.steps + step) * PANEL;
 #pragma unroll
             for (int r = 0; r < QUAD; ++r) {
                 const T* y = tiles.points + (i64)__shfl_sync(ALL_LANES, row, r, QUAD) * d;
@@ -63,24 +63,24 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(Tiles<T> tiles, const i
 
 // For each of `count` foreign centres a and each tile with centre b: |a - b|, and an upper bound on how far the
 // tile reaches towards a. Block (x, y) takes tile x and 256 centres, as the sweep takes 256 rows.
-template <typename T, bool TENSOR>
+template <typename T, Engine ENGINE>
 __global__ __launch_bounds__(BLOCK_ROWS) void reach_towards(
     Tiles<T> tiles, const T* centres, int count, double* distances, double* reaches, uint4* overflow) {
     DYNAMIC_SHARED(shared);
     const int tile = blockIdx.x, place = blockIdx.y * BLOCK_ROWS + threadIdx.x, row = min(place, count - 1);
     const double scale = tiles.scales[tile];
-    PanelStream stream(shared, tiles, tile, nullptr);
-    uint4* fragments = warp_fragments(shared, overflow, tiles.steps());
+    TileStream<ENGINE, T> stream(shared, tiles, tile, nullptr);
+    uint4* fragments = warp_fragments(shared, overflow, tiles.steps);
     const Seen seen(squared_distance<T>(centres, row, tiles.centres, tile, tiles.d), scale);
     store_fragments<T>(fragments, centres, row, tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
     RowRegisters rows;
     rows.load(fragments, lane_number());
 
     float most[QUAD] = {};
-    for (int chunk = tiles.first_chunk[tile]; chunk < tiles.first_chunk[tile + 1]; ++chunk) {
+    for (; stream.chunk < stream.end; ++stream.chunk) {
         Products products;
         bool vote = false;
-        multiply_chunk<TENSOR>(products, Starts{}, stream, rows, fragments, vote);
+        multiply_chunk(products, Starts{}, stream, rows, fragments, vote);
 #pragma unroll
         for (int i = 0; i < QUAD * LANE_COLUMNS; ++i) most[i % QUAD] = fmaxf(most[i % QUAD], products.at(i % QUAD, i / QUAD));
     }

@@ -10,7 +10,7 @@ from importlib import import_module
 from cupy.cuda import nvrtc
 
 from gpuclust.backends import cuda
-from gpuclust.backends.cuda.launch import OPTIONS, Kernel, source_text
+from gpuclust.backends.cuda.launch import Kernel, source_text
 from tests.emulator import CACHE
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
@@ -41,7 +41,7 @@ def function_name(instance):
 
 def compile_instance(instance, capability):
     """Make a cubin from the source and options that the launcher uses, and read the assembler's report."""
-    options = [*OPTIONS, *_ADDED_BY_CUPY, f"-arch=sm_{capability}", "--ptxas-options=-v"]
+    options = [*instance.options, *_ADDED_BY_CUPY, f"-arch=sm_{capability}", "--ptxas-options=-v"]
     if nvrtc.getVersion() >= (12, 9):
         options.append("--no-cache")  # a build from the driver's cache has no report
     # A file's kernels that are no templates are all in every build of it.

@@ -60,10 +60,12 @@ def _describe(device_id: int) -> Device:
 
 
 @cache
-def _compiled(file: str, expression: str, device_id: int) -> Any:
+def _compiled(instance: "Instance", device_id: int) -> Any:
     # One module for each instance: a run compiles only what it launches.
-    module = cp.RawModule(code=source_text(file), options=OPTIONS, name_expressions=[expression])
-    return module.get_function(expression)
+    module = cp.RawModule(
+        code=source_text(instance.file), options=instance.options, name_expressions=[instance.expression]
+    )
+    return module.get_function(instance.expression)
 
 
 class Struct:
@@ -98,6 +100,7 @@ class Instance:
 
     file: str
     expression: str
+    options: tuple[str, ...] = OPTIONS
 
     def launch(self, grid: int | tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
         """Run on the current stream. Arguments are C-contiguous arrays, NumPy scalars, structs, or None for null."""
@@ -105,7 +108,7 @@ class Instance:
         if 0 in grid:
             return
         values = tuple(value.packed if isinstance(value, Struct) else _checked(value) for value in arguments)
-        function = _compiled(self.file, self.expression, cp.cuda.runtime.getDevice())
+        function = _compiled(self, cp.cuda.runtime.getDevice())
         if shared_bytes > _DEFAULT_SHARED_BYTES // 2:  # static shared memory counts towards the default too
             function.max_dynamic_shared_size_bytes = shared_bytes
         function(grid, (threads,), values, shared_mem=shared_bytes)
@@ -122,11 +125,18 @@ class Kernel:
     """
 
     def __init__(
-        self, file: str, name: str, instances: Iterable[TemplateArguments] = ((),), min_capability: int = 75
+        self,
+        file: str,
+        name: str,
+        instances: Iterable[TemplateArguments] = ((),),
+        min_capability: int = 75,
+        options: tuple[str, ...] = (),
     ) -> None:
         self.min_capability = min_capability
         self.instances = {
-            arguments: Instance(file, f"{name}<{', '.join(map(_spell, arguments))}>" if arguments else name)
+            arguments: Instance(
+                file, f"{name}<{', '.join(map(_spell, arguments))}>" if arguments else name, OPTIONS + options
+            )
             for arguments in instances
         }
 

@@ -14,7 +14,7 @@ def prefers_tree(n: int, d: int) -> bool:
 
 def tile_rows(n: int, d: int) -> int:
     # Growing with the root of n keeps the table of tile pairs linear in n.
-    return max(1024, 4 * math.isqrt(n))
+    return max(1024, 6 * math.isqrt(n))
 
 
 def list_length(n: int, d: int) -> int:

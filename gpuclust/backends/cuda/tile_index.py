@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import product
 
 import cupy as cp
 import numpy as np
@@ -16,15 +16,18 @@ from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Membership, Neighbors, Partition
 
 _QUERIES = ("Nearest", "MutualNearest", "Within", "Foreign")
+_KINDS = ("float", "double")
+_TENSOR_ENGINES = ("TENSOR", "TENSOR_ONE_STEP")
 PACK_TILES = Kernel("tiles.cu", "pack_tiles", FLOAT_TYPES)
 PLANE_GAPS = Kernel("tiles.cu", "plane_gaps")
 PUBLISH_LIMITS = Kernel("sweep.cu", "publish_limits", FLOAT_TYPES)
 PUBLISH_COMPONENTS = Kernel("sweep.cu", "publish_components", FLOAT_TYPES)
-REACH_IN_FLOAT32 = Kernel("tiles.cu", "reach_towards", [(*kind, False) for kind in FLOAT_TYPES])
-REACH_ON_TENSOR_CORES = Kernel("tiles.cu", "reach_towards", [(*kind, True) for kind in FLOAT_TYPES], 80)
-SWEEP_IN_FLOAT32 = Kernel("sweep.cu", "sweep", [(*kind, query, False) for kind in FLOAT_TYPES for query in _QUERIES])
+REACH_IN_FLOAT32 = Kernel("tiles.cu", "reach_towards", product(_KINDS, ["FLOAT32"]))
+REACH_ON_TENSOR_CORES = Kernel("tiles.cu", "reach_towards", product(_KINDS, _TENSOR_ENGINES), 80)
+SWEEP_IN_FLOAT32 = Kernel("sweep.cu", "sweep", product(_KINDS, _QUERIES, ["FLOAT32"]))
+# At its default level the assembler hoists addresses out of the outer loops until registers spill.
 SWEEP_ON_TENSOR_CORES = Kernel(
-    "sweep.cu", "sweep", [(*kind, query, True) for kind in FLOAT_TYPES for query in _QUERIES], 80
+    "sweep.cu", "sweep", product(_KINDS, _QUERIES, _TENSOR_ENGINES), 80, ("--ptxas-options=--register-usage-level=2",)
 )
 
 # As in filter.cuh.
@@ -32,10 +35,11 @@ _BLOCK_ROWS = 256
 _CHUNK = 64
 _STEP_DIMS = 32
 _STAGES_BYTES = 4 * (_CHUNK * _STEP_DIMS * 2 + 2 * _CHUNK * 4)
-_STATIC_SHARED_BYTES = 13 * 1024
+_STATIC_SHARED_BYTES = 18 * 1024
 
 # Serving both sides of a pair needs locks, so it pays only for the far tiles, once limits are tight.
-_SHARE_OF_TILES_SEARCHED_ALONE = 1 / 16
+_SHARE_SEARCHED_ALONE = 1 / 16
+_MOST_ROWS_SEARCHED_ALONE = 40_000
 _FEWEST_TILES_FOR_SYMMETRY = 64
 
 
@@ -72,6 +76,7 @@ class TileIndex(RadiusSearch):
             cp.empty(self._slots, np.float32),
             np.int32(self._count),
             np.int32(d),
+            np.int32(self._steps),
         )
         PACK_TILES[self._kind].launch(
             self._count, _BLOCK_ROWS, self._tiles, partition.order, partition.starts, self._slot_of_row
@@ -86,7 +91,7 @@ class TileIndex(RadiusSearch):
         if queries or self._count < _FEWEST_TILES_FOR_SYMMETRY:
             self._sweep("Nearest", query, seekers, routes.gaps, routes)
         else:
-            rank = int(self._count * _SHARE_OF_TILES_SEARCHED_ALONE)
+            rank = int(self._count * min(_SHARE_SEARCHED_ALONE, _MOST_ROWS_SEARCHED_ALONE / len(self.points)))
             horizon = routes.distances[cp.arange(self._count), routes.visit_order[:, rank]]
             is_near = routes.distances <= cp.minimum(horizon[:, None], horizon)
             self._sweep("Nearest", query, self, cp.where(is_near, routes.gaps, np.nan), routes)
@@ -116,14 +121,24 @@ class TileIndex(RadiusSearch):
         PUBLISH_COMPONENTS[self._kind].launch(self._count, 256, self._tiles, own.component, components, tile_component)
         best = empty_lists(len(seekers.points), 1)
         locks = cp.zeros(len(seekers.points), np.int32)
-        query = Struct(crossings_struct(best, membership, own, bound), tile_component, locks)
+        query = Struct(crossings_struct(best, membership, own, bound), locks)
         routes = self._routes_from(seekers)
         # Few rows would leave the card idle, so their tiles are dealt out among several blocks.
         shares = min(
             self._count, math.ceil(4 * current_device().multiprocessors * _BLOCK_ROWS / max(len(rows), _BLOCK_ROWS))
         )
         slots = cp.sort(seekers._slot_of_row[rows])
-        self._sweep("Foreign", query, seekers, routes.gaps, routes, words=components, slots=slots, shares=shares)
+        self._sweep(
+            "Foreign",
+            query,
+            seekers,
+            routes.gaps,
+            routes,
+            words=components,
+            tile_component=tile_component,
+            slots=slots,
+            shares=shares,
+        )
         return best.squared.ravel()[rows], best.indices.ravel()[rows]
 
     def _owned_pairs(self) -> Array:
@@ -166,19 +181,22 @@ class TileIndex(RadiusSearch):
         routes: _Routes,
         *,
         words: Array | None = None,
+        tile_component: Array | None = None,
         slots: Array | None = None,
         shares: int = 1,
     ) -> None:
         slots = seekers._filled_slots if slots is None else slots
         grid = (math.ceil(len(slots) / _BLOCK_ROWS), shares)
         overflow, shared_bytes = self._room_for_rows(grid)
-        plan = Struct(slots, gaps, routes.visit_order, words, overflow, self.work, np.int32(len(slots)))
+        ways = Struct(gaps, routes.visit_order, tile_component, np.int32(self._count))
+        plan = Struct(ways, slots, words, overflow, self.work, np.int32(len(slots)))
         kernel = self._instance(SWEEP_ON_TENSOR_CORES, SWEEP_IN_FLOAT32, name)
         kernel.launch(grid, _BLOCK_ROWS, seekers._tiles, self._tiles, plan, query, shared_bytes=shared_bytes)
 
-    def _instance(self, tensor: Kernel, plain: Kernel, *arguments: Any) -> Instance:
-        has_tensor_cores = current_device().capability >= tensor.min_capability
-        return (tensor if has_tensor_cores else plain)[self._kind, *arguments, has_tensor_cores]
+    def _instance(self, tensor: Kernel, plain: Kernel, *arguments: str) -> Instance:
+        if current_device().capability < tensor.min_capability:
+            return plain[self._kind, *arguments, "FLOAT32"]
+        return tensor[self._kind, *arguments, "TENSOR_ONE_STEP" if self._steps == 1 else "TENSOR"]
 
     def _room_for_rows(self, grid: tuple[int, int]) -> tuple[Array | None, int]:
         """(global array or None, shared bytes): a block's float16 rows stay in shared memory if they fit."""

@@ -1,0 +1,110 @@
+"""The paths that only the CUDA searches have: symmetry, the float32 product, pruning, and hard Morton orders."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import gpuclust
+from gpuclust.backends import select_backend, to_host
+from gpuclust.geometry.tiles import build_index
+from tests.geometry import truth
+
+
+@pytest.fixture
+def engine(cuda):
+    return select_backend(cuda)
+
+
+@pytest.fixture
+def tile_index(engine, monkeypatch):
+    """The launcher's module, set to use small tiles in any dimension."""
+    from gpuclust.backends.cuda import tile_index
+
+    monkeypatch.setattr(engine.search, "prefers_tree", lambda n, d: False)
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 64)
+    return tile_index
+
+
+def pretend(monkeypatch, module, **facts):
+    device = replace(module.current_device(), **facts)
+    monkeypatch.setattr(module, "current_device", lambda: device)
+
+
+def assert_exact(X, k=4):
+    squared = truth.squared_distances(X)
+    truth.assert_are_nearest(gpuclust.nearest_neighbors(X, k, backend="cuda")[1], squared)
+    truth.assert_is_least_forest(gpuclust.minimum_spanning_tree(X, backend="cuda"), np.sqrt(squared))
+    radius = truth.radius_between_distances(np.sqrt(squared), 0.05)
+    truth.assert_is_radius_graph(gpuclust.radius_neighbors(X, radius, backend="cuda"), np.sqrt(squared), radius)
+
+
+@pytest.mark.parametrize("kind", truth.KINDS)
+@pytest.mark.parametrize(("d", "dtype"), [(5, np.float32), (40, np.float64)])
+def test_a_sweep_that_serves_both_sides_is_exact(tile_index, monkeypatch, size, kind, d, dtype):
+    monkeypatch.setattr(tile_index, "_FEWEST_TILES_FOR_SYMMETRY", 2)
+    X = truth.sample(kind, size(3000, emulated=300), d, dtype=dtype)
+    truth.assert_are_nearest(gpuclust.nearest_neighbors(X, 6, backend="cuda")[1], truth.squared_distances(X))
+
+
+@pytest.mark.parametrize("kind", ["blobs", "heavy", "tight"])
+@pytest.mark.parametrize("d", [7, 70])
+def test_the_float32_product_of_older_cards_is_exact(tile_index, monkeypatch, kind, d):
+    monkeypatch.setattr(tile_index, "_FEWEST_TILES_FOR_SYMMETRY", 2)
+    pretend(monkeypatch, tile_index, capability=75, shared_bytes=64 * 1024)  # 70 dimensions then overflow
+    assert_exact(truth.sample(kind, 150, d, dtype=np.float32))
+
+
+def test_more_tiles_than_one_agenda_holds(tile_index, engine, monkeypatch):
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 1)
+    monkeypatch.setattr(tile_index, "_FEWEST_TILES_FOR_SYMMETRY", 10**6)
+    X = truth.sample("uniform", 270, 2)
+    truth.assert_are_nearest(gpuclust.nearest_neighbors(X, 1, backend="cuda")[1], truth.squared_distances(X))
+
+
+def work_of(search, X, engine):
+    """(share of all pairs that were filtered, float64 checks for each row)."""
+    index = build_index(engine.arrays.adopt(X), engine)
+    search(index)
+    filtered, decided = to_host(index.work)
+    return filtered / len(X) ** 2, decided / len(X)
+
+
+@pytest.mark.parametrize(("spread", "dtype"), [(1.0, np.float32), (1e-7, np.float64)])
+def test_other_clusters_are_pruned_and_few_pairs_are_checked_again(tile_index, engine, monkeypatch, spread, dtype):
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 512)
+    random = np.random.default_rng(0)
+    X = (np.repeat(random.uniform(-10, 10, (10, 32)), 512, axis=0) + spread * random.normal(size=(5120, 32))).astype(
+        dtype
+    )
+    filtered, decided = work_of(lambda index: index.nearest(5), X, engine)
+    assert filtered < 0.12  # a tenth of the pairs lie within a cluster
+    assert decided < 100  # the first chunk's 64, then about 5 ln(512 / 64), of 511
+
+
+def test_a_radius_sweep_visits_each_pair_of_tiles_once(tile_index, engine, monkeypatch):
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 512)
+    X = truth.sample("uniform", 3000, 32, dtype=np.float32)
+    filtered, decided = work_of(lambda index: index.count_within(2.5), X, engine)
+    wanted = (truth.squared_distances(X) <= 2.5).sum() / len(X)
+    assert filtered < 0.8  # half, the diagonal, and padding; a sweep without symmetry takes over 1
+    assert decided < wanted
+
+
+def test_a_tree_resolves_clusters_within_clusters(engine):
+    random = np.random.default_rng(0)
+    X = np.vstack([scale * (1 + random.random((60, 3))) for scale in (1e12, 1.0, 1e-12, 1e-24)])
+    assert_exact(X)
+
+
+def test_a_tree_too_tall_to_walk_is_balanced(engine):
+    X = np.stack([2.0 ** -np.arange(150), np.zeros(150)], axis=1)
+    assert_exact(X, k=40)
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_denormal_float32_values_keep_their_distances(engine, d):
+    X = (np.random.default_rng(0).integers(0, 1000, (50, d)) * 2.0**-149).astype(np.float32)
+    X[0] = 1
+    distances, _ = gpuclust.nearest_neighbors(X, 3, backend="cuda")
+    truth.assert_close(distances, np.sqrt(truth.nearest(truth.squared_distances(X), 3)[0]))
