@@ -14,7 +14,7 @@ from gpuclust.mst.merging import Hierarchy, PieceGraph, join_pieces
 from gpuclust.mst.noise import flag_outliers
 from gpuclust.mst.rooting import number_trees, prune_leaves, root_forest
 from gpuclust.mst.skeleton import Skeleton
-from gpuclust.mst.splitting import Pieces, best_first, first_cuts, split_forest
+from gpuclust.mst.splitting import Pieces, first_cuts, split_forest
 from gpuclust.mst.voting import label_totals, vote
 
 CUTS = ("graph", "local", "length")
@@ -149,7 +149,7 @@ def _cut_on_graph(trees: _Trees) -> Clusters:
 
 def _gaps(trees: _Trees, pieces: Pieces) -> np.ndarray:
     squared = trees.skeleton.forest.squared
-    children = trees.backend.arrays.adopt(pieces.child[best_first(pieces)[pieces.trees :]])
+    children = trees.backend.arrays.adopt(pieces.child[pieces.order[pieces.trees :]])
     lengths = np.sqrt(to_host(squared[trees.rooted.edge[children]]))
     return gap_ratios(lengths, math.sqrt(float(squared[3 * len(squared) // 4])))
 

@@ -22,6 +22,8 @@ from gpuclust.backends.protocol.trees import (
 # smooth data then ends in about sqrt(n) pieces, while any number of separate clusters is still reached.
 _CLEAN_MIN_MAX = 0.3
 _PIECES_BEFORE_TIGHTENING = 1024
+# In many dimensions a branch can lose most of its links when it is cut off, and then every cut in it looks clean.
+_MOST_LEAK = 1.0
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Pieces:
     # On the host, for each piece:
     source: np.ndarray  # the piece that it was cut from
     child: np.ndarray  # the point below that cut
-    score: np.ndarray  # the cut's score
+    order: np.ndarray  # the pieces as they appear when cuts are made best first
     clean_bar: float  # no piece has a cut left with a smaller Mcut
 
     def __len__(self) -> int:
@@ -59,28 +61,27 @@ def split_forest(
     first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
     runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
     source, child, score = np.arange(trees), np.zeros(trees, np.int64), np.full(trees, -np.inf)
-    # Best first, a cut waits for those above it, so its turn comes at the worst score on its way: its level.
-    level, levels_made = score.copy(), score.copy()
-    bar = 0.0
+    leak, bar = np.zeros(trees), 0.0
     while (mode := runs[:, 2].copy()).any():
         cuts = backend.trees.best_cuts(layout, rule, runs)
-        found = cuts.child >= 0
+        found = np.flatnonzero(cuts.child >= 0)
         scores = np.where(mode == BY_SCORE, cuts.score, np.inf)
-        levels = np.maximum(level, scores)
-        known = np.concatenate([levels_made, levels[found]])
-        last_wanted = np.partition(known, wanted - 1)[wanted - 1] if len(known) >= wanted else np.inf
+        # Cuts that are yet unknown can only put a cut further back, so one that is not wanted now never will be.
+        first_made = _best_first(trees, np.append(source, found), np.append(score, scores[found]), wanted)
+        is_cut = np.zeros(len(runs), bool)
+        is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
         if graph is not None:
             bar = _CLEAN_MIN_MAX * math.sqrt(min(1, _PIECES_BEFORE_TIGHTENING / len(runs)))
-        is_cut = found & ((levels <= last_wanted) | (cuts.min_max < bar))
+        may_be_clean = (cuts.child >= 0) & (leak < _MOST_LEAK) & (graph is not None)
+        is_cut |= may_be_clean & (cuts.leaks.sum(axis=1) < bar)
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
-        runs[~is_cut, 2] = np.where(found & (mode == BY_SCORE) & (graph is not None), BY_MIN_MAX, CLOSED)[~is_cut]
+        runs[~is_cut, 2] = np.where(may_be_clean & (mode == BY_SCORE), BY_MIN_MAX, CLOSED)[~is_cut]
         if (cut := np.flatnonzero(is_cut)).size:
             runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
-            level[cut] = levels[cut]
-            level, levels_made = np.append(level, levels[cut]), np.append(levels_made, levels[cut])
             source, child = np.append(source, cut), np.append(child, cuts.child[cut])
-            score = np.append(score, scores[cut])
-    return Pieces(layout.piece, trees, source, child, score, bar)
+            score, leak = np.append(score, scores[cut]), np.append(leak, leak[cut] + cuts.leaks[cut, 0])
+            leak[cut] += cuts.leaks[cut, 1]
+    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)), bar)
 
 
 def _split(
@@ -101,26 +102,26 @@ def _split(
     return runs
 
 
-def best_first(pieces: Pieces) -> np.ndarray:
-    """The pieces in the order in which they appear if the least-scoring cut on offer is made, one at a time."""
-    source, score = pieces.source.tolist(), pieces.score.tolist()
-    # After a cut, the next cut of each half is on offer.
-    offers: list[list[int]] = [[] for _ in source]
-    last_cut = list(range(len(source)))
-    for piece in range(pieces.trees, len(source)):
-        offers[last_cut[source[piece]]].append(piece)
-        last_cut[source[piece]] = piece
-    queue, order = [(-math.inf, tree) for tree in range(pieces.trees)], []
-    while queue:
+def _best_first(trees: int, source: np.ndarray, score: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` pieces to appear if the least-scoring cut on offer is made, one at a time."""
+    # After a cut, the next cut of each half is on offer: of the new piece, and of the one that it came from.
+    by_source = trees + np.argsort(source[trees:], kind="stable")
+    is_first = np.diff(source[by_source], prepend=-1) != 0
+    offers = np.full((len(source), 2), -1)
+    offers[source[by_source[is_first]], 0] = by_source[is_first]
+    offers[by_source[:-1], 1] = np.where(is_first[1:], -1, by_source[1:])
+    queue, order = [(-math.inf, tree) for tree in range(trees)], list[int]()
+    while queue and len(order) < count:
         order.append(heapq.heappop(queue)[1])
-        for offer in offers[order[-1]]:
-            heapq.heappush(queue, (score[offer], offer))
+        for offer in offers[order[-1]].tolist():
+            if offer >= 0:
+                heapq.heappush(queue, (score.item(offer), offer))
     return np.array(order)
 
 
 def first_cuts(pieces: Pieces, count: int) -> np.ndarray:
     """Each piece's cluster once the best cuts have made `count` clusters, or as near to that as there can be."""
-    top, kept = pieces.source.copy(), best_first(pieces)[: max(count, pieces.trees)]
+    top, kept = pieces.source.copy(), pieces.order[: max(count, pieces.trees)]
     top[kept] = kept
     return groups_under(top)
 

@@ -91,7 +91,7 @@ class Cuts:
     position: np.ndarray
     span: np.ndarray
     score: np.ndarray
-    min_max: np.ndarray
+    leaks: np.ndarray  # (pieces, 2): the two terms of Mcut, the child's side first
 
 
 class TreePrimitives(Protocol):
