@@ -1,10 +1,11 @@
-"""Searches in few dimensions that walk two hierarchies of bounding boxes at once, a whole level of pairs at a time.
+"""Searches in few dimensions that walk two hierarchies of bounding boxes at once, many pairs of nodes at a time.
 
-Rows stand in the order of a k-d tree's leaves, and node i of level l covers positions i 2**l to (i + 1) 2**l.
+Rows stand in the order of a k-d tree's leaves. Level 0 has a node for each, and a higher node joins a run of lower ones.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,26 +13,60 @@ from gpuclust.backends.cpu.pairs import ForeignEdges
 from gpuclust.backends.cpu.threads import run_blocks, spans, thread_count
 from gpuclust.backends.protocol import Array
 
-_PAIRS_AT_ONCE = 2**14
+_PAIRS_AT_ONCE = 2**13
+_ROWS_WORTH_A_THREAD = 4000
 
+# Given a level and pairs of nodes of the level above it, the pairs of their children that are worth keeping.
 Step = Callable[[int, Array, Array], tuple[Array, Array]]
 
 
-@dataclass(frozen=True)
-class Boxes:
-    lows: Array  # (d, nodes) float64
-    highs: Array
+class Runs:
+    """Node i has the one to three children firsts[i]:firsts[i] + counts[i] among `below` nodes."""
 
-    def joined(self, firsts: Array, lasts: Array) -> "Boxes":
-        return Boxes(
-            np.minimum(self.lows.take(firsts, axis=1), self.lows.take(lasts, axis=1)),
-            np.maximum(self.highs.take(firsts, axis=1), self.highs.take(lasts, axis=1)),
+    def __init__(self, firsts: Array, below: int) -> None:
+        self.firsts, self.counts = firsts, np.append(firsts[1:], below) - firsts
+        self._others = firsts + (self.counts >> 1), firsts + self.counts - 1
+
+    def join(self, values: Array, combine: np.ufunc) -> Array:
+        """Combine the children's values, which lie along the last axis."""
+        joined = values.take(self.firsts, axis=-1)
+        for children in self._others:
+            combine(joined, values.take(children, axis=-1), out=joined)
+        return joined
+
+    def children(self, nodes: Array, partners: Array) -> tuple[Array, Array]:
+        """Each child of each node, beside that node's partner."""
+        firsts, counts = self.firsts.take(nodes), self.counts.take(nodes)
+        seconds, thirds = (counts > 1).nonzero()[0], (counts > 2).nonzero()[0]
+        return (
+            np.concatenate([firsts, firsts.take(seconds) + 1, firsts.take(thirds) + 2]),
+            np.concatenate([partners, partners.take(seconds), partners.take(thirds)]),
         )
 
-    def gaps(self, nodes: Array, others: "Boxes", other_nodes: Array) -> Array:
+
+@dataclass(frozen=True)
+class Level:
+    lows: Array  # (d, nodes) float64
+    highs: Array
+    runs: Runs  # of the level below; empty at level 0
+
+    @staticmethod
+    def of_rows(points: Array) -> "Level":
+        columns = np.ascontiguousarray(points.T, np.float64)
+        return Level(columns, columns, Runs(np.empty(0, np.intp), 0))
+
+    def above(self, firsts: Array) -> "Level":
+        runs = Runs(firsts, self.lows.shape[1])
+        return Level(runs.join(self.lows, np.minimum), runs.join(self.highs, np.maximum), runs)
+
+    @cached_property
+    def parent_of_child(self) -> Array:
+        return np.repeat(np.arange(len(self.runs.firsts), dtype=np.int32), self.runs.counts)
+
+    def gaps(self, nodes: Array, others: "Level", other_nodes: Array) -> Array:
         """At most the distance between rows of each pair of nodes.
 
-        Rounding is monotone, so no side exceeds the rows' own difference. The factor allows for the order of the sum.
+        Rounding is monotone, so no side exceeds the rows' own difference. The rest allows for the order of the sum.
         """
         sides = others.lows.take(other_nodes, axis=1)
         sides -= self.highs.take(nodes, axis=1)
@@ -40,29 +75,25 @@ class Boxes:
         return np.einsum("ij,ij->j", sides, sides) * (1 - len(sides) * 2.0**-50) - 2.0**-1000
 
 
-def _halved(values: Array, combine: np.ufunc) -> Array:
-    """Combine neighbours along the last axis; an odd one out stands alone."""
-    halved = values[..., ::2].copy()
-    paired = halved[..., : values.shape[-1] // 2]
-    combine(paired, values[..., 1::2], out=paired)
-    return halved
+def hierarchy(points: Array) -> list[Level]:
+    """From a box for each row up to one for all, in at least two levels.
 
-
-def _levels(values: Array, combine: np.ufunc, count: int) -> list[Array]:
-    levels = [values]
-    while len(levels) < count:
-        levels.append(_halved(levels[-1], combine))
+    Of every two boundaries between nodes, the next level keeps the one across which the order jumps farther.
+    Boxes then follow the tree's cells, and the gaps between clusters.
+    """
+    levels = [Level.of_rows(points)]
+    steps = np.diff(levels[0].lows, axis=1)
+    jumps = np.append(np.inf, np.einsum("ij,ij->j", steps, steps))
+    while len(jumps) > 1 or len(levels) < 2:
+        firsts = np.arange(0, len(jumps), 2)
+        firsts[: len(jumps) // 2] += jumps[1::2] > jumps[:-1:2]
+        levels.append(levels[-1].above(firsts))
+        jumps = jumps.take(firsts)
     return levels
 
 
-def hierarchy(points: Array) -> list[Boxes]:
-    """From a box for each row up to one for all."""
-    columns, count = np.ascontiguousarray(points.T), (len(points) - 1).bit_length() + 1
-    return list(map(Boxes, _levels(columns, np.minimum, count), _levels(columns, np.maximum, count)))
-
-
 def descend(step: Step, level: int, nodes: Array, others: Array, until: int = 0) -> Iterator[tuple[Array, Array]]:
-    """Pairs of level `until`. step(l, ...) turns pairs of level l + 1 into those of their children worth keeping."""
+    """Batches of the pairs of level `until` that lie under these pairs of `level`, and that every step keeps."""
     for span in spans(len(nodes), _PAIRS_AT_ONCE):
         if level == until:
             yield nodes[span], others[span]
@@ -70,18 +101,14 @@ def descend(step: Step, level: int, nodes: Array, others: Array, until: int = 0)
             yield from descend(step, level - 1, *step(level - 1, nodes[span], others[span]), until)
 
 
-def close_children(levels: list[Boxes], limit: float) -> Step:
+def close_children(levels: list[Level], limit: float) -> Step:
     """Keeps pairs of nodes, the lower first, that may hold two rows within `limit`."""
 
     def step(level: int, nodes: Array, others: Array) -> tuple[Array, Array]:
-        boxes = levels[level]
-        nodes = (2 * nodes + np.array([[0], [0], [1], [1]])).ravel()
-        others = (2 * others + np.array([[0], [1], [0], [1]])).ravel()
-        is_kept = (nodes <= others if level else nodes < others) & (others < boxes.lows.shape[1])
-        if level:
-            last = boxes.lows.shape[1] - 1
-            is_kept &= boxes.gaps(np.minimum(nodes, last), boxes, np.minimum(others, last)) <= limit
-        kept = np.flatnonzero(is_kept)
+        boxes, runs = levels[level], levels[level + 1].runs
+        others, nodes = runs.children(*runs.children(nodes, others)[::-1])
+        is_kept = (nodes <= others) & (boxes.gaps(nodes, boxes, others) <= limit) if level else nodes < others
+        kept = is_kept.nonzero()[0]
         return nodes.take(kept), others.take(kept)
 
     return step
@@ -89,66 +116,76 @@ def close_children(levels: list[Boxes], limit: float) -> Step:
 
 @dataclass(frozen=True)
 class _Askers:
-    """A level of query nodes. Each holds the asking rows of one component under one node of their own tree."""
+    """A level of query nodes. Each holds the asking rows of one component under one node of their own hierarchy."""
 
-    boxes: Boxes
+    boxes: Level
     rows: Array  # any row of each
     components: Array
-    cores: Array | None  # the least
-    firsts: Array  # its children in the level below: one, or two in a row
-    lasts: Array
 
 
-def _askers(rows: Array, positions: Array, edges: ForeignEdges, count: int) -> list[_Askers]:
-    """`rows` ascend by (component, position in their tree)."""
-    columns = np.ascontiguousarray(edges.queries.take(rows, axis=0).T, np.float64)
-    cores = None if edges.theirs.core is None else edges.theirs.core.take(rows)
-    levels = [_Askers(Boxes(columns, columns), rows, edges.theirs.component.take(rows), cores, None, None)]
-    while len(levels) < count:
-        below, positions = levels[-1], positions >> 1
-        is_new = (positions[1:] != positions[:-1]) | (below.components[1:] != below.components[:-1])
-        firsts = np.flatnonzero(np.append(True, is_new))
-        lasts = np.append(firsts[1:], len(positions)) - 1
+def _askers(levels: list[Level], rows: Array, positions: Array, edges: ForeignEdges) -> list[_Askers]:
+    askers = [_Askers(Level.of_rows(edges.queries.take(rows, axis=0)), rows, edges.theirs.component.take(rows))]
+    for level in levels[1:]:
+        below, positions = askers[-1], level.parent_of_child.take(positions)
+        is_first = np.ones(len(positions), bool)
+        is_first[1:] = (positions[1:] != positions[:-1]) | (below.components[1:] != below.components[:-1])
+        firsts = is_first.nonzero()[0]
         positions = positions.take(firsts)
-        cores = None if below.cores is None else np.minimum(below.cores.take(firsts), below.cores.take(lasts))
-        boxes = below.boxes.joined(firsts, lasts)
-        levels.append(_Askers(boxes, below.rows.take(firsts), below.components.take(firsts), cores, firsts, lasts))
-    return levels
+        askers.append(_Askers(below.boxes.above(firsts), below.rows.take(firsts), below.components.take(firsts)))
+    return askers
 
 
-def search_foreign(levels: list[Boxes], order: Array, rows: Array, positions: Array, edges: ForeignEdges) -> None:
+def _upwards(levels: list[Level], values: Array, combine: np.ufunc) -> list[Array]:
+    """`values` of the rows, combined for the nodes of every level."""
+    combined = [values]
+    for level in levels[1:]:
+        combined.append(level.runs.join(combined[-1], combine))
+    return combined
+
+
+def _raised(levels: list[Level], count: int) -> list[Level]:
+    return levels + [levels[-1].above(np.zeros(1, np.intp)) for _ in range(count - len(levels))]
+
+
+def search_foreign(
+    levels: list[Level], order: Array, query_levels: list[Level], rows: Array, positions: Array, edges: ForeignEdges
+) -> None:
     """Offer `edges` every edge from `rows` that may be the lightest of its component.
 
-    Each pair of nodes that is kept yields one true edge, so bounds tighten as fast as the boxes shrink.
+    `rows` ascend by component, then by `positions` in their own hierarchy. Each pair of nodes that is kept
+    holds a true edge that is easy to name, so bounds tighten as fast as the boxes shrink.
     """
-    count = max(len(levels), int(positions.max()).bit_length() + 1, 2)
-    levels = levels + levels[-1:] * (count - len(levels))
-    askers = _askers(rows, positions, edges, count)
-    # A node's rows with the least and the greatest (component, row): one of them is foreign if any row is.
+    levels, query_levels = _raised(levels, len(query_levels)), _raised(query_levels, len(levels))
+    askers = _askers(query_levels, rows, positions, edges)
+    # A node's least and greatest (component, row): one of the two is foreign if any row is.
     keys = edges.own.component.take(order).astype(np.int64) << 32 | order
-    least, greatest = _levels(keys, np.minimum, count), _levels(keys, np.maximum, count)
-    cores = None if edges.own.core is None else _levels(edges.own.core.take(order), np.minimum, count)
+    least, greatest = _upwards(levels, keys, np.minimum), _upwards(levels, keys, np.maximum)
+    our_cores = their_cores = []
+    if edges.own.core is not None and edges.theirs.core is not None:
+        our_cores = _upwards(levels, edges.own.core.take(order), np.minimum)
+        their_cores = _upwards([asking.boxes for asking in askers], edges.theirs.core.take(rows), np.minimum)
 
     def step(level: int, nodes: Array, others: Array) -> tuple[Array, Array]:
-        above, asking = askers[level + 1], askers[level]
-        firsts, lasts = above.firsts.take(nodes), above.lasts.take(nodes)
-        forks = np.flatnonzero(firsts != lasts)
-        nodes, others = np.append(firsts, lasts.take(forks)), 2 * np.append(others, others.take(forks))
-        forks = np.flatnonzero(others + 1 < len(least[level]))
-        nodes, others = np.append(nodes, nodes.take(forks)), np.append(others, others.take(forks) + 1)
-        component, key = asking.components.take(nodes), least[level].take(others)
-        key = np.where(key >> 32 != component, key, greatest[level].take(others))
-        lower = asking.boxes.gaps(nodes, levels[level], others)
-        if cores is not None and asking.cores is not None:
-            lower = np.maximum(lower, np.maximum(asking.cores.take(nodes), cores[level].take(others)))
-        kept = np.flatnonzero((key >> 32 != component) & (lower <= edges.bound.take(component)))
-        (edges.tighten if level else edges.offer)(asking.rows.take(nodes.take(kept)), key.take(kept).astype(np.int32))
-        kept = kept[lower.take(kept) <= edges.bound.take(component.take(kept))]
+        asking = askers[level]
+        others, nodes = levels[level + 1].runs.children(*askers[level + 1].boxes.runs.children(nodes, others)[::-1])
+        component, lower = asking.components.take(nodes), asking.boxes.gaps(nodes, levels[level], others)
+        if our_cores:
+            lower = np.maximum(lower, np.maximum(their_cores[level].take(nodes), our_cores[level].take(others)))
+        near = (lower <= edges.bound.take(component)).nonzero()[0]
+        component, key = component.take(near), least[level].take(others.take(near))
+        key = np.where(key >> 32 != component, key, greatest[level].take(others.take(near)))
+        foreign = (key >> 32 != component).nonzero()[0]
+        kept = near.take(foreign)
+        if level == 0:
+            edges.offer(asking.rows.take(nodes.take(kept)), key.take(foreign).astype(np.int32))
+        elif level % 2 == 0:  # at every level, measuring would cost more than it prunes
+            edges.tighten(asking.rows.take(nodes.take(kept)), key.take(foreign).astype(np.int32))
+            kept = kept[lower.take(kept) <= edges.bound.take(component.take(foreign))]
         return nodes.take(kept), others.take(kept)
 
     def search(roots: Array) -> None:
-        for _ in descend(step, count - 1, roots, np.zeros_like(roots)):
+        for _ in descend(step, len(levels) - 1, roots, np.zeros_like(roots)):
             pass
 
     roots = np.arange(len(askers[-1].rows))
-    run_blocks(search, np.array_split(roots, min(thread_count(), len(rows) // 2000 + 1)))
+    run_blocks(search, np.array_split(roots, min(thread_count(), len(rows) // _ROWS_WORTH_A_THREAD + 1)))

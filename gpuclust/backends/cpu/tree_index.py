@@ -37,7 +37,7 @@ class TreeIndex(RadiusSearch):
         self.order = self.stored_rows.take(self.tree.indices)
 
     @cached_property
-    def _levels(self) -> list[boxes.Boxes]:
+    def _levels(self) -> list[boxes.Level]:
         return boxes.hierarchy(self.tree.data.take(self.tree.indices, axis=0))
 
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
@@ -87,7 +87,7 @@ class TreeIndex(RadiusSearch):
             for ours, theirs in boxes.descend(step, top, root, root, handover)
             for span in spans(len(ours), 2**11)
         )
-        return chain.from_iterable(map_blocks(finish, batches if top else ()))
+        return chain.from_iterable(map_blocks(finish, batches))
 
     def nearest_foreign(
         self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
@@ -97,7 +97,9 @@ class TreeIndex(RadiusSearch):
         if len(rows):
             positions = positions_of(rows, source.order)
             positions = positions.take(radix_order(theirs.component.take(source.order.take(positions))))
-            boxes.search_foreign(self._levels, self.order, source.order.take(positions), positions, edges)
+            boxes.search_foreign(
+                self._levels, self.order, source._levels, source.order.take(positions), positions, edges
+            )
         return edges.least(rows)
 
 
