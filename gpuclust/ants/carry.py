@@ -29,24 +29,30 @@ def _merge(
     traffic: np.ndarray, rate: Callable[[np.ndarray, np.ndarray], np.ndarray], most_pairs: Callable[[int], int]
 ) -> np.ndarray:
     """Merge mutual best pairs until none is left or allowed. Ties go to the lower numbers."""
-    numbers = np.arange(len(traffic))
+    heaps = np.arange(len(traffic))
     sent, received = traffic.sum(axis=1) / traffic.sum(), traffic.sum(axis=0).astype(np.float64)
     seen = (traffic + traffic.T).astype(np.float64)
+    owner = heaps.copy()
+
+    def rates_of(some: np.ndarray) -> np.ndarray:
+        rows = rate(seen[some], sent[some, None] * received + received[some, None] * sent)
+        rows[:, owner != heaps] = rows[np.arange(len(some)), some] = -np.inf
+        return rows
+
+    rates = rates_of(heaps)
     while True:
-        heaps = np.arange(len(seen))
-        rates = rate(seen, sent[:, None] * received + received[:, None] * sent)
-        rates[heaps, heaps] = -np.inf
+        left = np.flatnonzero(owner == heaps)
         best = rates.argmax(axis=1)
         best_rates = rates[heaps, best]
         stay = np.flatnonzero((best[best] == heaps) & (heaps < best) & (best_rates > -np.inf))
-        stay = stay[np.argsort(-best_rates[stay], kind="stable")[: most_pairs(len(seen))]]
+        stay = stay[np.argsort(-best_rates[stay], kind="stable")[: most_pairs(len(left))]]
         if not stay.size:
-            return numbers
+            return np.searchsorted(left, owner)
         go = best[stay]
         for array in (seen, seen.T, sent, received):
             array[stay] += array[go]
-        is_left = np.ones(len(heaps), bool)
-        is_left[go] = False
-        heaps[go] = stay
-        numbers = (np.cumsum(is_left) - 1)[heaps[numbers]]
-        seen, sent, received = seen[is_left][:, is_left], sent[is_left], received[is_left]
+        owner[go] = stay
+        owner = owner[owner]
+        rates[go] = rates[:, go] = -np.inf
+        rates[stay] = changed = rates_of(stay)
+        rates[:, stay] = changed.T

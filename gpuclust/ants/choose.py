@@ -53,7 +53,7 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) ->
         expected_count *= _COUNT_FACTOR_OF_SEPARATE_PARTS
     sampled = [np.unique(level.heaps[sample], return_inverse=True)[1] for level in levels]
     scores, silhouettes = np.zeros((2, len(levels)))
-    for place in places:
+    for place in places.tolist():
         silhouettes[place] = silhouette(points, sampled[place])
         separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - silhouettes[place])))
         lasted = lifetime(sampled[max(place + 1 - _LEVELS_TO_LAST, 0) : place + 1])
@@ -78,7 +78,7 @@ def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_l
     leak = (1 - cohesion) * np.exp(-entropy)  # a few large heaps must be cleaner than many small ones
     excess = entropy - np.log(expected_count)
     surprise = 0 if is_lasting and excess > 0 else excess**2  # many heaps do not last by accident
-    return -(_IMBALANCE_WEIGHT * imbalance + _LEAK_WEIGHT * leak + _SURPRISE_WEIGHT * surprise)
+    return -float(_IMBALANCE_WEIGHT * imbalance + _LEAK_WEIGHT * leak + _SURPRISE_WEIGHT * surprise)
 
 
 def cohesion(traffic: np.ndarray) -> float:

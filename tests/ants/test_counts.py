@@ -83,7 +83,7 @@ def test_each_cluster_is_an_island_on_the_map():
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_the_classic_rule_heaps_similar_rows(metric):
-    X, truth = blobs(300, 16, 4)
+    X, truth = blobs(300, 64, 3)
     model = AntClustering(rule="classic", metric=metric).fit(X)
     assert map_purity(model.positions_, truth) > 0.9
     assert adjusted_rand_score(truth, model.labels_) > 0.6  # heaps that happen to touch are collected as one

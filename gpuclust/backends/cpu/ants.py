@@ -66,7 +66,7 @@ def _tolls(memory: Memory, cells: Array, stage: Stage) -> Array:
     """(CELLS,) what each cell takes off the swarm similarity: the part expected by chance, and the crowd."""
     landmarks = len(memory.popularity)
     chance = np.bincount(cells[:landmarks], memory.popularity, CELLS)
-    crowd = 0
+    crowd: Array = 0
     if stage.radius > 1:
         tent = np.maximum(stage.radius - abs(np.arange(SIDE) - np.arange(SIDE)[:, None]), 0.0)
         chance = (tent @ chance.reshape(SIDE, SIDE) @ tent).ravel()
