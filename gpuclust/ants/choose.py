@@ -4,12 +4,12 @@ Topics nest, and text seldom marks one depth clearly, so a weak preference for a
 variety of the corpus decides where the evidence does not. The weights were fitted on labelled corpora.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from gpuclust.ants.gather import Level
+from gpuclust.ants.measures import agreement, cohesion, effective_dimensions, silhouettes
 
 _LEAST_COHESION = 1 / 3  # of a level worth considering
 _COHESION_OF_NOISE = 0.45  # no level of noise in many dimensions is above this
@@ -27,6 +27,10 @@ _VARIETY_SAMPLE_SIZE = 512
 # Parts that share no memories, such as languages, are corpora of their own, and each has its topics.
 _COHESION_OF_SEPARATE_PARTS = 0.985
 _COUNT_FACTOR_OF_SEPARATE_PARTS = 3.5
+_LEVEL_OF_ISLANDS = 3
+_SILHOUETTE_OF_ISLANDS = 0.6
+_SMALLEST_ISLAND = 10  # in the sample
+_LARGEST_SHARE_OF_HOST = 0.7
 
 
 @dataclass(frozen=True)
@@ -52,23 +56,24 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) ->
     if cohesions.max() >= _COHESION_OF_SEPARATE_PARTS:
         expected_count *= _COUNT_FACTOR_OF_SEPARATE_PARTS
     sampled = [np.unique(level.heaps[sample], return_inverse=True)[1] for level in levels]
-    scores, silhouettes = np.zeros((2, len(levels)))
+    scores, apartness = np.zeros((2, len(levels)))
     for place in places.tolist():
-        silhouettes[place] = silhouette(points, sampled[place])
-        separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - silhouettes[place])))
+        apartness[place] = silhouettes(points, sampled[place]).mean()
+        separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - apartness[place])))
         lasted = lifetime(sampled[max(place + 1 - _LEVELS_TO_LAST, 0) : place + 1])
         sizes = _score_sizes(levels[place].heaps, cohesions[place], expected_count, lasted >= _FULL_LIFETIME)
         scores[place] = np.log(lasted) + _SEPARATION_WEIGHT * separation + sizes
     best = places[scores[places].argmax()]
+    level = _set_islands_apart(levels[best], levels[min(_LEVEL_OF_ISLANDS, best)], sample, points)
     reason = (
-        f"Groupings from fine to coarse were compared, and {levels[best].count} clusters did best at staying the same "
+        f"Groupings from fine to coarse were compared, and {level.count} clusters did best at staying the same "
         "from one to the next, being of comparable size, and keeping similar items together."
     )
-    counts = np.array([levels[place].count for place in places])
+    counts = np.array([(level if place == best else levels[place]).count for place in places])
     distinct = np.unique(counts)
     best_scores = np.array([scores[places][counts == count].max() for count in distinct])
-    is_too_coarse = silhouettes[:2].max() > max(_SILHOUETTE_OF_SMALL_BLOBS, silhouettes[2], 1.5 * silhouettes[5])
-    return Choice(levels[best], reason, distinct, best_scores, bool(is_too_coarse))
+    is_too_coarse = apartness[:2].max() > max(_SILHOUETTE_OF_SMALL_BLOBS, apartness[2], 1.5 * apartness[5])
+    return Choice(level, reason, distinct, best_scores, bool(is_too_coarse))
 
 
 def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_lasting: bool) -> float:
@@ -81,51 +86,23 @@ def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_l
     return -float(_IMBALANCE_WEIGHT * imbalance + _LEAK_WEIGHT * leak + _SURPRISE_WEIGHT * surprise)
 
 
-def cohesion(traffic: np.ndarray) -> float:
-    """The share of the traffic that stays within its heap, on a scale from 0 for chance to 1 for all of it."""
-    total = traffic.sum()
-    by_chance = (traffic.sum(axis=0) / total) @ (traffic.sum(axis=1) / total)
-    return float((np.trace(traffic) / total - by_chance) / (1 - by_chance)) if by_chance < 1 else 0.0
-
-
-def effective_dimensions(points: np.ndarray) -> float:
-    """How many equally strong directions would make the points as unlike each other as they are."""
-    centred = points - np.rint(points.mean(axis=0))  # whole numbers keep the products exact
-    products = centred @ centred.T
-    mean_square = np.trace(products) / len(points)
-    np.fill_diagonal(products, 0)
-    return float(mean_square**2 / max(np.mean(products**2), 1))
-
-
 def lifetime(labelings: list[np.ndarray]) -> float:
     """For how many of these levels the last one has lasted, with part marks for a likeness."""
     return 1 + sum(max(agreement(labelings[-1], finer), 0) ** 2 for finer in labelings[:-1])
 
 
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The adjusted Rand index. scikit-learn's spends most of its time checking the input."""
+def _set_islands_apart(level: Level, fine: Level, sample: np.ndarray, points: np.ndarray) -> Level:
+    """Give back their own heaps to small groups that lie far from all else.
 
-    def pairs(labels: np.ndarray) -> float:
-        sizes = np.unique(labels, return_counts=True)[1]
-        return float(sizes @ (sizes - 1))
-
-    in_first, in_second, in_both = pairs(first), pairs(second), pairs(first * len(first) + second)
-    by_chance = in_first * in_second / (len(first) * (len(first) - 1))
-    best = (in_first + in_second) / 2 - by_chance
-    return (in_both - by_chance) / best if best else 1.0
-
-
-def silhouette(points: np.ndarray, heaps: np.ndarray) -> float:
-    """The mean of (b - a) / max(a, b), for distances a to the centre of a point's heap-mates and b to the next."""
-    sizes = np.bincount(heaps)
-    if len(sizes) == 1:
-        return 0.0
-    rows = np.arange(len(points))
-    # Whole numbers keep the products exact.
-    centres = np.rint(sparse.csr_array((np.ones(len(rows)), (heaps, rows))) @ points / sizes[:, None])
-    squared = points @ (-2 * centres.T) + np.einsum("ij,ij->i", centres, centres)
-    norms = np.einsum("ij,ij->i", points, points)
-    own = np.sqrt(squared[rows, heaps] + norms) * (sizes / np.maximum(sizes - 1, 1))[heaps]
-    squared[rows, heaps] = np.inf
-    other = np.sqrt(squared.min(axis=1) + norms)
-    return float(np.mean((sizes[heaps] > 1) * (other - own) / np.maximum(np.maximum(own, other), 1)))
+    They are fewer than a list is long, so they remember strangers, and at a coarse level they join them.
+    """
+    numbers, sampled, sizes = np.unique(fine.heaps[sample], return_inverse=True, return_counts=True)
+    apartness = np.bincount(sampled, silhouettes(points, sampled)) / sizes
+    heaps, count = level.heaps.copy(), level.count
+    for place in np.argsort(sizes, kind="stable"):
+        if apartness[place] > _SILHOUETTE_OF_ISLANDS and sizes[place] >= _SMALLEST_ISLAND:
+            members = fine.heaps == numbers[place]
+            hosts = np.unique(heaps[members])
+            if (np.bincount(heaps[members])[hosts] < _LARGEST_SHARE_OF_HOST * np.bincount(heaps)[hosts]).all():
+                heaps[members], count = count, count + 1
+    return replace(level, heaps=heaps, islands=count - level.count)

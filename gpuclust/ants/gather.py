@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.ants.carry import carry_down_to, carry_heaps
-from gpuclust.ants.memory import recall
+from gpuclust.ants.memory import front
 from gpuclust.ants.rounds import round_keys
 from gpuclust.ants.sort import scatter
 from gpuclust.backends import CPU, Array, Backend, to_host
@@ -17,7 +17,6 @@ _WIDEST_SHARE = 1 / 16  # of a block, that a list covers
 _FINEST_PER_SHARE = 1 / 32  # lists that cover a share serve granularities down to this part of it
 _COARSEST = 1 / 2
 _SHARE_PER_GRANULARITY = 4
-_SHORTEST_RECALL = 8
 _GATHER_ROUNDS = 24
 _LEVEL_ROUNDS = 8
 _SETTLE_ROUNDS = 20
@@ -30,10 +29,11 @@ class Level:
     granularity: float
     heaps: np.ndarray  # (landmarks,) int16, counted from 0 without gaps
     traffic: np.ndarray  # (count, count) weight of the memories from each heap to each
+    islands: int = 0  # the last heaps, set apart after `traffic` was counted; nothing leaves or joins them
 
     @property
     def count(self) -> int:
-        return len(self.traffic)
+        return len(self.traffic) + self.islands
 
 
 def list_share(granularity: float | None, count: int | None) -> float:
@@ -55,7 +55,7 @@ class Gatherer:
         self._seed = seed
         self._backend = backend
         self.memory = memory
-        self._memories = {memory.length: memory}
+        self._fronts: dict[float, Memory] = {}
 
     def climb(self) -> list[Level]:
         """Levels from the finest granularity to the coarsest, each built on the last."""
@@ -91,8 +91,10 @@ class Gatherer:
         heaps = backend.arrays.adopt(level.heaps)
         cells = heaps[memory.lists[:, 0]]
         cells[: len(heaps)] = heaps
+        start = cells.copy()
         with progress.task("Settling"):
             backend.ants.move_objects(memory, cells, stage, round_keys(_SETTLE_ROUNDS, self._seed, 2))
+        cells = backend.xp.where(backend.xp.maximum(start, cells) >= len(level.traffic), start, cells)
         settled = to_host(cells[: len(heaps)])[self._landmark_copies]
         while (is_lost := ~np.isin(level.heaps, settled)).any():
             settled = np.where(is_lost, level.heaps, settled)
@@ -118,12 +120,10 @@ class Gatherer:
         return Level(granularity, heaps, to_host(traffic))
 
     def _colony(self, granularity: float, *, landmarks_only: bool) -> tuple[Memory, Stage]:
-        whole, landmarks = self.memory, len(self.memory.popularity)
-        front = round(whole.length * _SHARE_PER_GRANULARITY * granularity / self._share)
-        length = min(whole.length, max(front, _SHORTEST_RECALL))
-        if length not in self._memories:
-            self._memories[length] = recall(whole.lists, length, landmarks, self._backend)
-        memory = self._memories[length]
+        if granularity not in self._fronts:
+            part = _SHARE_PER_GRANULARITY * granularity / self._share
+            self._fronts[granularity] = front(self.memory, part, self._backend)
+        memory = self._fronts[granularity]
         if landmarks_only:
-            memory = replace(memory, lists=memory.lists[:landmarks])
+            memory = replace(memory, lists=memory.lists[: len(memory.popularity)])
         return memory, Stage(1, round(ONE * _WIDEST_SHARE / granularity))

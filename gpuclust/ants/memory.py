@@ -14,6 +14,7 @@ from gpuclust.backends.protocol.ants import LIST_WIDTH, MAX_LANDMARKS, Memory
 
 SAMPLE_SIZE = 2048
 _SHORTEST_LIST = 10
+_SHORTEST_FRONT = 8
 
 
 @dataclass(frozen=True)
@@ -80,3 +81,9 @@ def recall(lists: Array, length: int, landmark_count: int, backend: Backend) -> 
     weights = xp.tile(xp.arange(length, 0, -1, dtype=np.int32), landmark_count)
     backend.arrays.add_at(popularity, lists[:landmark_count, :length].astype(np.int64).ravel(), weights)
     return Memory(lists, length, popularity)
+
+
+def front(memory: Memory, part: float, backend: Backend) -> Memory:
+    """The memory made of the nearest `part` of each list."""
+    length = max(round(memory.length * part), _SHORTEST_FRONT)
+    return memory if length >= memory.length else recall(memory.lists, length, len(memory.popularity), backend)

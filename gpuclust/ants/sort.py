@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from gpuclust.ants.memory import front
 from gpuclust.ants.rounds import round_keys, run_resumably
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, SIDE, Memory, Stage
@@ -12,8 +13,10 @@ from gpuclust.checkpoint import Checkpoint
 
 _SKETCH_RADIUS = 32
 _SKETCH_ROUNDS = 40
-_STEP_RADII = (16, 16, 16, 16)
+_RADIUS = 12
+_STEPS = 4
 _STEP_ROUNDS = 10
+_HEAPS_WITH_WHOLE_LISTS = 11
 
 
 def _random_bits(n: int, seed: int, backend: Backend) -> Array:
@@ -39,10 +42,13 @@ def sort(memory: Memory, heaps: Array, seed: int, checkpoint: Checkpoint, backen
     sketch = scatter(count, seed, backend)
     landmarks = replace(memory, lists=memory.lists[:count])
     backend.ants.move_objects(landmarks, sketch, Stage(_SKETCH_RADIUS, ONE), round_keys(_SKETCH_ROUNDS, seed, 3))
-    cells = backend.arrays.adopt(_thickest_cells(to_host(sketch), to_host(heaps[:count])))[heaps]
+    starts = _thickest_cells(to_host(sketch), to_host(heaps[:count]))
+    cells = backend.arrays.adopt(starts)[heaps]
+    # Lists that reach well past a small heap would pull the heaps on top of each other.
+    memory = front(memory, _HEAPS_WITH_WHOLE_LISTS / len(starts), backend)
     steps = [
-        partial(backend.ants.move_objects, memory, cells, Stage(radius, ONE), round_keys(_STEP_ROUNDS, seed, 4, step))
-        for step, radius in enumerate(_STEP_RADII)
+        partial(backend.ants.move_objects, memory, cells, Stage(_RADIUS, ONE), round_keys(_STEP_ROUNDS, seed, 4, step))
+        for step in range(_STEPS)
     ]
     run_resumably("sorting", steps, {"cells": cells}, checkpoint, backend)
     return cells

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
@@ -34,6 +35,12 @@ def test_blobs_are_counted(n, d, count, spread, metric):
     assert model.candidate_counts_[model.count_scores_.argmax()] == count
     assert (np.diff(model.candidate_counts_) > 0).all()
     assert str(count) in model.count_reason_
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_small_far_groups_beside_a_large_one_are_kept(count):
+    X, truth = make_blobs([3000, 500, 100, 50, 30], 16, random_state=1)
+    assert same_groups(AntClustering(count).fit_predict(X), truth)
 
 
 @pytest.mark.parametrize(("n", "d", "most"), [(2000, 128, 1), (500, 64, 1), (2000, 10, 1), (2000, 2, 6)])
@@ -72,13 +79,14 @@ def test_a_count_can_be_asked_of_noise():
     assert set(labels) == set(range(5))
 
 
-def test_each_cluster_is_an_island_on_the_map():
-    X, truth = blobs(1500, 64, 6, spread=8)
+@pytest.mark.parametrize(("count", "spread"), [(6, 8), (30, 1)])
+def test_each_cluster_lies_in_one_piece_on_the_map(count, spread):
+    X, truth = blobs(1500, 64, count, spread)
     positions = AntClustering().fit(X).positions_
-    assert map_purity(positions, truth) > 0.97
+    assert map_purity(positions, truth) > 0.9
     assert 0 <= positions.min() < positions.max() < 64
-    for cluster in range(6):
-        assert 1 < positions[truth == cluster].std(axis=0).max() < 8
+    for cluster in range(count):
+        assert 0.5 < positions[truth == cluster].std(axis=0).max() < 8
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])

@@ -9,7 +9,7 @@ from gpuclust.backends import CPU, select_backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, ONE, POINT_RADIUS, Plane, Stage
 from tests.ants import reference
 
-STAGES = [Stage(32, ONE), Stage(16, ONE), Stage(1, ONE // 8), Stage(1, 4 * ONE), Stage(1, 2**26)]
+STAGES = [Stage(32, ONE), Stage(12, ONE), Stage(1, ONE // 8), Stage(1, 4 * ONE), Stage(1, 2**26)]
 
 
 @pytest.fixture

@@ -1,0 +1,49 @@
+"""Measures of a set of heaps, on the host. Points are float64 whole numbers."""
+
+import numpy as np
+from scipy import sparse
+
+
+def cohesion(traffic: np.ndarray) -> float:
+    """The share of the traffic that stays within its heap, on a scale from 0 for chance to 1 for all of it."""
+    total = traffic.sum()
+    by_chance = (traffic.sum(axis=0) / total) @ (traffic.sum(axis=1) / total)
+    return float((np.trace(traffic) / total - by_chance) / (1 - by_chance)) if by_chance < 1 else 0.0
+
+
+def effective_dimensions(points: np.ndarray) -> float:
+    """How many equally strong directions would make the points as unlike each other as they are."""
+    centred = points - np.rint(points.mean(axis=0))  # whole numbers keep the products exact
+    products = centred @ centred.T
+    mean_square = np.trace(products) / len(points)
+    np.fill_diagonal(products, 0)
+    return float(mean_square**2 / max(np.mean(products**2), 1))
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The adjusted Rand index. scikit-learn's spends most of its time checking the input."""
+
+    def pairs(labels: np.ndarray) -> float:
+        sizes = np.unique(labels, return_counts=True)[1]
+        return float(sizes @ (sizes - 1))
+
+    in_first, in_second, in_both = pairs(first), pairs(second), pairs(first * len(first) + second)
+    by_chance = in_first * in_second / (len(first) * (len(first) - 1))
+    best = (in_first + in_second) / 2 - by_chance
+    return (in_both - by_chance) / best if best else 1.0
+
+
+def silhouettes(points: np.ndarray, heaps: np.ndarray) -> np.ndarray:
+    """Each point's (b - a) / max(a, b), for distances a to the centre of its heap-mates and b to the next."""
+    sizes = np.bincount(heaps)
+    if len(sizes) == 1:
+        return np.zeros(len(points))
+    rows = np.arange(len(points))
+    # Whole numbers keep the products exact.
+    centres = np.rint(sparse.csr_array((np.ones(len(rows)), (heaps, rows))) @ points / sizes[:, None])
+    squared = points @ (-2 * centres.T) + np.einsum("ij,ij->i", centres, centres)
+    norms = np.einsum("ij,ij->i", points, points)
+    own = np.sqrt(squared[rows, heaps] + norms) * (sizes / np.maximum(sizes - 1, 1))[heaps]
+    squared[rows, heaps] = np.inf
+    other = np.sqrt(squared.min(axis=1) + norms)
+    return (sizes[heaps] > 1) * (other - own) / np.maximum(np.maximum(own, other), 1)
