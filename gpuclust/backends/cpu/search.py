@@ -18,4 +18,4 @@ def tile_rows(n: int, d: int) -> int:
 
 
 def list_length(n: int, d: int) -> int:
-    return 9
+    return 8

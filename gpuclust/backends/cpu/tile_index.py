@@ -29,6 +29,7 @@ class TileIndex(RadiusSearch):
         self.tiles = Tiles.of(points, partition)
         self._balls: dict[int, Balls] = {}
         self._retiled: TileIndex | None = None
+        self._may_retile = True
 
     @cached_property
     def _own_planes(self) -> Planes:
@@ -150,7 +151,9 @@ class TileIndex(RadiusSearch):
     def nearest_foreign(
         self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
     ) -> tuple[Array, Array]:
-        if queries is None and self._retiled is None and 4 * len(rows) > len(self.points):
+        # Only the first large search may retile: later components sprawl, and make worse tiles than 2-means did.
+        if queries is None and self._may_retile and 4 * len(rows) > len(self.points):
+            self._may_retile = False
             partition = tiles_by_component(self.tiles, own.component)
             self._retiled = TileIndex(self.points, partition) if partition else None
         target = self._retiled or self
