@@ -63,7 +63,8 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to save the figure")
     options = parser.parse_args()
     rows = interest_matrix([options.data / "logs" / options.log]).matrix
-    m = FuzzyCMeans().fit(rows).m_  # one m for all, or the measures could not be compared
+    # One m for all, or the measures could not be compared: one that keeps even the most centres apart.
+    m = min(FuzzyCMeans(sigma=SIGMAS[0], random_state=seed).fit(rows).m_ for seed in range(options.seeds))
     results = sweep(rows, m, options.seeds)
     title = f"{options.log}: {rows.shape[0]:,} visitors, {rows.shape[1]} pages, m = {m}, mean of {options.seeds} seeds"
     print(f"{title}\n{'sigma':8}" + "".join(f"{start:36}" for start in STARTS))

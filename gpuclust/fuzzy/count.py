@@ -10,7 +10,7 @@ from gpuclust.fuzzy.sample import Sample
 
 WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters
 _CLEAR_SCORE, _SUGGESTIVE_SCORE, _LIKELY_SCORE = 3.6, 2.5, 1.55
-_NARROWEST_PLATEAU = 2.0
+_NARROWEST_PLATEAUS = (1.8, 2.3)  # up to _MOST_SEGMENTS, and beyond, where chance has many more tries
 _MOST_SEGMENTS = 20
 _WEAK_SIGMA = 0.15
 _FEW_SITES = 16
@@ -48,8 +48,8 @@ def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
     """The count with the widest plateau of sigma. `costs` are shares of the variance of `mainland`."""
     widths = plateau_widths(costs, most)
     counts = np.arange(2, len(widths) + 2)
-    # Cutting one cloud gives plateaus too, mostly at small counts, so those must be wider to mean as much.
-    scores = np.append(0.0, np.minimum(widths / (1 + 2 / counts), WIDEST_PLATEAU * (counts - 1) / counts))
+    ceilings = WIDEST_PLATEAU * (counts - 1) / counts
+    scores = np.append(0.0, np.minimum(widths / _chance_widths(counts, mainland), ceilings))
     best, top = int(scores.argmax()) + 1, scores.max()
     sites = len(mainland)
     is_clear = top >= _CLEAR_SCORE + 20 / sites  # few rows leave wide plateaus by chance
@@ -60,9 +60,19 @@ def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
         return Count(best, "clear", scores)
     if best == 1 or is_one_cloud(mainland, significance=0.01 if top >= _SUGGESTIVE_SCORE else 0.001):
         return Count(1, "none", np.append(1.0, np.zeros(len(widths))))
-    if top >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAU:
+    if top >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAUS[best > _MOST_SEGMENTS]:
         return Count(best, "likely", scores)
     return _segments(running_costs(costs)[:most])
+
+
+def _chance_widths(counts: np.ndarray, sample: Sample) -> np.ndarray:
+    """How wide a plateau may be without any clusters behind it."""
+    widths = 1 + 2 / counts  # cutting one cloud gives plateaus at small counts
+    if np.count_nonzero(sample.points) < sample.points.size / 2:
+        # Sparse rows, such as visits to pages, run out of cheap cuts once each column has a cluster.
+        columns = sample.points.any(axis=0).sum()
+        widths[abs(counts - columns) <= 1 + columns / 20] *= 3
+    return widths
 
 
 def _segments(squared: np.ndarray) -> Count:

@@ -13,6 +13,7 @@ from gpuclust.geometry.neighbors import nearest, nearest_among
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
 _NEIGHBORS = 10
 _OUTLIER_RATIO = 5
+_LEAST_SHARE, _MOST_SHARE = 0.01, 0.045  # of the rows that may be outliers: the larger in small samples
 _LINK_RATIO = 3
 
 
@@ -43,11 +44,11 @@ def find_outliers(sample: Sample, around: Neighborhood) -> np.ndarray:
     close = around.squared[:, : FEWEST_ROWS - 1]
     company = np.cumsum(sample.copies[around.indices[:, : close.shape[1]]], axis=1) + sample.copies[:, None]
     needed = close[np.arange(len(sample)), np.minimum((company < FEWEST_ROWS).sum(axis=1), close.shape[1] - 1)]
-    share = np.clip((FEWEST_ROWS - 0.5) / sample.copies.sum(), 0.01, 0.045)
+    share = np.clip((FEWEST_ROWS - 0.5) / sample.copies.sum(), _LEAST_SHARE, _MOST_SHARE)
     reached = np.sqrt(close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1])
     middle, outer = weighted_quantile(reached, sample.mass, [0.5, 1 - share])
     limit = max(2 * outer, outer + _OUTLIER_RATIO * (outer - middle))
-    return (needed > limit**2) & (sample.copies < FEWEST_ROWS)
+    return (needed > limit**2) & (sample.copies < FEWEST_ROWS) & (sample.mass < _MOST_SHARE * sample.mass.sum())
 
 
 def density_weights(sample: Sample, around: Neighborhood) -> np.ndarray:

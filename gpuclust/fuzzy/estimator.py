@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
 from gpuclust.backends.memory import limited_to
@@ -16,11 +15,12 @@ from gpuclust.estimator import Clusterer
 from gpuclust.fuzzy import labeling
 from gpuclust.fuzzy.explanation import count_reason
 from gpuclust.fuzzy.fitting import Settings, fit_centers
-from gpuclust.fuzzy.inputs import checked_goal, checked_init, checked_weights, generator, is_row_source, placed_init
+from gpuclust.fuzzy.inputs import checked_goal, checked_init, checked_weights, generator, placed_init
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.rows import Rows, open_rows
 from gpuclust.fuzzy.seeding import Goal
 from gpuclust.validation import METRICS, check_choice, check_integer, check_number
+from gpuclust.workers import Workers, choose_workers
 
 _USUAL_CLUSTERS, _USUAL_PASSES = 20, 25
 
@@ -84,15 +84,15 @@ class FuzzyCMeans(Clusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres and label the rows. A weight of 3 counts as three copies of its row."""
         m = self._checked_settings()
-        source = self._source(X, fitting=True)
+        source = self._matrix(X, fitting=True, accept_sparse=True)
         init = checked_init(self.init, source.shape[1])
         goal = checked_goal(self.n_clusters, self.sigma, init)
-        engine, owner = self._backends(source, (goal.clusters or _USUAL_CLUSTERS) * _USUAL_PASSES)
         with limited_to(self.memory_limit):
+            workers, owner = self._workers(source, (goal.clusters or _USUAL_CLUSTERS) * _USUAL_PASSES)
             owner.require(8 * source.shape[0], f"labelling {source.shape[0]:,} rows")
-            weights = checked_weights(sample_weight, source.shape[0], engine)
-            checkpoint = self._open_checkpoint(source, weights, init, engine)
-            data = open_rows(source, self.metric, engine, weights)
+            weights = checked_weights(sample_weight, source.shape[0], workers.backend)
+            checkpoint = self._open_checkpoint(source, weights, init, workers.backend_name)
+            data = open_rows(source, self.metric, workers.backend, weights, workers)
             is_zero = data.set_aside_zero_rows()
             settings = Settings(goal, placed_init(init, data), m, float(self.tol), int(self.max_iter))
             state, network = fit_centers(data, settings, generator(self.random_state, checkpoint), checkpoint)
@@ -102,7 +102,7 @@ class FuzzyCMeans(Clusterer):
         self._frame, self._centers, self._numbers = data.frame, state.model.centers, np.argsort(order)
         self.labels_ = self._numbered(labels, is_zero, owner)
         self.cluster_centers_ = owner.arrays.adopt(data.frame.restore(self._centers[order]).astype(data.dtype))
-        self.n_clusters_, self.backend_ = len(order), engine.name
+        self.n_clusters_, self.backend_ = len(order), workers.backend_name
         self.m_, self.n_iter_, self.converged_ = state.model.m, state.iterations, state.converged
         self.objective_, self.xie_beni_, self.n_outliers_ = quality.objective, quality.xie_beni, quality.outliers
         self.partition_coefficient_ = quality.partition_coefficient
@@ -144,24 +144,15 @@ class FuzzyCMeans(Clusterer):
         check_number("m (unless 'auto')", self.m, 1, above=True)
         return float(self.m)
 
-    def _source(self, X: Any, *, fitting: bool) -> Any:
-        if not is_row_source(X):
-            return self._matrix(X, fitting=fitting, accept_sparse=True)
-        if not fitting:
-            check_is_fitted(self)
-        validate_data(self, X, reset=fitting, skip_check_array=True)
-        return X
-
-    def _backends(self, source: Any, center_passes: int) -> tuple[Backend, Backend]:
-        """(the backend that works, the one that holds the input and so gets the output)."""
+    def _workers(self, source: Any, center_passes: int) -> tuple[Workers, Backend]:
+        """(who does the work, the backend that holds the input and so gets the output)."""
         n, d = source.shape
         # The GPU works on dense rows, which would waste what a sparse matrix saves.
         seconds = 0 if sparse.issparse(source) else 4e-11 * n * (d + 40) * center_passes
-        engine = select_backend(self.backend, cpu_seconds=seconds, on_device=is_on_device(source))
-        return engine, select_backend("cuda") if is_on_device(source) else CPU
+        return choose_workers(self.backend, seconds, source), select_backend("cuda") if is_on_device(source) else CPU
 
-    def _open_checkpoint(self, source: Any, weights: Array | None, init: Any, engine: Backend) -> Checkpoint:
-        settings = self.get_params() | {"backend": engine.name, "memory_limit": None, "checkpoint": None}
+    def _open_checkpoint(self, source: Any, weights: Array | None, init: Any, backend: str) -> Checkpoint:
+        settings = self.get_params() | {"backend": backend, "memory_limit": None, "checkpoint": None}
         arrays = [source] if weights is None else [source, weights]
         if not isinstance(init, str):
             settings["init"] = init.tolist()
@@ -170,9 +161,9 @@ class FuzzyCMeans(Clusterer):
         return Checkpoint.open(self.checkpoint, settings, *arrays)
 
     def _new_rows(self, X: Any) -> tuple[Rows, Backend]:
-        source = self._source(X, fitting=False)
-        engine, owner = self._backends(source, self.n_clusters_)
-        return Rows(source, self._frame, engine), owner
+        source = self._matrix(X, fitting=False, accept_sparse=True)
+        workers, owner = self._workers(source, self.n_clusters_)
+        return Rows(source, self._frame, workers.backend, workers=workers), owner
 
     def _numbered(self, labels: Array, is_zero: Array | None, owner: Backend) -> Array:
         labeling.renumber(labels, self._numbers.astype(np.int32), owner)

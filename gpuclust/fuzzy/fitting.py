@@ -9,14 +9,14 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.checkpoint import Checkpoint
-from gpuclust.fuzzy.fuzzifier import has_collapsed, safe_fuzzifier, without_collapse
+from gpuclust.fuzzy.fuzzifier import closest_pairs, has_collapsed, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.rows import Rows
 from gpuclust.fuzzy.sample import Sample
 from gpuclust.fuzzy.seeding import Goal, immune_seeds, plain_sample, plain_seeds
 
-_REACH = 10  # times the radius of the sample without its outliers
+_REACH = 10  # times the furthest that a row of the sample lies from its seed
 _TRIAL_TOL = 1e-3
 _TRIAL_ITERATIONS = 50
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
@@ -83,11 +83,18 @@ def _start(data: Rows, settings: Settings, random: np.random.Generator) -> tuple
         sample = bulk = plain_sample(data, clusters, random)[1]
     radius = math.sqrt(np.average(bulk.squared_radii(), weights=bulk.mass))
     if is_immune:
-        reach = _REACH**2 * float(sample.squared_radii().max()) or math.inf
+        reach = _reach(under_metric(seeds, data.frame.metric), sample, data)
     else:
         seeds = plain_seeds(sample, init, clusters, random) if isinstance(init, str) else init
     model = Model(under_metric(seeds, data.frame.metric), settings.m or safe_fuzzifier(bulk), reach)
     return _Start(model, sample, radius, math.inf if is_immune else _HARMLESS_GAP * radius), network
+
+
+def _reach(seeds: np.ndarray, sample: Sample, data: Rows) -> float:
+    """Rows far beyond any that seeding kept would belong to all centres alike, and drag them together."""
+    furthest = math.sqrt(sample.on(data.backend, sketched=False).nearest(seeds)[1].max())
+    gap = closest_pairs(seeds)[1].min() if len(seeds) > 1 else 0
+    return (_REACH * max(furthest, float(gap) / 2)) ** 2 or math.inf
 
 
 def _trial(start: _Start, data: Rows) -> Model:

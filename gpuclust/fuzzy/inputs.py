@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend, to_host
 from gpuclust.checkpoint import Checkpoint
@@ -11,21 +10,9 @@ from gpuclust.errors import InputError
 from gpuclust.fuzzy.frame import headroom
 from gpuclust.fuzzy.rows import Rows
 from gpuclust.fuzzy.seeding import Goal
-from gpuclust.validation import MAX_ROWS, as_matrix, check_choice, check_integer, check_number
+from gpuclust.validation import as_matrix, check_choice, check_integer, check_number
 
 _INITS = ("immune", "k-means++", "random")
-
-
-def is_row_source(X: Any) -> bool:
-    """Whether X is a table of numbers that is no array, and gives its rows when sliced."""
-    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_on_device(X) or not hasattr(X, "__getitem__"):
-        return False
-    dtype, shape = getattr(X, "dtype", None), tuple(getattr(X, "shape", ()))
-    if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(shape) == 2):
-        return False
-    if not (0 < shape[0] <= MAX_ROWS and shape[1] > 0):
-        raise InputError(f"X must have 1 to {MAX_ROWS:,} rows and at least one column, not the shape {shape}")
-    return True
 
 
 def checked_init(init: Any, columns: int) -> str | np.ndarray:

@@ -64,7 +64,7 @@ def present_antigens(sample: Sample, fewest: int, backend: Backend) -> Antigens:
     is_peak, weights = density.density_peaks(sample, around)
     zones = find_islands(sample, around)
     kept = ~density.find_outliers(sample, around) | (zones > 0)
-    kept |= kept.sum() < fewest
+    kept |= kept.sum() < fewest or not kept[zones == 0].any()
     return Antigens(sample.subset(kept), weights[kept], is_peak[kept], around.groups[kept], zones[kept])
 
 
@@ -94,7 +94,7 @@ def grow_network(antigens: Antigens, cells: np.ndarray, backend: Backend) -> Net
     most = counting.most_clusters(antigens.sample, len(cells))
     costs = merges.costs
     if counting.plateau_widths(costs, most).max(initial=0) < counting.WIDEST_PLATEAU:
-        costs = settled_costs(cells, mass, merges, min(most, len(costs), _MOST_SETTLED_LEVELS))
+        costs = settled_costs(cells, mass, zones, merges, min(most, _MOST_SETTLED_LEVELS))
     found = counting.choose_count(costs / variance, most, mainland)
     # However cheap an island's merge, it comes after all those that lead to the count found.
     costs = counting.running_costs(costs)

@@ -1,22 +1,22 @@
 """The input, and every pass over it. The stages above see only sums, samples and labels."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.backends import CPU, Array, Backend, to_host
 from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
 from gpuclust.errors import InputError
 from gpuclust.fuzzy.frame import Frame, choose_frame, has_direction
 from gpuclust.validation import float_type
+from gpuclust.workers import Job, Part, RemoteRows, Workers
 
 _FRAME_ROWS = 512
-_VALUES_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -41,31 +41,36 @@ class _Placer:
     frame: Frame
     backend: Backend
     is_checked: bool = False  # set after the first whole pass
+    first_row: int = 0  # of a cluster's chunk
 
     def __call__(self, first_row: int, rows: Any) -> Any:
         if not self.is_checked:
-            self.frame.check(first_row, rows, self.backend)
+            self.frame.check(self.first_row + first_row, rows, self.backend)
         return self.frame.place(rows, self.backend)
 
 
-class Rows:
-    """A row source with its weights, placed in a frame on a backend."""
+# Takes a stream, its weights and its backend, and gives the results of one pass over it.
+_Pass = Callable[[RowStream, Array | None, Backend], Iterable[Any]]
 
-    def __init__(self, source: Any, frame: Frame, backend: Backend, weights: Array | None = None) -> None:
-        self.source, self.frame, self.backend = source, frame, backend
+
+class Rows:
+    """A row source with its weights, placed in a frame on a backend. Remote rows need their `workers`."""
+
+    def __init__(
+        self, source: Any, frame: Frame, backend: Backend, weights: Array | None = None, workers: Workers | None = None
+    ) -> None:
+        self.source, self.frame, self.backend, self._workers = source, frame, backend, workers
         self.dtype = np.float64 if frame.is_double else float_type(source)
         self._placer = _Placer(frame, backend)
         self._weigh(weights)
 
     def center_sums(self, model: Model) -> np.ndarray:
         """(k, d + 1): the sums of w * u ** m * row and of w * u ** m, with weights in units of `weight_unit`."""
-        sums = self.backend.fuzzy.center_sums(self._stream, self.weights, model)
-        self._placer.is_checked = True
-        return sums
+        return reduce(np.add, (sums for _, sums in self._pass(partial(_center_sums, model))))
 
     def assign(self, model: Model, keep_memberships: bool = False) -> Iterator[Assignment]:
-        yield from self.backend.fuzzy.assign(self._stream, self.weights, model, keep_memberships)
-        self._placer.is_checked = True
+        for first_row, part in self._pass(partial(_assign, model, keep_memberships)):
+            yield replace(part, first_row=first_row + part.first_row)
 
     def nearest(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre and squared distance, on the host: for samples only."""
@@ -77,9 +82,7 @@ class Rows:
         """(n,) bool: the rows that the cosine metric cannot place. None if there are none."""
         if self.frame.metric != "cosine":
             return None
-        batches = self._stream.map(lambda _, points: has_direction(points, self.backend))
-        is_zero = ~self.backend.xp.concatenate(list(batches))
-        self._placer.is_checked = True
+        is_zero = ~self.backend.xp.concatenate([found for _, found in self._pass(_have_direction)])
         return is_zero if is_zero.any() else None
 
     def set_aside_zero_rows(self) -> Array | None:
@@ -133,7 +136,7 @@ class Rows:
         try:
             self.frame.check(0, rows, CPU)
         except InputError:
-            list(self._stream.map(lambda *_: None))  # raises with the true row number
+            list(self._pass(_have_direction))  # raises with the true row number
             raise
         return self.frame.place(rows, CPU)
 
@@ -145,6 +148,26 @@ class Rows:
     @cached_property
     def total_weight(self) -> float:
         return self.source.shape[0] if self.weights is None else int(self.whole_weights().sum()) / 2.0**31
+
+    def _pass(self, work: _Pass) -> Iterator[tuple[int, Any]]:
+        """Each result, in row order, with the first row of the chunk that gave it."""
+        if self._workers and isinstance(self.source, RemoteRows):
+            jobs = (
+                Job(
+                    _pass_over_chunk,
+                    Part(self.source, chunk),
+                    None if self.weights is None else self.weights[chunk],
+                    self.dtype,
+                    replace(self._placer, first_row=chunk.start),
+                    work,
+                )
+                for chunk in self.source.chunks
+            )
+            for chunk, results in zip(self.source.chunks, self._workers.run(jobs), strict=True):
+                yield from ((chunk.start, result) for result in results)
+        else:
+            yield from ((0, result) for result in work(self._stream, self.weights, self.backend))
+        self._placer.is_checked = True
 
     @cached_property
     def _stream(self) -> RowStream:
@@ -160,24 +183,38 @@ class Rows:
             self.weighted_rows = int(self.backend.xp.count_nonzero(weights))
 
 
-def open_rows(source: Any, metric: str, backend: Backend, weights: Array | None = None) -> Rows:
+def _pass_over_chunk(
+    chunk: Any, weights: np.ndarray | None, dtype: type[np.floating], placer: _Placer, work: _Pass, backend: Backend
+) -> list[Any]:
+    stream = backend.streams.open_stream(chunk, dtype, replace(placer, backend=backend))
+    return list(work(stream, None if weights is None else backend.arrays.adopt(weights), backend))
+
+
+def _center_sums(model: Model, stream: RowStream, weights: Array | None, backend: Backend) -> list[np.ndarray]:
+    return [backend.fuzzy.center_sums(stream, weights, model)]
+
+
+def _assign(
+    model: Model, keep: bool, stream: RowStream, weights: Array | None, backend: Backend
+) -> Iterator[Assignment]:
+    return backend.fuzzy.assign(stream, weights, model, keep)
+
+
+def _have_direction(stream: RowStream, weights: Array | None, backend: Backend) -> Iterator[Array]:
+    return stream.map(lambda _, points: has_direction(points, backend))
+
+
+def open_rows(
+    source: Any, metric: str, backend: Backend, weights: Array | None = None, workers: Workers | None = None
+) -> Rows:
     """`source` in a frame chosen from a few of its rows."""
     n = source.shape[0]
     sample = _gather(source, np.unique(np.linspace(0, n - 1, _FRAME_ROWS).astype(np.int64)))
     values = sample.data if sparse.issparse(sample) else sample
     values[~np.isfinite(values)] = 0  # the first pass names them
-    return Rows(source, choose_frame(sample, metric), backend, weights)
+    return Rows(source, choose_frame(sample, metric), backend, weights, workers)
 
 
 def _gather(source: Any, indices: np.ndarray) -> Any:
-    dtype = float_type(source)
-    if sparse.issparse(source):
-        return sparse.csr_array(source[indices], dtype=dtype)
-    if is_on_device(source):
-        return to_host(source[select_backend("cuda").arrays.adopt(indices)]).astype(dtype, order="C")
-    if isinstance(source, np.ndarray):
-        return np.ascontiguousarray(source[indices], dtype)
-    stretches = indices // max(1, _VALUES_AT_ONCE // source.shape[1])
-    pieces = np.split(indices, np.flatnonzero(np.diff(stretches)) + 1)
-    rows = [np.asarray(source[int(piece[0]) : int(piece[-1]) + 1])[piece - piece[0]] for piece in pieces]
-    return np.concatenate(rows).astype(dtype, copy=False)
+    rows, dtype = Part(source, indices).read(), float_type(source)
+    return sparse.csr_array(rows, dtype=dtype) if sparse.issparse(rows) else np.ascontiguousarray(to_host(rows), dtype)

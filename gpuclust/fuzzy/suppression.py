@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from gpuclust.fuzzy.sample import group_means, one_blas_thread
 
-_SETTLING_ROUNDS = 4
+_SETTLING_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -47,25 +47,45 @@ def memory_cells(cells: np.ndarray, mass: np.ndarray, ends: np.ndarray) -> np.nd
     return group_means(cells, mass, _groups(len(cells), ends), len(cells) - len(ends))[0]
 
 
-def settled_costs(cells: np.ndarray, mass: np.ndarray, merges: Merges, levels: int) -> np.ndarray:
-    """The costs of the dearest merges, once cells may change sides after each. Overlapping clusters need this."""
-    cells = cells - np.average(cells, axis=0, weights=mass)
-    labels, weighted, errors = _groups(len(cells), merges.ends[levels:]), cells * mass[:, None], []
+def settled_costs(cells: np.ndarray, mass: np.ndarray, zones: np.ndarray, merges: Merges, levels: int) -> np.ndarray:
+    """The costs if, in the mainland's last merges, cells may change sides after each. Overlapping clusters need it."""
+    last = np.flatnonzero(zones[merges.ends[:, 0]] == 0)[:levels]
+    sides = _groups(len(cells), np.delete(merges.ends, last, axis=0))
+    costs = merges.costs.copy()
+    costs[last] = np.diff(_explained_errors(cells[zones == 0], mass[zones == 0], sides[zones == 0]))
+    return costs
+
+
+def _explained_errors(cells: np.ndarray, mass: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """The squared error that 1, 2, ... groups explain, when the groups `sides` settle and merge in turn."""
+    cells, explained = cells - np.average(cells, axis=0, weights=mass), []
     with one_blas_thread():
-        for level in range(levels, -1, -1):
-            sides = np.unique(labels, return_inverse=True)[1]
-            for _ in range(_SETTLING_ROUNDS):
-                members = sides == np.flatnonzero(np.bincount(sides))[:, None]
-                centers = members @ weighted / (members @ mass)[:, None]
-                scores = np.einsum("ij,ij->i", centers, centers) - 2 * cells @ centers.T
-                before, sides = sides, scores.argmin(axis=1)
-                if np.array_equal(before, sides):
-                    break
-            errors.append(mass @ ((cells - centers[sides]) ** 2).sum(axis=1))
-            if level:
-                a, b = labels[merges.ends[level - 1]]
-                labels[labels == b] = a
-    return np.concatenate([np.diff(errors)[::-1], merges.costs[levels:]])
+        while True:
+            sides, centers, totals = _settle(cells, mass, sides)
+            lengths = np.einsum("ij,ij->i", centers, centers)
+            explained.append(totals @ lengths)
+            if len(centers) == 1:
+                return np.maximum.accumulate(explained[::-1])
+            costs = (lengths + lengths[:, None] - 2 * centers @ centers.T) / (1 / totals + 1 / totals[:, None])
+            np.fill_diagonal(costs, np.inf)
+            a, b = divmod(int(costs.argmin()), len(costs))
+            sides[sides == b] = a
+
+
+def _settle(cells: np.ndarray, mass: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Move cells to their nearest group, as long as none empties: (each cell's group, centres, their mass)."""
+    sides = (np.cumsum(np.bincount(sides) > 0) - 1)[sides]
+    groups = np.arange(sides.max() + 1)[:, None]
+    for rounds_left in range(_SETTLING_ROUNDS, -1, -1):
+        totals = np.bincount(sides, mass)
+        centers = (sides == groups) * mass @ cells / totals[:, None]
+        if not rounds_left:
+            break
+        nearest = (np.einsum("ij,ij->i", centers, centers) / 2 - cells @ centers.T).argmin(axis=1)
+        if np.array_equal(nearest, sides) or not np.bincount(nearest, minlength=len(groups)).all():
+            break
+        sides = nearest
+    return sides, centers, totals
 
 
 def _groups(count: int, ends: np.ndarray) -> np.ndarray:

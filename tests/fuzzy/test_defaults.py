@@ -108,3 +108,20 @@ def test_suppression_is_wards_linkage(seed):
     cells, mass = random.standard_normal((40, 3)), random.integers(1, 5, 40)
     heights = linkage(np.repeat(cells, mass, axis=0), "ward")[::-1, 2]
     np.testing.assert_allclose(suppress(cells, mass.astype(float), np.zeros(40, int)).costs, heights[:39] ** 2 / 2)
+
+
+def test_one_cloud_and_a_far_group():
+    rows = np.random.default_rng(0).standard_normal((20_000, 2))
+    rows[:12] += 25
+    assert np.bincount(FuzzyCMeans().fit_predict(rows)).tolist() == [19_988, 12]
+
+
+@pytest.mark.parametrize(("segments", "pages_each"), [(3, 4), (5, 12)])
+def test_visitors_are_segmented_by_section_not_by_page(segments, pages_each):
+    random = np.random.default_rng(0)
+    sections = random.integers(segments, size=1500)
+    odds = 0.9 * np.repeat(np.eye(segments), pages_each, axis=1) / pages_each + 0.1 / (segments * pages_each)
+    interest = np.log1p(random.gamma(random.multinomial(random.integers(3, 9, 1500), odds[sections])))
+    model = FuzzyCMeans().fit(interest / np.linalg.norm(interest, axis=1)[:, None])
+    assert model.n_clusters_ == segments
+    assert adjusted_rand_score(sections, model.labels_) > 0.85

@@ -175,3 +175,30 @@ def test_a_cluster_past_two_billion_values():
     rows[-1000:] += 20
     labels = FuzzyCMeans(backend="cuda").fit_predict(rows)
     assert to_host(cp.flatnonzero(labels)).tolist() == list(range(len(rows) - 1000, len(rows)))
+
+
+def odd_rows(random):
+    """A small matrix with some of: ties, copies, constant columns, heavy tails, far groups."""
+    n, d = int(np.exp(random.uniform(0, 6))), int(np.exp(random.uniform(0, 3)))
+    rows = random.standard_normal((n, d)) ** random.choice([1, 1, 5])
+    rows += random.choice([0, 8, 1e4]) * random.standard_normal((4, d))[random.geometric(0.7, n) % 4]
+    rows *= random.random((n, d)) < random.choice([0.2, 1, 1])
+    rows = rows.round(random.choice([0, 1, 9])) * (random.random(d) < 0.9)
+    if random.random() < 0.3:
+        rows = np.repeat(rows, random.geometric(0.2, n), axis=0)
+    return rows.astype(random.choice([np.float32, np.float64]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(40))
+def test_odd_input_gives_a_sound_model(seed):
+    random = np.random.default_rng(seed)
+    rows = odd_rows(random)
+    count = int(random.integers(min(len(np.unique(rows, axis=0)), 30))) + 1
+    for settings in ({}, {"n_clusters": count}, {"sigma": random.uniform(0.01, 0.5)}):
+        model = FuzzyCMeans(**settings).fit(rows)
+        assert_sound(model)
+        assert model.n_clusters_ == settings.get("n_clusters", model.n_clusters_)
+        assert (np.diff(np.bincount(model.labels_)) <= 0).all()
+        np.testing.assert_array_equal(model.predict(rows), model.labels_)
+        np.testing.assert_allclose(model.memberships(rows).sum(axis=1), 1, rtol=1e-5)
