@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gpuclust.io.interest import interest_matrix as interest_matrix
     from gpuclust.io.models import load as load
     from gpuclust.io.models import save as save
+    from gpuclust.io.rows import ParquetRows as ParquetRows
     from gpuclust.io.vectorizer import DocumentVectorizer as DocumentVectorizer
     from gpuclust.mst.estimator import MSTClustering as MSTClustering
 
@@ -23,6 +24,7 @@ _HOMES = {
     "DocumentVectorizer": "io.vectorizer",
     "FuzzyCMeans": "fuzzy.estimator",
     "MSTClustering": "mst.estimator",
+    "ParquetRows": "io.rows",
     "interest_matrix": "io.interest",
     "load": "io.models",
     "minimum_spanning_tree": "geometry.api",

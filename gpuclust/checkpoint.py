@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust import __version__
-from gpuclust.backends import to_host
+from gpuclust.backends import Backend, to_host
 from gpuclust.errors import InputError
+from gpuclust.workers import Job, Part, RemoteRows
 
 _HASHED_BYTES_AT_ONCE = 1 << 24
 
@@ -24,9 +25,7 @@ class Checkpoint:
         self._fingerprint = fingerprint
 
     @classmethod
-    def open(
-        cls, folder: str | os.PathLike[str] | None, settings: Mapping[str, Any], *inputs: Any
-    ) -> "Checkpoint":
+    def open(cls, folder: str | os.PathLike[str] | None, settings: Mapping[str, Any], *inputs: Any) -> "Checkpoint":
         """The checkpoint of the job with these settings and input matrices. Another job's is refused."""
         if folder is None:
             return cls()
@@ -46,9 +45,7 @@ class Checkpoint:
         with np.load(path) as stored:
             arrays = dict(stored)
         if str(arrays.pop("fingerprint", None)) != self._fingerprint:
-            raise InputError(
-                f"the checkpoint in {self._folder} is from other input or settings; use a new folder"
-            )
+            raise InputError(f"the checkpoint in {self._folder} is from other input or settings; use a new folder")
         return arrays
 
     def save(self, stage: str, **arrays: Any) -> None:
@@ -72,7 +69,17 @@ NO_CHECKPOINT = Checkpoint()
 
 def _hash_matrix(digest: Any, matrix: Any) -> None:
     digest.update(repr((matrix.shape, str(matrix.dtype))).encode())
+    if isinstance(matrix, RemoteRows):
+        for chunk_digest in matrix.workers("cpu", 0).run(Job(_digest_of, Part(matrix, span)) for span in matrix.chunks):
+            digest.update(chunk_digest)
+        return
     for array in (matrix.data, matrix.indices, matrix.indptr) if sparse.issparse(matrix) else (matrix,):
         step = max(1, _HASHED_BYTES_AT_ONCE // (8 * int(np.prod(array.shape[1:]))))
         for start in range(0, array.shape[0], step):
             digest.update(np.ascontiguousarray(to_host(array[start : start + step])))
+
+
+def _digest_of(chunk: Any, backend: Backend) -> bytes:
+    digest = hashlib.sha256()
+    _hash_matrix(digest, chunk)
+    return digest.digest()

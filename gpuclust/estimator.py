@@ -1,5 +1,6 @@
 """What the three estimators share."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
-from gpuclust.validation import as_matrix
+from gpuclust.validation import as_matrix, checked_row_source, is_row_source
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -17,12 +18,39 @@ class Clusterer(ClusterMixin, BaseEstimator):
     """
 
     def _matrix(self, X: Any, *, fitting: bool, accept_sparse: bool = False) -> Any:
-        """`as_matrix`, with the columns recorded when fitting and compared otherwise."""
+        """`open_matrix`, with the columns recorded when fitting and compared otherwise."""
         if not fitting:
             check_is_fitted(self)
-        matrix = as_matrix(X, accept_sparse=accept_sparse)
+        matrix = open_matrix(X, accept_sparse=accept_sparse)
         validate_data(self, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True)
         return matrix
+
+
+def open_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
+    """`as_matrix`, except that rows which live in a file or on a Dask cluster are left there."""
+    if (client := _dask_client(X)) is not None:
+        from gpuclust.distributed.rows import DaskRows
+
+        X = DaskRows(X, client)
+    return checked_row_source(X) if is_row_source(X) else as_matrix(X, accept_sparse=accept_sparse)
+
+
+def _dask_client(X: Any) -> Any:
+    """The client to run on, if X is a Dask array and there is one. Without it X is read like any row source."""
+    if "distributed" not in sys.modules or not isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())):
+        return None
+    try:
+        return sys.modules["distributed"].get_client()
+    except ValueError:
+        return None
+
+
+def rows_to_keep(X: Any, matrix: Any) -> Any:
+    """The training rows for `predict`: a copy of what is in memory, else the file or source itself."""
+    if is_row_source(X):
+        # A Dask array outlives the chunks that were computed from it, but may not know its own length.
+        return X if X.shape == matrix.shape else X.compute_chunk_sizes()
+    return matrix if isinstance(X, np.memmap) else matrix.copy()
 
 
 def like_input(result: Array, matrix: Any) -> Array:

@@ -26,9 +26,7 @@ def check_integer(name: str, value: Any, minimum: int) -> None:
         raise InputError(f"{name} must be an integer of at least {minimum}, not {value!r}")
 
 
-def check_number(
-    name: str, value: Any, minimum: float, maximum: float = math.inf, *, above: bool = False
-) -> None:
+def check_number(name: str, value: Any, minimum: float, maximum: float = math.inf, *, above: bool = False) -> None:
     """A finite number from `minimum` (left out if `above`) to `maximum`."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and minimum <= number <= maximum) or (above and number == minimum):
@@ -42,9 +40,7 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     if is_on_device(X):
         X = select_backend("cuda").arrays.adopt(X)
         if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
-            raise InputError(
-                f"X must be a 2-D array of real numbers with rows and columns, not {X.dtype} {X.shape}"
-            )
+            raise InputError(f"X must be a 2-D array of real numbers with rows and columns, not {X.dtype} {X.shape}")
     else:
         if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
             X = np.from_dlpack(X)
@@ -54,6 +50,20 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
             raise InputError(_first_cell_that_is_no_number(X) or str(error)) from error
     if X.shape[0] > MAX_ROWS:
         raise InputError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
+    return X
+
+
+def is_row_source(X: Any) -> bool:
+    """Whether X is a table of numbers that is no array, and gives its rows when sliced."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_on_device(X) or not hasattr(X, "__getitem__"):
+        return False
+    dtype = getattr(X, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and len(getattr(X, "shape", ())) == 2
+
+
+def checked_row_source(X: Any) -> Any:
+    if not (0 < X.shape[0] <= MAX_ROWS and X.shape[1] > 0):
+        raise InputError(f"X must have 1 to {MAX_ROWS:,} rows and at least one column, not the shape {X.shape}")
     return X
 
 

@@ -14,6 +14,7 @@ from gpuclust.backends import Backend, to_host
 from gpuclust.backends.protocol.ants import LIFTED, ONE, PLACE_BITS, SIMILARITY_BITS, Plane
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.errors import InputError
+from gpuclust.workers import Workers
 
 MAX_OBJECTS = 20_000  # all their similarities are held, two bytes each
 MAX_SLOPE = 1000
@@ -38,14 +39,14 @@ class ClassicRule:
     ants: int | None
     rounds: int | None
 
-    def run(self, objects: Objects, checkpoint: Checkpoint, backend: Backend) -> Nest:
+    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Nest:
         """Cluster two or more objects."""
-        n = len(objects)
+        n, backend = len(objects), workers.backend
         if n > MAX_OBJECTS:
             raise InputError(f"rule='classic' takes at most {MAX_OBJECTS:,} rows, not {n:,}; use rule='memory'")
         backend.require(n * (2 * n + 20 * objects.matrix.shape[1]), f"the classic rule on {n:,} rows")
         random = np.random.default_rng(self.seed)
-        rows = objects.read(slice(None), backend)
+        rows = objects.read(np.arange(n), backend)
         sample = random.permutation(n)[:_ALPHA_SAMPLE_SIZE]
         frame = choose_frame(rows[sample], self.metric, backend)
         points = frame.quantise(rows, backend)

@@ -9,17 +9,17 @@ from sklearn.utils import check_random_state
 
 from gpuclust.ants.classic import MAX_SLOPE, ClassicRule
 from gpuclust.ants.memory_rule import MemoryRule
-from gpuclust.ants.predict import nearest_labels
 from gpuclust.ants.result import Nest
 from gpuclust.ants.rows import find_objects
-from gpuclust.backends import Array, is_on_device, select_backend
+from gpuclust.backends import Array
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.ants import CELLS
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.errors import InputError
-from gpuclust.estimator import Clusterer, like_input, numbers_by_size
-from gpuclust.geometry.neighbors import search_seconds
+from gpuclust.estimator import Clusterer, like_input, numbers_by_size, rows_to_keep
+from gpuclust.geometry.predict import nearest_labels
 from gpuclust.validation import METRICS, check_choice, check_integer, check_number
+from gpuclust.workers import choose_workers
 
 RULES = ("memory", "classic")
 _FINEST_GRANULARITY = 1e-4
@@ -57,7 +57,7 @@ class AntClustering(Clusterer):
     granularity_ : float, or None under the classic rule
     candidate_counts_, count_scores_ : the counts that other granularities give, ascending, and how well each scores
     count_reason_ : str
-    training_rows_ : the rows, which `predict` searches; a memory-mapped file is referred to, not copied
+    training_rows_ : the rows, which `predict` searches; a file or other row source is referred to, not copied
     backend_ : str
     """
 
@@ -97,14 +97,14 @@ class AntClustering(Clusterer):
         matrix = self._matrix(X, fitting=True)
         n, d = matrix.shape
         cost = 1e-8 * n * n if self.rule == "classic" else 0.05 + n * (2e-5 + 1e-7 * d)
-        backend = select_backend(self.backend, cpu_seconds=cost, on_device=is_on_device(matrix))
-        xp = backend.xp
         with limited_to(self.memory_limit):
-            objects = find_objects(matrix, self.metric, backend)
+            workers = choose_workers(self.backend, cost, matrix)
+            backend, xp = workers.backend, workers.backend.xp
+            objects = find_objects(matrix, self.metric, workers)
             if (rule.count or 0) > len(objects):
                 raise InputError(f"n_clusters is {rule.count:,}, but X has only {len(objects):,} usable rows")
             if len(objects) > 1:
-                nest = rule.run(objects, Checkpoint.open(self.checkpoint, asdict(rule), matrix), backend)
+                nest = rule.run(objects, Checkpoint.open(self.checkpoint, asdict(rule), matrix), workers)
             else:
                 heaps, positions = xp.zeros(len(objects), np.int32), xp.zeros((len(objects), 2), np.float32)
                 nest = Nest(heaps, len(objects), positions, "There are too few rows to compare.")
@@ -115,17 +115,13 @@ class AntClustering(Clusterer):
         self.granularity_ = nest.granularity
         self.candidate_counts_, self.count_scores_ = nest.candidate_counts, nest.count_scores
         self.count_reason_ = nest.reason
-        self.training_rows_ = matrix if isinstance(X, np.memmap) else matrix.copy()
-        self.backend_ = backend.name
+        self.training_rows_ = rows_to_keep(X, matrix)
+        self.backend_ = workers.backend_name
         return self
 
     def predict(self, X: Any) -> Array:
         """The label of each row's nearest training row."""
-        matrix = self._matrix(X, fitting=False)
-        cost = search_seconds(*self.training_rows_.shape, len(matrix))
-        backend = select_backend(self.backend, cpu_seconds=cost, on_device=is_on_device(matrix))
-        with limited_to(self.memory_limit):
-            return like_input(nearest_labels(self.training_rows_, self.labels_, matrix, self.metric, backend), matrix)
+        return nearest_labels(self, self._matrix(X, fitting=False))
 
     def _rule(self) -> MemoryRule | ClassicRule:
         check_choice("rule", self.rule, RULES)

@@ -1,21 +1,22 @@
 """The memory rule from end to end: remember, gather and carry, choose, settle, sort."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.ants.choose import Choice, choose_level
-from gpuclust.ants.gather import Gatherer, Level, list_share
+from gpuclust.ants.choose import choose_level
+from gpuclust.ants.gather import Gatherer, list_share
 from gpuclust.ants.memory import Landmarks, arrange_landmarks, draw_landmarks, recall, remember, swap_landmarks
 from gpuclust.ants.result import Nest
-from gpuclust.ants.rows import Objects, batches
+from gpuclust.ants.rows import Objects
 from gpuclust.ants.sort import positions, sort
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import LIST_WIDTH
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.validation import finite_rows
+from gpuclust.workers import Job, Workers
 
 _ZOOM = 8
 _BYTES_PER_OBJECT = 220
@@ -30,43 +31,46 @@ class MemoryRule:
     granularity: float | None  # None to choose one
     count: int | None  # overrides the granularity
 
-    def run(self, objects: Objects, checkpoint: Checkpoint, backend: Backend) -> Nest:
-        """Cluster two or more objects."""
-        read = partial(objects.read, backend=backend)
-        remember_all = partial(_remember_all, objects, checkpoint=checkpoint, backend=backend)
-        return self.organise((len(objects), objects.matrix.shape[1]), read, remember_all, checkpoint, backend)
-
-    def organise(
-        self,
-        shape: tuple[int, int],
-        read: Callable[[np.ndarray], Array],
-        remember_all: Callable[[Landmarks], tuple[Array, Array]],
-        checkpoint: Checkpoint,
-        backend: Backend,
-    ) -> Nest:
-        """Cluster objects that may live elsewhere.
-
-        `read` gives the rows of the numbered objects, and `remember_all` what `remember` gives for all of them.
-        """
-        n, d = shape
+    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Nest:
+        """Cluster two or more objects. All workers build the lists, and one of them runs the rounds."""
+        n, d, backend = len(objects), objects.matrix.shape[1], workers.backend
         drawn = draw_landmarks(n, self.seed)
         needed = n * _BYTES_PER_OBJECT + len(drawn) * d * _BYTES_PER_LANDMARK_VALUE
         backend.require(needed, f"ant clustering of {n:,} rows")
 
-        def attempt(share: float) -> tuple[Landmarks, Gatherer, list[Level], Choice]:
-            landmarks = arrange_landmarks(drawn, read(drawn), share, self.metric, self.seed, backend)
-            gatherer = _prepare(*remember_all(landmarks), landmarks, share, self.seed, backend)
-            levels = gatherer.climb()
-            sampled_points = to_host(landmarks.points[landmarks.sample]).astype(np.float64)
-            return landmarks, gatherer, levels, choose_level(levels, landmarks.sample, sampled_points)
+        def attempt(share: float, may_zoom: bool) -> Any:
+            landmarks = arrange_landmarks(drawn, objects.read(drawn, backend), share, self.metric, self.seed, backend)
+            remembered = _remember_all(objects, landmarks, checkpoint, workers)
+            # A cluster's workers may not see the checkpoint's folder.
+            for_rounds = NO_CHECKPOINT if workers.slots else checkpoint
+            (nest,) = workers.run([Job(self._organise, *remembered, landmarks, share, may_zoom, for_rounds)])
+            return nest
 
         share = list_share(self.granularity, self.count)
-        landmarks, gatherer, levels, choice = attempt(share)
-        if choice.is_too_coarse and not (self.count or self.granularity):
-            del gatherer  # the new lists need its room
-            landmarks, gatherer, levels, choice = attempt(share / _ZOOM)
+        return attempt(share, not (self.count or self.granularity)) or attempt(share / _ZOOM, False)
+
+    def _organise(
+        self,
+        lists: Array,
+        fingerprints: Array,
+        landmarks: Landmarks,
+        share: float,
+        may_zoom: bool,
+        checkpoint: Checkpoint,
+        backend: Backend,
+    ) -> Nest | None:
+        """All the rounds. None if `may_zoom` and the clusters are too small for lists that cover `share`."""
+        gatherer = _prepare(
+            backend.arrays.adopt(lists), backend.arrays.adopt(fingerprints), landmarks, share, self.seed, backend
+        )
+        levels = gatherer.climb()
+        sampled_points = to_host(landmarks.points[landmarks.sample]).astype(np.float64)
+        choice = choose_level(levels, landmarks.sample, sampled_points)
+        if may_zoom and choice.is_too_coarse:
+            return None
         if self.count:
-            level, reason = gatherer.steer(levels, self.count), "The count was given."
+            level = choice.level if choice.level.count == self.count else gatherer.steer(levels, self.count)
+            reason = "The count was given."
         elif self.granularity:
             level, reason = gatherer.reach(levels, self.granularity), "The count follows from the given granularity."
         else:
@@ -90,23 +94,26 @@ def _prepare(
 
 
 def _remember_all(
-    objects: Objects, landmarks: Landmarks, checkpoint: Checkpoint, backend: Backend
+    objects: Objects, landmarks: Landmarks, checkpoint: Checkpoint, workers: Workers
 ) -> tuple[Array, Array]:
-    n = len(objects)
-    lists, fingerprints = backend.xp.empty((n, LIST_WIDTH), np.int16), backend.xp.empty(n, np.int64)
-    with progress.task("Remembering neighbours", n) as advance:
-        for start in range(0, n, _OBJECTS_PER_CHECKPOINT):
-            span = slice(start, min(start + _OBJECTS_PER_CHECKPOINT, n))
-            if saved := checkpoint.load(
-                stage := f"memory-{landmarks.length}-of-{landmarks.members.shape[1]}-from-{start}"
-            ):
-                lists[span], fingerprints[span] = map(backend.arrays.adopt, (saved["lists"], saved["fingerprints"]))
-                advance(span.stop - start)
-                continue
-            for batch in batches(range(n)[span], objects.matrix.shape[1], backend):
-                lists[batch], fingerprints[batch] = remember(
-                    objects.read(batch, backend), batch.start, landmarks, backend
-                )
-                advance(batch.stop - batch.start)
-            checkpoint.save(stage, lists=lists[span], fingerprints=fingerprints[span])
+    n, xp, adopt = len(objects), workers.backend.xp, workers.backend.arrays.adopt
+    lists, fingerprints = xp.empty((n, LIST_WIDTH), np.int16), xp.empty(n, np.int64)
+    stage, done = f"memory-{landmarks.length}-of-{landmarks.members.shape[1]}-from-", 0
+    while saved := checkpoint.load(f"{stage}{done}"):
+        span = slice(done, done := done + len(saved["lists"]))
+        lists[span], fingerprints[span] = adopt(saved["lists"]), adopt(saved["fingerprints"])
+    spans = [slice(max(span.start, done), span.stop) for span in objects.batches(workers) if span.stop > done]
+    jobs = (Job(_remember, objects.part(span), span.start, landmarks) for span in spans)
+    with progress.task("Remembering neighbours", n - done) as advance:
+        for span, remembered in zip(spans, workers.run(jobs), strict=True):
+            lists[span], fingerprints[span] = map(adopt, remembered)
+            if span.stop - done >= _OBJECTS_PER_CHECKPOINT or span.stop == n:
+                unsaved = slice(done, span.stop)
+                checkpoint.save(f"{stage}{done}", lists=lists[unsaved], fingerprints=fingerprints[unsaved])
+                done = span.stop
+            advance(span.stop - span.start)
     return lists, fingerprints
+
+
+def _remember(rows: Any, first: int, landmarks: Landmarks, backend: Backend) -> tuple[Array, Array]:
+    return remember(finite_rows(rows, backend), first, landmarks, backend)

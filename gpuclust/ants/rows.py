@@ -1,23 +1,16 @@
-"""Reading the user's matrix in batches, so that a memory-mapped one is never loaded whole."""
+"""The user's rows as objects, read in parts so that a large matrix is never loaded whole."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend, is_on_device, to_host
-from gpuclust.geometry.space import zero_rows
+from gpuclust.backends import Array, Backend, to_host
+from gpuclust.geometry.points import row_magnitudes
 from gpuclust.validation import finite_rows
+from gpuclust.workers import Part, Workers, batches
 
 _WORKING_BYTES_PER_VALUE = 40  # the rows, their float64 copies and their points
-_MOST_BATCH_BYTES = 1 << 30
-
-
-def batches(rows: range, columns: int, backend: Backend) -> Iterator[slice]:
-    budget = min(backend.arrays.available_bytes() // 4, _MOST_BATCH_BYTES)
-    step = max(64, budget // (_WORKING_BYTES_PER_VALUE * columns + 256))
-    return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
 
 
 @dataclass(frozen=True)
@@ -25,33 +18,40 @@ class Objects:
     """The rows that take part: all but the zero rows under the cosine metric."""
 
     matrix: Any
-    kept: Array | None  # their row numbers, on the matrix's side; None for all
+    kept: np.ndarray | None  # their row numbers; None for all
 
     def __len__(self) -> int:
-        return len(self.matrix if self.kept is None else self.kept)
+        return self.matrix.shape[0] if self.kept is None else len(self.kept)
 
-    def read(self, which: slice | np.ndarray, backend: Backend) -> Array:
-        return finite_rows(self.matrix[which if self.kept is None else self.kept[which]], backend)
+    def part(self, which: slice | np.ndarray) -> Part:
+        """`which` is a stretch of objects, or ascending numbers."""
+        return Part(self.matrix, which if self.kept is None else self.kept[which])
+
+    def read(self, numbers: np.ndarray, backend: Backend) -> Array:
+        ascending, places = np.unique(numbers, return_inverse=True)
+        return finite_rows(self.part(ascending).read(), backend)[backend.arrays.adopt(places)]
+
+    def batches(self, workers: Workers) -> list[slice]:
+        """Stretches of all the objects, each small enough for a job."""
+        spans = batches(self.matrix, _WORKING_BYTES_PER_VALUE * self.matrix.shape[1] + 256, workers)
+        if self.kept is None:
+            return spans
+        spans = [slice(*np.searchsorted(self.kept, [span.start, span.stop]).tolist()) for span in spans]
+        return [span for span in spans if span.start < span.stop]
 
     def spread(self, values: Array, backend: Backend) -> Array:
         """One entry for each object as one for each row, with -1 for the rows left out."""
+        values = backend.arrays.adopt(values)
         if self.kept is None:
             return values
-        spread = backend.xp.full((len(self.matrix), *values.shape[1:]), -1, values.dtype)
+        spread = backend.xp.full((self.matrix.shape[0], *values.shape[1:]), -1, values.dtype)
         spread[backend.arrays.adopt(self.kept)] = values
         return spread
 
 
-def find_objects(matrix: Any, metric: str, backend: Backend) -> Objects:
+def find_objects(matrix: Any, metric: str, workers: Workers) -> Objects:
     """Check that the values are finite, and find the rows that have a place under `metric`."""
-    xp = backend.xp
-    is_zero = xp.concatenate(
-        [
-            zero_rows(finite_rows(matrix[batch], backend, batch.start), metric, backend)
-            for batch in batches(range(len(matrix)), matrix.shape[1], backend)
-        ]
-    )
-    if not is_zero.any():
+    sizes = row_magnitudes(matrix, workers)
+    if metric != "cosine" or sizes.all():
         return Objects(matrix, None)
-    kept = xp.flatnonzero(~is_zero)
-    return Objects(matrix, kept if is_on_device(matrix) and is_on_device(kept) else to_host(kept))
+    return Objects(matrix, to_host(workers.backend.xp.flatnonzero(sizes)))

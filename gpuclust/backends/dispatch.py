@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import subprocess
 import warnings
 from dataclasses import dataclass
 from functools import cache
@@ -95,13 +96,19 @@ def is_on_device(array: Any) -> bool:
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
 
 
-def select_backend(name: str, *, cpu_seconds: float = float("inf"), on_device: bool = False) -> Backend:
-    """The backend called `name`. "auto" weighs `cpu_seconds`, a rough cost of the work on the CPU."""
+def chosen_name(name: str) -> str:
+    """`name`, checked, with what GPUCLUST_BACKEND says in place of "auto"."""
     origin = "backend"
     if isinstance(name, str) and name == "auto":
         origin, name = "GPUCLUST_BACKEND", os.environ.get("GPUCLUST_BACKEND") or "auto"
     if not isinstance(name, str) or name not in BACKEND_NAMES:
         raise InputError(f"{origin} must be 'auto', 'cuda' or 'cpu', not {name!r}")
+    return name
+
+
+def select_backend(name: str, *, cpu_seconds: float = float("inf"), on_device: bool = False) -> Backend:
+    """The backend called `name`. "auto" weighs `cpu_seconds`, a rough cost of the work on the CPU."""
+    name = chosen_name(name)
     if name == "cpu":
         return CPU
     if name == "cuda" or on_device:
@@ -130,6 +137,17 @@ def cuda_problem() -> str | None:
 
 def _has_gpu() -> bool:
     return shutil.which("nvidia-smi") is not None and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them. CUDA is not started."""
+    if not _has_gpu():
+        return []
+    if named := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return named.split(",")
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False)
+    return [] if listed.returncode else listed.stdout.split()
 
 
 @cache

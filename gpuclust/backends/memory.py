@@ -17,9 +17,7 @@ def parse_size(size: int | str) -> int:
     count = int(size) if isinstance(size, Integral) else 0
     if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(I?))?B?", str(size).strip().upper()):
         number, prefix, binary = match.groups()
-        count = int(
-            float(number) * (1024 if binary else 1000) ** (_PREFIXES.index(prefix) + 1 if prefix else 0)
-        )
+        count = int(float(number) * (1024 if binary else 1000) ** (_PREFIXES.index(prefix) + 1 if prefix else 0))
     if count < 1:
         raise InputError(f"memory_limit must be a number of bytes or a size such as '2GB', not {size!r}")
     return count
@@ -41,6 +39,10 @@ def limited_to(size: int | str | None) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+def limit_in_force() -> int | None:
+    return _limit.get()
 
 
 def capped(free_bytes: int) -> int:

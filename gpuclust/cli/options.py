@@ -26,6 +26,12 @@ class Job:
         Literal["auto", "cuda", "cpu"], Option(help="auto takes the GPU if the input is large enough to gain.")
     ] = "auto"
     memory_limit: Annotated[str | None, Option(metavar="SIZE", help="Most working memory to use, such as 2GB.")] = None
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Run on N local Dask workers; one for each GPU is best.")
+    ] = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ import numpy as np
 
 import gpuclust
 from gpuclust import progress
-from gpuclust.backends import select_backend, to_host
+from gpuclust.backends import to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.cli import terminal
+from gpuclust.cli.cluster import HandOver, workplace
 from gpuclust.cli.options import Job, Settings, flag, in_flags
 from gpuclust.errors import InputError
 from gpuclust.io import models
@@ -31,16 +32,19 @@ _NUMBER_OR_WORD = ("radius", "m", "granularity")
 def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: Job, **reading: Any) -> None:
     folder = ResultFolder(job.output, (LABELS, REPORT, MODEL), paths) if job.output else None
     estimator = _estimator(method, settings)
-    with _working(job, estimator) as warnings:
+    with _working(job, estimator) as (warnings, hand_over):
         dataset = read_input(kind, paths, **reading)
         estimator.set_params(metric=settings.metric or dataset.metric)
         with progress.task("Clustering"):
-            estimator.fit(dataset.features)
+            estimator.fit(features := hand_over(dataset.features))
+        if hasattr(estimator, "training_rows_"):
+            estimator.training_rows_ = dataset.features  # neither a second copy, nor to be fetched from a cluster
         with progress.task("Describing clusters"):
             report = Report(estimator, dataset, source=_source(paths), warnings=warnings)
         model = RunModel(kind, dataset.recipe, estimator, tuple(cluster.name for cluster in report.clusters))
-        summary = _summary(kind, paths, report) | {"backend": estimator.backend_}
-        summary = _write(folder, report, summary | report.to_dict(), model)
+        summary = _summary(kind, paths, report) | {"backend": estimator.backend_} | report.to_dict()
+        if folder is not None:
+            _write(folder, report, summary, _assign(estimator, features)[1] if method == "fuzzy" else None, model)
     _print(report, summary, job)
 
 
@@ -54,10 +58,11 @@ def predict_run(run: Path, paths: list[Path], job: Job, layouts: dict[str, dict[
     for name, value in ChainMap(*layouts.values()).items():
         if value is not None and name not in reading:
             raise InputError(f"{flag(name)} does not apply to a {model.kind} run")
-    with _working(job, model.estimator) as warnings:
+    with _working(job, model.estimator) as (warnings, hand_over):
         dataset = model.read(paths, **reading)
         with progress.task("Assigning"):
-            labels = model.assign(dataset)
+            features = hand_over(dataset.features) if dataset.usable.any() else dataset.features
+            labels, memberships = _assign(model.estimator, features)
         report = Report(
             model.estimator,
             dataset,
@@ -66,7 +71,9 @@ def predict_run(run: Path, paths: list[Path], job: Job, layouts: dict[str, dict[
             source=_source(paths),
             warnings=warnings,
         )
-        summary = _write(folder, report, _summary("predict", paths, report) | report.to_dict())
+        summary = _summary("predict", paths, report) | report.to_dict()
+        if folder is not None:
+            _write(folder, report, summary, memberships)
     _print(report, summary, job)
 
 
@@ -87,13 +94,13 @@ def _estimator(method: str, settings: Settings) -> Any:
 
 
 @contextmanager
-def _working(job: Job, estimator: Any) -> Iterator[list[str]]:
-    """Where and within what limits the work runs. Yields the warnings that it gives."""
+def _working(job: Job, estimator: Any) -> Iterator[tuple[list[str], HandOver]]:
+    """Where and within what limits the work runs. Yields the warnings that it gives, and the way there."""
     try:
         with terminal.plain_warnings() as warnings, terminal.progress_bars(), limited_to(job.memory_limit):
-            select_backend(job.backend, cpu_seconds=0)  # a missing GPU is refused before any file is read
             estimator.set_params(backend=job.backend)
-            yield warnings
+            with workplace(job) as hand_over:
+                yield warnings, hand_over
     except InputError as error:
         raise InputError(in_flags(str(error))) from error
 
@@ -114,27 +121,30 @@ def _summary(command: str, paths: Sequence[Path], report: Report) -> dict[str, A
     }
 
 
+def _assign(estimator: Any, features: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's label and, from fuzzy c-means, its membership."""
+    is_fuzzy = hasattr(estimator, "predict_with_membership")
+    if not features.shape[0]:
+        return np.zeros(0, np.int32), np.zeros(0) if is_fuzzy else None
+    return estimator.predict_with_membership(features) if is_fuzzy else (estimator.predict(features), None)
+
+
 def _write(
-    folder: ResultFolder | None, report: Report, summary: dict[str, Any], model: RunModel | None = None
-) -> dict[str, Any]:
-    if folder is not None:
-        with folder.replacing(summary) as partial:
-            write_labels(partial / LABELS, report.dataset, report.labels, _extra_columns(report))
-            with progress.task("Writing the report"):
-                report.to_html(partial / REPORT)
-                if model is not None:
-                    models.save(model, partial / MODEL)
-    return summary
-
-
-def _extra_columns(report: Report) -> dict[str, np.ndarray]:
+    folder: ResultFolder,
+    report: Report,
+    summary: dict[str, Any],
+    memberships: np.ndarray | None,
+    model: RunModel | None = None,
+) -> None:
+    columns = {} if memberships is None else {"membership": memberships}
     if report.positions is not None:
-        return dict(zip("xy", np.where(report.labels >= 0, to_host(report.positions).T, np.nan), strict=True))
-    if not hasattr(report.estimator, "predict_with_membership"):
-        return {}
-    if not report.labels.size:
-        return {"membership": np.zeros(0)}
-    return {"membership": to_host(report.estimator.predict_with_membership(report.dataset.features)[1])}
+        columns = dict(zip("xy", np.where(report.labels >= 0, to_host(report.positions).T, np.nan), strict=True))
+    with folder.replacing(summary) as partial:
+        write_labels(partial / LABELS, report.dataset, report.labels, columns)
+        with progress.task("Writing the report"):
+            report.to_html(partial / REPORT)
+            if model is not None:
+                models.save(model, partial / MODEL)
 
 
 def _print(report: Report, summary: dict[str, Any], job: Job) -> None:

@@ -1,16 +1,18 @@
 """The public geometry functions. Device input gives device output."""
 
+from functools import partial
 from typing import Any
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
+from gpuclust.backends.memory import limited_to
 from gpuclust.errors import InputError
-from gpuclust.estimator import like_input
-from gpuclust.geometry.duplicates import merge_duplicates
+from gpuclust.estimator import like_input, open_matrix
 from gpuclust.geometry.neighbors import core_distances, nearest, search_seconds, within
+from gpuclust.geometry.points import connect, distinct_points, place
 from gpuclust.geometry.space import Space, choose_space, zero_rows
-from gpuclust.geometry.spanning import SpanningTree, neighbor_lists, spanning_forest, tree_of_rows
-from gpuclust.geometry.tiles import build_index
+from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
 from gpuclust.validation import METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
+from gpuclust.workers import choose_workers
 
 
 def nearest_neighbors(X: Any, k: int, *, metric: str = "euclidean", backend: str = "auto") -> tuple[Array, Array]:
@@ -48,34 +50,44 @@ def minimum_spanning_tree(
     min_samples: int = 1,
     metric: str = "euclidean",
     backend: str = "auto",
+    memory_limit: int | str | None = None,
 ) -> SpanningTree:
     """The exact minimum spanning tree of the rows, as `.edges` (e, 2) and ascending `.weights` (e,).
 
     With `radius`, no heavier edge exists and the result is a forest. With `min_samples` above 1, an edge
     weighs at least each end's distance to its `min_samples`-th nearest row, counting the row itself.
+    Rows that do not fit in memory, or in `memory_limit`, are streamed; the result is the same.
     """
     if radius is not None:
         check_number("radius", radius, 0)
     check_integer("min_samples", min_samples, 1)
-    matrix = as_matrix(X)
-    if min_samples > len(matrix):
-        raise InputError(f"min_samples must be at most the number of rows, {len(matrix)}, not {min_samples}")
-    points, space, engine = _points(matrix, metric, backend)
-    limit = space.squared_limit(radius)
-    distinct = merge_duplicates(points, engine)
-    index = build_index(distinct.points, engine)
-    lists = neighbor_lists(index, engine.search.list_length(*distinct.points.shape) + int(min_samples) - 1, engine)
-    core = core_distances(lists, distinct.copies, int(min_samples), engine) if min_samples > 1 else None
-    forest = spanning_forest(index, lists, engine, core=core, limit=limit)
-    tree = tree_of_rows(forest, distinct, space, engine, core=core, limit=limit)
+    check_choice("metric", metric, METRICS)
+    matrix = open_matrix(X)
+    n, d = matrix.shape
+    if min_samples > n:
+        raise InputError(f"min_samples must be at most the number of rows, {n}, not {min_samples}")
+    with limited_to(memory_limit):
+        workers = choose_workers(backend, search_seconds(n, d), matrix)
+        engine = workers.backend
+        k = engine.search.list_length(n, d) + int(min_samples) - 1
+        placed = place(matrix, metric, k, workers)
+        _refuse_zero_rows(placed.is_zero)
+        limit, distinct = placed.space.squared_limit(radius), distinct_points(placed.points, engine)
+        cores = partial(core_distances, copies=distinct.copies, min_samples=int(min_samples), backend=engine)
+        lists, forest = connect(distinct.points, k, limit, engine, cores=cores if min_samples > 1 else None)
+        tree = tree_of_rows(forest, distinct, placed.space, engine, core=cores(lists), limit=limit)
     return SpanningTree(like_input(tree.edges, matrix), like_input(tree.weights, matrix))
+
+
+def _refuse_zero_rows(is_zero: Array | None) -> None:
+    if is_zero is not None and is_zero.any():
+        raise InputError(f"row {int(is_zero.argmax())} of X is all zeros, so it has no cosine distance")
 
 
 def _points(matrix: Any, metric: str, backend: str) -> tuple[Array, Space, Backend]:
     check_choice("metric", metric, METRICS)
     engine = select_backend(backend, cpu_seconds=search_seconds(*matrix.shape), on_device=is_on_device(matrix))
     rows = finite_rows(matrix, engine)
-    if (is_zero := zero_rows(rows, metric, engine)).any():
-        raise InputError(f"row {int(is_zero.argmax())} of X is all zeros, so it has no cosine distance")
+    _refuse_zero_rows(zero_rows(rows, metric, engine))
     space = choose_space(metric, engine, rows)
     return space.place(rows, engine), space, engine

@@ -120,17 +120,41 @@ def _settle_doubts(
     return best, excused
 
 
-def _join(state: _State, best: Edges, joining: Array, listing: Array, backend: Backend) -> _State:
+def boruvka_of_edges(ends: Array, weights: Array, n: int, backend: Backend) -> tuple[Array, Array]:
+    """The minimum spanning forest of a list of edges among n points, which may repeat: (ends, weights), in no order."""
     xp = backend.xp
-    count = len(state.component_floor)
-    components = xp.arange(count, dtype=np.int32)
+    component, count = xp.arange(n, dtype=np.int32), n
+    edges = Edges(
+        xp.concatenate([ends[:, 0], ends[:, 1]]), xp.concatenate([ends[:, 1], ends[:, 0]]), xp.tile(weights, 2)
+    )
+    found_ends, found_weights = [ends[:0]], [weights[:0]]
+    while edges.row.size:
+        best = backend.boruvka.best_edges(edges, component, count)
+        renumbered, added = _hook(best, xp.flatnonzero(best.partner >= 0), component, backend)
+        found_ends.append(xp.stack([best.row[added], best.partner[added]], axis=1))
+        found_weights.append(best.weight[added])
+        component, count = renumbered[component], count - added.size
+        crossing = xp.flatnonzero(component[edges.row] != component[edges.partner])
+        edges = Edges(edges.row[crossing], edges.partner[crossing], edges.weight[crossing])
+    return xp.concatenate(found_ends), xp.concatenate(found_weights)
+
+
+def _hook(best: Edges, joining: Array, component: Array, backend: Backend) -> tuple[Array, Array]:
+    """Merge the `joining` components along their best edges: (each one's new number, those whose edge is added)."""
+    xp = backend.xp
+    components = xp.arange(len(best.row), dtype=np.int32)
     target = components.copy()
-    target[joining] = state.component[best.partner[joining]]
+    target[joining] = component[best.partner[joining]]
     # Under a total order the only cycles are two components that chose the same edge. The lower becomes the root.
     is_root = (target[target] == components) & (components <= target)
     numbers = xp.cumsum(is_root, dtype=np.int32) - 1
-    renumbered = numbers[backend.boruvka.merge(xp.where(is_root, components, target))]
-    added = xp.flatnonzero(~is_root)
+    return numbers[backend.boruvka.merge(xp.where(is_root, components, target))], xp.flatnonzero(~is_root)
+
+
+def _join(state: _State, best: Edges, joining: Array, listing: Array, backend: Backend) -> _State:
+    xp = backend.xp
+    count = len(state.component_floor)
+    renumbered, added = _hook(best, joining, state.component, backend)
     slots = slice(len(state.component) - count, len(state.component) - count + added.size)
     state.ends[slots, 0], state.ends[slots, 1], state.weights[slots] = (
         best.row[added],

@@ -18,8 +18,11 @@ class Distinct:
 
 
 def merge_duplicates(points: Array, backend: Backend) -> Distinct:
+    return group_copies(points, backend.rows.first_copies(points), backend)
+
+
+def group_copies(points: Array, first_copies: Array, backend: Backend) -> Distinct:
     xp = backend.xp
-    first_copies = backend.rows.first_copies(points)
     is_first = first_copies == xp.arange(len(points), dtype=np.int32)
     if is_first.all():
         return Distinct(points, first_copies, first_copies, xp.ones(len(points), np.int32))

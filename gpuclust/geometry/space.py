@@ -1,6 +1,7 @@
 """Turning rows under a metric into points whose squared Euclidean distances are safe to compute, and back."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,13 @@ def choose_space(metric: str, backend: Backend, *matrices: Array) -> Space:
     if metric == "cosine":
         return Space(metric)
     magnitudes = [backend.rows.magnitudes(rows) for rows in matrices]
+    return space_for(metric, backend, magnitudes, lambda holder, row: matrices[holder][row])
+
+
+def space_for(metric: str, backend: Backend, magnitudes: list[Array], read: Callable[[int, int], Array]) -> Space:
+    """`choose_space` from each matrix's row magnitudes. read(matrix number, row) is needed only for an error."""
+    if metric == "cosine":
+        return Space(metric)
     largest, holder = max((float(sizes.max()), number) for number, sizes in enumerate(magnitudes))
     if largest == 0 or _SAFE_MAGNITUDES[0] <= largest <= _SAFE_MAGNITUDES[1]:
         return Space(metric)
@@ -68,7 +76,7 @@ def choose_space(metric: str, backend: Backend, *matrices: Array) -> Space:
     dwarfed = int(((sizes > 0) & (sizes < largest / _WIDEST_SPAN)).sum())
     if largest > _LARGEST_VALUE or dwarfed > 1:
         row = int(magnitudes[holder].argmax())
-        column = int(abs(matrices[holder][row]).argmax())
+        column = int(abs(read(holder, row)).argmax())
         fault = f"the limit is {_LARGEST_VALUE:g}" if dwarfed <= 1 else f"other rows are {_WIDEST_SPAN:g} times smaller"
         raise InputError(f"X has a value of size {largest:g} at row {row}, column {column}, and {fault}")
     return Space(metric, _RESCALED_EXPONENT - math.frexp(largest)[1])

@@ -9,7 +9,7 @@ from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors, SearchIndex
 from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
-from gpuclust.geometry.boruvka import boruvka
+from gpuclust.geometry.boruvka import boruvka, boruvka_of_edges
 from gpuclust.geometry.duplicates import Distinct
 from gpuclust.geometry.space import Space
 
@@ -54,6 +54,11 @@ def spanning_forest(
 ) -> Forest:
     """The forest of the indexed, distinct points. With squared `core` distances, under mutual reachability."""
     return _in_order(*boruvka(index, lists, core, limit, backend, checkpoint), backend)
+
+
+def forest_of_edges(ends: Array, squared: Array, n: int, backend: Backend) -> Forest:
+    """The forest that these edges among n points contain."""
+    return _in_order(*boruvka_of_edges(ends, squared, n, backend), backend)
 
 
 def tree_of_rows(

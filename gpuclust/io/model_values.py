@@ -10,19 +10,20 @@ import numpy as np
 from gpuclust.backends import is_on_device, to_host
 from gpuclust.errors import InputError
 from gpuclust.io.model_kinds import KINDS, kind_of
+from gpuclust.validation import is_row_source
 
 # These describe one machine or one job. A loaded model has their defaults.
 _LOCAL_PARAMETERS = {"checkpoint", "memory_limit", "memory", "transform_input"}
 
 
 def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
-    """`value` in JSON's types. `store` keeps an array and returns its name."""
+    """`value` in JSON's types. `store` keeps an array or row source and returns its name."""
     stored: dict[int, tuple[Any, Any]] = {}  # holds each array too, so that its id stays its own
 
     def node(value: Any) -> Any:
-        if isinstance(value, np.ndarray) or is_on_device(value):
+        if isinstance(value, np.ndarray) or is_on_device(value) or is_row_source(value):
             if id(value) not in stored:
-                stored[id(value)] = value, array_node(to_host(value))
+                stored[id(value)] = value, array_node(value if is_row_source(value) else to_host(value))
             return stored[id(value)][1]
         if isinstance(value, np.number | np.bool):
             return {"scalar": node(value.item()), "dtype": value.dtype.name}
@@ -44,7 +45,7 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
     def nodes(values: dict[str, Any]) -> dict[str, Any]:
         return {name: node(value) for name, value in values.items()}
 
-    def array_node(array: np.ndarray) -> Any:
+    def array_node(array: Any) -> Any:
         if array.dtype != object:
             return {"array": store(array), "dtype": array.dtype.str, "shape": list(array.shape)}
         if array.ndim != 1 or not all(isinstance(text, str) for text in array):

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,9 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust import __version__
 from gpuclust.backends import CPU
 from gpuclust.errors import InputError, TooLargeError
+from gpuclust.estimator import open_matrix
 from gpuclust.io.model_kinds import kind_of
 from gpuclust.io.model_values import decode, encode
 from gpuclust.io.output import MODEL, whole_file
+from gpuclust.workers import Part, Workers, batches
 
 FORMAT_VERSION = 1
 _MANIFEST = "gpuclust-model.json"
@@ -53,7 +55,17 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(2, 0), allow_pickle=False)
+                _write_array(member, array)
+
+
+def _write_array(file: IO[bytes], array: Any) -> None:
+    if isinstance(array, np.ndarray):
+        npy.write_array(file, array, version=(2, 0), allow_pickle=False)
+        return
+    rows = open_matrix(array)  # training rows in a file or on a cluster, which pass through in batches
+    npy.write_array_header_2_0(file, {"descr": rows.dtype.str, "fortran_order": False, "shape": rows.shape})
+    for span in batches(rows, rows.shape[1] * rows.dtype.itemsize, Workers(CPU), most_bytes=1 << 26):
+        file.write(np.ascontiguousarray(Part(rows, span).read(), rows.dtype).data)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import to_host
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.labels import all_labels
 
@@ -34,13 +33,8 @@ class RunModel:
         """New files, prepared as the run prepared its own. `options` are the reader's, such as `sheet`."""
         return read_input(self.kind, paths, recipe=self.recipe, **options)
 
-    def assign(self, dataset: Dataset) -> np.ndarray:
-        """The cluster of each usable item."""
-        if not dataset.usable.any():
-            return np.zeros(0, np.int32)
-        return to_host(self.estimator.predict(dataset.features))
-
     def predict(self, paths: Any, **options: Any) -> np.ndarray:
         """The cluster of each item in the files, in input order; -1 for an outlier or an unusable item."""
         dataset = self.read(paths, **options)
-        return all_labels(dataset.usable, self.assign(dataset))
+        labels = self.estimator.predict(dataset.features) if dataset.usable.any() else np.zeros(0, np.int32)
+        return all_labels(dataset.usable, labels)

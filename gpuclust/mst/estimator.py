@@ -8,18 +8,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backends import Array, is_on_device, select_backend, to_host
+from gpuclust.backends import Array, to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.errors import InputError
-from gpuclust.estimator import Clusterer, like_input
+from gpuclust.estimator import Clusterer, like_input, rows_to_keep
 from gpuclust.geometry.neighbors import search_seconds
+from gpuclust.geometry.predict import nearest_labels
 from gpuclust.geometry.spanning import SpanningTree
 from gpuclust.mst.cutting import CUTS, Settings
 from gpuclust.mst.fitting import fit_rows
 from gpuclust.mst.linkage import linkage_matrix
-from gpuclust.mst.predict import nearest_labels
-from gpuclust.validation import METRICS, check_choice, check_integer, check_number, finite_rows
+from gpuclust.validation import METRICS, check_choice, check_integer, check_number
+from gpuclust.workers import choose_workers
 
 _CUTTING_SECONDS_PER_ROW = 4e-6  # a rough cost on the CPU, for choosing a backend
 
@@ -60,7 +61,7 @@ class MSTClustering(Clusterer):
     candidate_counts_, count_scores_ : the counts that were weighed, ascending, and their scores; the highest wins
     cut_scores_ : for each of those counts, the min-max score of the split that makes it; lower is cleaner
     count_reason_ : str
-    training_rows_ : the rows, which `predict` searches; a memory-mapped file is referred to, not copied
+    training_rows_ : the rows, which `predict` searches; a file or other row source is referred to, not copied
     backend_ : str
     """
 
@@ -94,13 +95,12 @@ class MSTClustering(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         settings, radius = self._settings(), self._radius()
         matrix = self._matrix(X, fitting=True)
-        cost = search_seconds(*matrix.shape) + _CUTTING_SECONDS_PER_ROW * len(matrix)
-        backend = select_backend(self.backend, cpu_seconds=cost, on_device=is_on_device(matrix))
+        cost = search_seconds(*matrix.shape) + _CUTTING_SECONDS_PER_ROW * matrix.shape[0]
         with limited_to(self.memory_limit):
-            rows = finite_rows(matrix, backend)
+            workers = choose_workers(self.backend, cost, matrix)
             # Only the geometry is stored, and it serves every way of cutting.
             checkpoint = Checkpoint.open(self.checkpoint, {"mst": self.metric, "radius": radius}, matrix)
-            fit = fit_rows(rows, self.metric, radius, settings, backend, checkpoint)
+            fit = fit_rows(matrix, self.metric, radius, settings, workers, checkpoint)
         evidence = fit.clusters.evidence
         self.labels_ = like_input(fit.clusters.labels, matrix)
         self.n_clusters_ = fit.clusters.count
@@ -108,20 +108,15 @@ class MSTClustering(Clusterer):
         self.candidate_counts_, self.count_scores_ = evidence.candidates, evidence.scores
         self.cut_scores_ = evidence.cut_scores
         self.count_reason_ = "The count was given." if self.n_clusters_ == self.n_clusters else evidence.reason
-        self.training_rows_ = matrix if isinstance(X, np.memmap) else matrix.copy()
-        self.backend_ = backend.name
+        self.training_rows_ = rows_to_keep(X, matrix)
+        self.backend_ = workers.backend_name
         self._warn_of_another_count()
         return self
 
     def predict(self, X: Any) -> Array:
         """The label of each row's nearest training row; -1 if that lies beyond a numeric `radius`."""
         matrix = self._matrix(X, fitting=False)
-        cost = search_seconds(*self.training_rows_.shape, len(matrix))
-        backend = select_backend(self.backend, cpu_seconds=cost, on_device=is_on_device(matrix))
-        reach = math.inf if (radius := self._radius()) is None else radius
-        with limited_to(self.memory_limit):
-            labels = backend.arrays.adopt(self.labels_)
-            return like_input(nearest_labels(self.training_rows_, labels, matrix, self.metric, reach, backend), matrix)
+        return nearest_labels(self, matrix, math.inf if (radius := self._radius()) is None else radius)
 
     def linkage_matrix(self) -> np.ndarray:
         """The tree as the (n - 1, 4) host array that `scipy.cluster.hierarchy.linkage(X, "single")` gives."""

@@ -1,20 +1,21 @@
 """From rows to labels: geometry first, then cutting."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Backend
 from gpuclust.checkpoint import Checkpoint
 from gpuclust.errors import InputError
 from gpuclust.estimator import numbers_by_size
-from gpuclust.geometry.duplicates import merge_duplicates
-from gpuclust.geometry.space import choose_space, zero_rows
+from gpuclust.geometry.points import Placement, distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
 from gpuclust.mst.counting import Count
 from gpuclust.mst.cutting import BYTES_PER_POINT, Clusters, Settings, find_clusters
-from gpuclust.mst.skeleton import measure, near_duplicates
+from gpuclust.mst.skeleton import NEIGHBORS, measure, near_duplicates
+from gpuclust.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -24,33 +25,33 @@ class Fit:
 
 
 def fit_rows(
-    rows: Array, metric: str, radius: float | None, settings: Settings, backend: Backend, checkpoint: Checkpoint
+    matrix: Any, metric: str, radius: float | None, settings: Settings, workers: Workers, checkpoint: Checkpoint
 ) -> Fit:
     """Rows with no place under the metric get the label -1 and no edge."""
-    xp = backend.xp
-    is_zero = zero_rows(rows, metric, backend)
-    if not is_zero.any():
-        return _fit_placed(rows, metric, radius, settings, backend, checkpoint)
-    labels, placed = xp.full(len(rows), -1, np.int32), xp.flatnonzero(~is_zero).astype(np.int32)
+    backend, xp = workers.backend, workers.backend.xp
+    placement = place(matrix, metric, NEIGHBORS, workers)
+    if placement.is_zero is None:
+        return _fit_placed(placement, radius, settings, backend, checkpoint)
+    labels, placed = xp.full(matrix.shape[0], -1, np.int32), xp.flatnonzero(~placement.is_zero).astype(np.int32)
     if not placed.size:
         nothing = Clusters(labels, 0, Count.only(0, "Every row is all zeros, and so has no direction."))
         return Fit(nothing, SpanningTree(xp.empty((0, 2), np.int32), xp.empty(0)))
-    fit = _fit_placed(rows[placed], metric, radius, settings, backend, checkpoint)
+    fit = _fit_placed(placement, radius, settings, backend, checkpoint)
     labels[placed] = fit.clusters.labels
     tree = SpanningTree(placed[fit.tree.edges], fit.tree.weights)
     return Fit(Clusters(labels, fit.clusters.count, fit.clusters.evidence), tree)
 
 
 def _fit_placed(
-    rows: Array, metric: str, radius: float | None, settings: Settings, backend: Backend, checkpoint: Checkpoint
+    placement: Placement, radius: float | None, settings: Settings, backend: Backend, checkpoint: Checkpoint
 ) -> Fit:
-    space = choose_space(metric, backend, rows)
+    space = placement.space
     limit = space.squared_limit(radius)
-    distinct = merge_duplicates(space.place(rows, backend), backend)
+    distinct = distinct_points(placement.points, backend)
     points, of_row, wanted = distinct.points, distinct.of_row, settings.n_clusters or 1
     if wanted > len(points):
         raise InputError(
-            f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={len(rows)})"
+            f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={len(of_row)})"
         )
     backend.require(BYTES_PER_POINT * len(points), f"clustering {len(points):,} distinct rows")
     skeleton = measure(points, distinct.copies, limit, backend, checkpoint)

@@ -8,8 +8,8 @@ from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.backends.protocol.trees import LINKS
 from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
-from gpuclust.geometry.spanning import Forest, neighbor_lists, spanning_forest
-from gpuclust.geometry.tiles import build_index
+from gpuclust.geometry.points import Points, connect
+from gpuclust.geometry.spanning import Forest
 
 NEIGHBORS = LINKS - 1
 # Near-duplicates: the tree's edge lengths jump by this ratio, above edges that join at least this share of the points.
@@ -18,6 +18,8 @@ _JITTER_SHARE = 0.01
 # Tight groups are clusters, not near-duplicates, if there are few or if nearly all are large enough.
 _FEWEST_SITES = 32
 _SHARE_OF_SMALL_SITES = 0.1
+# A group with more of the rows than this is the data itself, seen from far outliers.
+_LARGEST_SITE_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,9 @@ class Skeleton:
 
 
 def measure(
-    points: Array, copies: Array, limit: float, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT
+    points: Points, copies: Array, limit: float, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT
 ) -> Skeleton:
-    index = build_index(points, backend)
-    lists = neighbor_lists(index, NEIGHBORS, backend, checkpoint)
-    return Skeleton(lists, spanning_forest(index, lists, backend, limit=limit, checkpoint=checkpoint), copies, limit)
+    return Skeleton(*connect(points, NEIGHBORS, limit, backend, checkpoint=checkpoint), copies, limit)
 
 
 @dataclass(frozen=True)
@@ -63,4 +63,5 @@ def near_duplicates(skeleton: Skeleton, min_cluster_size: int, backend: Backend)
     backend.arrays.add_at(copies, of_point, skeleton.copies)
     if int(xp.count_nonzero(copies < max(min_cluster_size, 2))) < _SHARE_OF_SMALL_SITES * len(copies):
         return None
-    return Sites(first_points, of_point, copies)
+    is_the_data = int(copies.max()) > _LARGEST_SITE_SHARE * int(copies.sum())
+    return None if is_the_data else Sites(first_points, of_point, copies)

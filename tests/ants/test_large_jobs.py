@@ -9,9 +9,11 @@ import pytest
 from gpuclust import AntClustering, progress
 from gpuclust.ants import memory
 from gpuclust.ants.memory_rule import MemoryRule
+from gpuclust.ants.rows import Objects
 from gpuclust.backends import CPU, select_backend, to_host
 from gpuclust.checkpoint import NO_CHECKPOINT
 from gpuclust.errors import InputError, TooLargeError
+from gpuclust.workers import Workers
 from tests import emulator
 from tests.ants.samples import blobs, nested, same_groups
 
@@ -75,18 +77,18 @@ def test_a_memory_mapped_file_is_never_loaded_whole(tmp_path, few_landmarks):
         assert peak() < X.nbytes / 3
 
 
-def test_the_rounds_take_under_300_bytes_a_row(few_landmarks):
+def test_the_rounds_take_under_300_bytes_a_row(few_landmarks, monkeypatch):
     n = 100_000
     X = blobs(n, 2, 4, spread=0.1)[0]
-    rule = MemoryRule("euclidean", 0, None, None)
+    organise = MemoryRule._organise
 
-    def remember_all(landmarks):
-        found = memory.remember(X, 0, landmarks, CPU)
-        tracemalloc.reset_peak()  # a worker's memory, unlike the lists
-        return found
+    def from_here(*arguments):
+        tracemalloc.reset_peak()  # building the lists takes a worker's memory, unlike the lists
+        return organise(*arguments)
 
+    monkeypatch.setattr(MemoryRule, "_organise", from_here)
     with peak_bytes() as peak:
-        assert rule.organise(X.shape, X.__getitem__, remember_all, NO_CHECKPOINT, CPU).count == 4
+        assert MemoryRule("euclidean", 0, None, None).run(Objects(X, None), NO_CHECKPOINT, Workers(CPU)).count == 4
         assert 128 * n < peak() < 300 * n
 
 

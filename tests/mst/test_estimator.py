@@ -155,7 +155,7 @@ def test_device_input_gives_device_output(cuda):
 
 
 def test_work_that_cannot_fit_is_refused(backend):
-    with pytest.raises(TooLargeError, match="clustering 120 distinct rows needs"):
+    with pytest.raises(TooLargeError, match="120 rows needs"):
         fit(X, backend, memory_limit="10KB")
 
 

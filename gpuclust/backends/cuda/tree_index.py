@@ -105,7 +105,7 @@ def _morton_order(points: Array) -> tuple[Array, Array]:
         by_code = cp.argsort(codes)
         order[positions], codes = rows[by_code], codes[by_code]
         unresolved = cp.empty(size, bool)
-        sizes = map(np.int32, (d, size, sorting_pass, _LONGEST_RUN))
+        sizes = map(np.int32, (int(d), size, sorting_pass, _LONGEST_RUN))
         PART_NEIGHBOURS[()].each(size, codes, positions, runs, boxes, *sizes, depths, unresolved)
         if not (left := cp.flatnonzero(unresolved)).size:
             break

@@ -1,0 +1,159 @@
+"""Geometry of more points than one search holds, from jobs on two groups of points at a time.
+
+Any two points meet in some job. So a point's nearest neighbours are among those that its jobs find, and the
+spanning forest of the whole lies within the union of the jobs' forests. Within a job, the bounds between tiles
+skip what they can.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+
+from gpuclust import progress
+from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.protocol.search import Neighbors
+from gpuclust.checkpoint import Checkpoint
+from gpuclust.geometry.space import Space
+from gpuclust.geometry.spanning import Forest, forest_of_edges, neighbor_lists, spanning_forest
+from gpuclust.geometry.tiles import build_index
+from gpuclust.validation import finite_rows
+from gpuclust.workers import Job, Part, Workers
+
+_NO_ROW = np.iinfo(np.int32).max
+
+
+@dataclass(frozen=True)
+class StreamedPoints:
+    """Chosen rows of a source, read and placed only inside jobs."""
+
+    source: Any
+    rows: np.ndarray  # ascending
+    space: Space
+    workers: Workers
+    groups: int  # at least 2
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, numbers: Array) -> Self:
+        return replace(self, rows=self.rows[to_host(numbers)])
+
+    def pairs(self) -> list[tuple[range, range]]:
+        """The points of each job. A lone point is paired with nothing."""
+        count = min(self.groups, len(self))
+        groups = [range(len(self) * group // count, len(self) * (group + 1) // count) for group in range(count)]
+        return list(combinations(groups, 2)) or [(groups[0], range(0))]
+
+    def run(
+        self, work: Callable[..., Any], *arguments: Any, by_point: Array | None = None, done: int = 0
+    ) -> Iterator[tuple[tuple[range, range], Array, Any]]:
+        """(the pair, its points' numbers, the result) of work(points, by_point of them, *arguments, backend)."""
+        pairs = self.pairs()[done:]
+        values = None if by_point is None else to_host(by_point)
+        jobs = (
+            Job(
+                _on_points,
+                Part(self.source, self.rows[numbers]),
+                self.space,
+                work,
+                None if values is None else values[numbers],
+                arguments,
+            )
+            for numbers in map(_numbers, pairs)
+        )
+        for pair, result in zip(pairs, self.workers.run(jobs), strict=True):
+            yield pair, self.workers.backend.arrays.adopt(_numbers(pair)), result
+
+
+def _numbers(pair: tuple[range, range]) -> np.ndarray:
+    return np.concatenate([np.arange(group.start, group.stop, dtype=np.int32) for group in pair])
+
+
+def _on_points(
+    rows: Any,
+    space: Space,
+    work: Callable[..., Any],
+    values: np.ndarray | None,
+    arguments: tuple[Any, ...],
+    backend: Backend,
+) -> Any:
+    points = space.place(finite_rows(rows, backend), backend)
+    return work(points, None if values is None else backend.arrays.adopt(values), *arguments, backend)
+
+
+def first_copies(points: StreamedPoints, backend: Backend) -> Array:
+    """(n,) the lowest index of a point equal to each."""
+    first = backend.xp.arange(len(points), dtype=np.int32)
+    with progress.task("Finding duplicates", len(points.pairs())) as advance:
+        for _, numbers, found in points.run(_first_copies):
+            first[numbers] = backend.xp.minimum(first[numbers], numbers[backend.arrays.adopt(found)])
+            advance(1)
+    return first
+
+
+def _first_copies(points: Array, _: None, backend: Backend) -> Array:
+    return backend.rows.first_copies(points)
+
+
+def lists_and_forest(
+    points: StreamedPoints, k: int, core: Array | None, limit: float, backend: Backend, checkpoint: Checkpoint
+) -> tuple[Neighbors, Forest]:
+    """As `neighbor_lists` and `spanning_forest` give them. A checkpoint resumes after the last finished job."""
+    xp, adopt = backend.xp, backend.arrays.adopt
+    n, k = len(points), min(k, len(points) - 1)
+    stage = f"pairs-of-{points.groups}"
+    done, lists = 0, Neighbors(xp.full((n, k), np.inf), xp.full((n, k), _NO_ROW, np.int32))
+    ends, squared = xp.empty((0, 2), np.int32), xp.empty(0)
+    if saved := checkpoint.load(stage):
+        done, lists = int(saved["done"]), Neighbors(adopt(saved["distances"]), adopt(saved["indices"]))
+        ends, squared = adopt(saved["ends"]), adopt(saved["squared"])
+    with progress.task("Joining parts of the tree", len(points.pairs()) - done) as advance:
+        for pair, numbers, (found, forest) in points.run(_lists_and_forest, k, limit, by_point=core, done=done):
+            _merge_lists(lists, pair, Neighbors(adopt(found.squared), numbers[adopt(found.indices)]), backend)
+            ends = xp.concatenate([ends, numbers[adopt(forest.edges)]])
+            squared = xp.concatenate([squared, adopt(forest.squared)])
+            if len(squared) > 3 * n:
+                merged = forest_of_edges(ends, squared, n, backend)
+                ends, squared = merged.edges, merged.squared
+            done += 1
+            checkpoint.save(
+                stage, done=done, distances=lists.squared, indices=lists.indices, ends=ends, squared=squared
+            )
+            advance(1)
+    return lists, forest_of_edges(ends, squared, n, backend)
+
+
+def _lists_and_forest(
+    points: Array, core: Array | None, k: int, limit: float, backend: Backend
+) -> tuple[Neighbors, Forest]:
+    index = build_index(points, backend)
+    lists = neighbor_lists(index, k, backend)
+    return lists, spanning_forest(index, lists, backend, core=core, limit=limit)
+
+
+def _merge_lists(lists: Neighbors, pair: tuple[range, range], found: Neighbors, backend: Backend) -> None:
+    """Improve, in place, the lists of the pair's points by what their job found."""
+    xp, k = backend.xp, lists.indices.shape[1]
+    for group, first in zip(pair, (0, len(pair[0])), strict=True):
+        if not (group and k):
+            continue
+        own, theirs = slice(group.start, group.stop), slice(first, first + len(group))
+        squared, indices = found.squared[theirs], found.indices[theirs]
+        if int(lists.indices[group.start, 0]) == _NO_ROW:
+            lists.squared[own, : squared.shape[1]], lists.indices[own, : squared.shape[1]] = squared, indices
+            continue
+        # The group's first job saw all its own points: one that is not listed by now has lost for good.
+        is_new = (indices < group.start) | (indices >= group.stop)
+        squared = xp.concatenate([lists.squared[own], xp.where(is_new, squared, np.inf)], axis=1)
+        indices = xp.concatenate([lists.indices[own], xp.where(is_new, indices, np.int32(_NO_ROW))], axis=1)
+        order = xp.argsort(indices, axis=1)
+        order = xp.take_along_axis(
+            order, xp.argsort(xp.take_along_axis(squared, order, 1), axis=1, kind="stable")[:, :k], 1
+        )
+        lists.squared[own], lists.indices[own] = (
+            xp.take_along_axis(squared, order, 1),
+            xp.take_along_axis(indices, order, 1),
+        )

@@ -1,0 +1,119 @@
+"""From the user's rows to lists and a forest: in one piece where the rows fit, else two groups at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend, is_on_device, to_host
+from gpuclust.backends.memory import format_size
+from gpuclust.backends.protocol.search import Neighbors
+from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.errors import TooLargeError
+from gpuclust.geometry import pairs
+from gpuclust.geometry.duplicates import Distinct, group_copies, merge_duplicates
+from gpuclust.geometry.pairs import StreamedPoints
+from gpuclust.geometry.space import Space, choose_space, space_for, zero_rows
+from gpuclust.geometry.spanning import Forest, neighbor_lists, spanning_forest
+from gpuclust.geometry.tiles import build_index
+from gpuclust.validation import finite_rows, float_type
+from gpuclust.workers import Job, Part, Workers, batches
+
+# An array on the backend, or streamed points. Either has a length, and takes ascending indices.
+Points = Any
+
+_BYTES_PER_NEIGHBOR = 12
+_ROUND_BYTES_PER_POINT = 160
+_MOST_GROUPS = 64
+_FEWEST_GROUPS_ON_A_CLUSTER = 4
+
+
+@dataclass(frozen=True)
+class Placement:
+    points: Points  # of the rows that have a place
+    space: Space
+    is_zero: Array | None  # (n,) the rows of zeros, which have none under cosine; None if there are none
+
+
+def place(matrix: Any, metric: str, k: int, workers: Workers) -> Placement:
+    """Check the values, and prepare to list k neighbours of each row. Refuses what cannot fit."""
+    backend = workers.backend
+    groups = _count_groups(matrix, metric, k, workers)
+    if groups == 1:
+        rows = finite_rows(Part(matrix, slice(0, matrix.shape[0])).read(), backend)
+        space, is_zero = choose_space(metric, backend, rows), zero_rows(rows, metric, backend)
+        if is_zero.any():
+            return Placement(space.place(rows[~is_zero], backend), space, is_zero)
+        return Placement(space.place(rows, backend), space, None)
+    sizes = row_magnitudes(matrix, workers)
+    space = space_for(metric, backend, [sizes], lambda _, row: Part(matrix, slice(row, row + 1)).read()[0])
+    is_zero = (sizes == 0) & (metric == "cosine")
+    points = StreamedPoints(matrix, np.flatnonzero(~to_host(is_zero)), space, workers, groups)
+    return Placement(points, space, is_zero if is_zero.any() else None)
+
+
+def row_magnitudes(matrix: Any, workers: Workers) -> Array:
+    """(n,) each row's largest absolute value. A value that is not finite is refused."""
+    spans = batches(matrix, 16 * matrix.shape[1] + 16, workers)
+    sizes = workers.run(Job(_magnitudes, Part(matrix, span), span.start) for span in spans)
+    return workers.backend.xp.concatenate(list(map(workers.backend.arrays.adopt, sizes)))
+
+
+def _magnitudes(rows: Any, first_row: int, backend: Backend) -> Array:
+    return backend.rows.magnitudes(finite_rows(rows, backend, first_row))
+
+
+def _count_groups(matrix: Any, metric: str, k: int, workers: Workers) -> int:
+    """1 if one search can hold all the rows. Else enough groups for two to fit, and to keep all workers busy."""
+    n, d = matrix.shape
+    # The rows, their placed copy, that without duplicates, and the index.
+    width = np.dtype(float_type(matrix)).itemsize
+    placed_width = 8 if metric == "cosine" else width
+    state = _BYTES_PER_NEIGHBOR * k + _ROUND_BYTES_PER_POINT
+    searching = n * (d * (width * (not is_on_device(matrix)) + 2 * placed_width + 4) + state)
+    room = workers.available_bytes()
+    if not workers.slots and searching <= room:
+        return 1
+    work = f"the spanning tree of {n:,} rows"
+    if workers.slots:
+        workers.backend.require(n * state, work)
+    else:
+        workers.backend.require(n * state + 2 * searching / _MOST_GROUPS, work)
+        room -= n * state
+    groups = max(2, math.ceil(2 * searching / max(room, 1)))
+    if workers.slots and groups > _MOST_GROUPS:
+        needed = format_size(2 * searching / _MOST_GROUPS)
+        raise TooLargeError(f"{work} needs {needed} on each worker, and one has {format_size(room)} available")
+    while workers.slots and (groups < _FEWEST_GROUPS_ON_A_CLUSTER or math.comb(groups, 2) < 2 * workers.slots):
+        groups += 1
+    return groups
+
+
+def distinct_points(points: Points, backend: Backend) -> Distinct:
+    if isinstance(points, StreamedPoints):
+        return group_copies(points, pairs.first_copies(points, backend), backend)
+    return merge_duplicates(points, backend)
+
+
+def connect(
+    points: Points,
+    k: int,
+    limit: float,
+    backend: Backend,
+    *,
+    cores: Callable[[Neighbors], Array] | None = None,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
+) -> tuple[Neighbors, Forest]:
+    """Distinct points' k nearest neighbours, and their forest: under mutual reachability if `cores` is given."""
+    if isinstance(points, StreamedPoints):
+        if cores is None:
+            return pairs.lists_and_forest(points, k, None, limit, backend, checkpoint)
+        # No job knows a core distance until all have listed their neighbours. A limit of 0 spares them the forests.
+        lists, _ = pairs.lists_and_forest(points, k, None, 0.0, backend, NO_CHECKPOINT)
+        return pairs.lists_and_forest(points, k, cores(lists), limit, backend, checkpoint)
+    index = build_index(points, backend)
+    lists = neighbor_lists(index, k, backend, checkpoint)
+    core = None if cores is None else cores(lists)
+    return lists, spanning_forest(index, lists, backend, core=core, limit=limit, checkpoint=checkpoint)
