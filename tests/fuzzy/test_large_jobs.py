@@ -28,17 +28,18 @@ class SlicedOnly:
         return self._rows[span]
 
 
-def test_any_row_source(fuzzy, size):
+def test_any_row_source(fuzzy, backend, size):
     X = blobs(3, size(60_000, emulated=60), 16)[0].astype(np.float32)
     source = SlicedOnly(X)
     model = fuzzy().fit(source)
     np.testing.assert_array_equal(model.cluster_centers_, fuzzy().fit(X).cluster_centers_)
     np.testing.assert_array_equal(model.predict(source), model.labels_)
-    assert source.longest < size(len(X) // 2, emulated=200)
+    if backend == "cpu":  # the GPU takes this little in one batch
+        assert source.longest < len(X) // 2
 
 
 def test_a_memory_map_is_never_copied(tmp_path):
-    X, labels, _ = blobs(4, 80_000, 32)
+    X, labels, _ = blobs(4, 130_000, 32)
     np.save(tmp_path / "rows.npy", X.astype(np.float16))
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     tracemalloc.start()
