@@ -26,7 +26,7 @@ struct Run {
 struct Best {
     u64 score, tie;
     i64 child, position, span;
-    double leaks[2];
+    double cost, leaks[2];
 };
 
 // The three rows go end to end after a zero: the differences that matter never span two of them.
@@ -96,10 +96,11 @@ __global__ void describe_cuts(Best* best, Round round, i64 pieces) {
     if (piece >= pieces) return;
     Best& own = best[piece];
     if (own.score == ~0ull) {
-        own.score = __double_as_longlong(own.leaks[0] = own.leaks[1] = infinity());
+        own.score = __double_as_longlong(own.cost = own.leaks[0] = own.leaks[1] = infinity());
         return;
     }
     own.child = (u32)own.tie;
+    own.cost = round.rule.cost[own.child];
     own.position = round.layout.position[own.child];
     own.span = round.layout.span[own.child];
     round.score(own.child, own.leaks);

@@ -40,16 +40,16 @@ class Count:
         return cls(count, reason, np.array([count]), np.ones(1), np.zeros(1))
 
 
-def choose_count(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float, gaps: np.ndarray) -> Count:
-    """`dimensions` is by node. `gaps` is from `gap_ratios`, and has an entry for each count above the fewest."""
+def choose_count(hierarchy: Hierarchy, dimensions: np.ndarray, uncut: np.ndarray, gaps: np.ndarray) -> Count:
+    """`dimensions` is by node and `uncut` by piece. `gaps` is from `gap_ratios`, and has an entry for each count above the fewest."""
     pieces = len(hierarchy.children) + 1
     fewest = pieces - len(gaps)
     bar = min(_BAR, _LOWEST_BAR + _CHANCE_OF_ONE_ROW / math.sqrt(hierarchy.sizes[-1]))
     bar = bar if dimensions[-1] > _CURVE_DIMENSION else _BAR
     # First whether there are clusters at all, then how far they divide.
-    scores = _scores(hierarchy, np.clip(dimensions, 1, bar / math.log(_LONG_CLOUD_CONTRAST)), clean_bar, bar)
+    scores = _scores(hierarchy, np.clip(dimensions, 1, bar / math.log(_LONG_CLOUD_CONTRAST)), uncut, bar)
     reason = "The groups run into each other, but they divide into {} more cleanly than one cloud would."
-    finer = _scores(hierarchy, np.clip(dimensions, 1, _MOST_DIMENSIONS), clean_bar, _BAR)
+    finer = _scores(hierarchy, np.clip(dimensions, 1, _MOST_DIMENSIONS), uncut, _BAR)
     if min(scores.max(), finer.max()) > 0:
         scores = finer
         reason = "Up to {} clusters the splits are clean; more would cut through rows that belong together."
@@ -71,12 +71,12 @@ def gap_ratios(lengths: np.ndarray, usual_length: float) -> np.ndarray:
     return np.minimum.accumulate(lengths) / np.maximum(later, 1e-150)
 
 
-def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float, bar: float) -> np.ndarray:
+def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, uncut: np.ndarray, bar: float) -> np.ndarray:
     """For each count from 1: the entropy of the cluster sizes, with each term signed by its cluster's evidence."""
     pieces = len(hierarchy.children) + 1
     left, right = hierarchy.children.T
     min_max = np.maximum(hierarchy.min_max(), 1e-15)
-    within = np.append(np.full(pieces, clean_bar), np.minimum(min_max, _WEAKEST_MIN_MAX))
+    within = np.append(np.maximum(uncut, 1e-15), np.minimum(min_max, _WEAKEST_MIN_MAX))
     # What parts a cluster from the rest: the split that made it, and its whole border.
     made_by = np.ones(len(within))
     made_by[left] = made_by[right] = min_max
@@ -86,6 +86,6 @@ def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, clean_bar: float, bar:
     terms = -share * np.log(share) * np.tanh((evidence - bar) / _SOFTNESS)
     scores = np.cumsum((terms[left] + terms[right] - terms[pieces:])[::-1])
     # Of two good counts, the one whose next split is much worse is the more natural.
-    worst = np.maximum.accumulate(np.append(np.minimum(min_max[::-1], _WEAKEST_MIN_MAX), clean_bar))
+    worst = np.maximum.accumulate(np.append(np.minimum(min_max[::-1], _WEAKEST_MIN_MAX), uncut.min()))
     jump = np.maximum(1 - worst[:-1] / worst[1:], 0.01)
     return np.append(0, np.where(scores > 0, scores * np.sqrt(jump), scores))

@@ -22,11 +22,8 @@ BYTES_PER_POINT = 700  # at the peak, the skeleton included
 _FEWEST_PIECES = 48
 # Added to Mcut for each 1/rows of a side. That no link leaves a few far rows says less than that none leaves many.
 _DOUBT = 0.03
-# Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse, or when it is
-# both weak and somewhat worse.
-_FAR_WORSE = 3.0
-_WEAK_BORDER = 0.2
-_SOMEWHAT_WORSE = 1.2
+# Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse.
+_CLEARLY_WORSE = 1.5
 
 
 @dataclass(frozen=True)
@@ -137,13 +134,11 @@ def _cut_on_graph(trees: _Trees) -> Clusters:
     hierarchy = join_pieces(between)
     gaps = _gaps(trees, pieces)
     by_piece = label_totals(piece_of_point, len(pieces), nearness(skeleton, backend) * copies, backend)
-    evidence = choose_count(
-        hierarchy, dimension_of(hierarchy.totals(by_piece) / hierarchy.sizes), pieces.clean_bar, gaps
-    )
+    evidence = choose_count(hierarchy, dimension_of(hierarchy.totals(by_piece) / hierarchy.sizes), pieces.uncut, gaps)
     count = min(max(settings.n_clusters or evidence.best, pieces.trees), len(pieces))
     if count == pieces.trees or gaps[count - pieces.trees - 1] >= PLAIN_GAP:  # nothing for votes to mend
         return Clusters(trees.labels(first_cuts(pieces, count), pieces.of_point), count, evidence)
-    labels = trees.labels(_group_pieces(pieces, between, hierarchy, count), piece_of_point)
+    labels = trees.labels(_group_pieces(pieces, between, hierarchy, count, settings.balance), piece_of_point)
     return Clusters(vote(graph, labels, count, copies, min_size, backend)[0], count, evidence)
 
 
@@ -154,9 +149,8 @@ def _gaps(trees: _Trees, pieces: Pieces) -> np.ndarray:
     return gap_ratios(lengths, math.sqrt(float(squared[3 * len(squared) // 4])))
 
 
-def _group_pieces(pieces: Pieces, between: PieceGraph, hierarchy: Hierarchy, count: int) -> np.ndarray:
+def _group_pieces(pieces: Pieces, between: PieceGraph, hierarchy: Hierarchy, count: int, balance: float) -> np.ndarray:
     """The tree's own cuts follow thin gaps best. Joins mend a cluster that the tree holds in separate branches."""
     cut, joined = first_cuts(pieces, count), hierarchy.clusters(count)
-    border = between.worst_border(cut, _DOUBT)
-    margin = _SOMEWHAT_WORSE if border > _WEAK_BORDER else _FAR_WORSE
-    return joined if border > margin * between.worst_border(joined, _DOUBT) else cut
+    of_cut, of_joined = (between.worst_border(cluster, _DOUBT, 2 * balance) for cluster in (cut, joined))
+    return joined if of_cut > _CLEARLY_WORSE * of_joined else cut

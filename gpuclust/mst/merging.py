@@ -29,16 +29,17 @@ class PieceGraph:
         assoc = 2 * np.bincount(first[~apart], weights[~apart], len(sizes))
         return cls(sizes, np.maximum(assoc, 1.0), first[apart], second[apart], weights[apart].astype(np.float64))
 
-    def worst_border(self, cluster: np.ndarray, doubt: float) -> float:
-        """The largest Mcut between two clusters of pieces, with `doubt` added as in `CutRule`."""
+    def worst_border(self, cluster: np.ndarray, doubt: float, exponent: float) -> float:
+        """The highest score between two clusters of pieces, as in `CutRule` at a cost of 1."""
         first, second = cluster[self.first], cluster[self.second]
         same = first == second
         assoc = np.bincount(cluster, self.assoc) + 2 * np.bincount(first[same], self.cut[same], cluster.max() + 1)
         pairs = (np.minimum(first, second)[~same], np.maximum(first, second)[~same])
         borders = sparse.csr_array((self.cut[~same], pairs), shape=(len(assoc), len(assoc))).tocoo()
         sizes = np.bincount(cluster, self.sizes)
-        scores = sum(borders.data / assoc[side] + doubt / sizes[side] for side in (borders.row, borders.col))
-        return float(np.max(scores, initial=0))
+        min_max = borders.data / assoc[borders.row] + borders.data / assoc[borders.col]
+        unevenness = 1 / sizes[borders.row] + 1 / sizes[borders.col]
+        return float(np.max((min_max + doubt * unevenness) * unevenness**exponent, initial=0))
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Hierarchy:
 
 
 def join_pieces(graph: PieceGraph) -> Hierarchy:
-    """Join the two groups with the largest Mcut, again and again. Groups that no link joins come last."""
+    """Join the two most linked groups, again and again. Groups that no link joins come last."""
     assoc, sizes = graph.assoc.tolist(), graph.sizes.tolist()
     borders: dict[int, dict[int, float]] = {piece: {} for piece in range(len(sizes))}
     for a, b, cut in zip(graph.first.tolist(), graph.second.tolist(), graph.cut.tolist(), strict=True):
@@ -83,13 +84,15 @@ def join_pieces(graph: PieceGraph) -> Hierarchy:
     # newer member, so the first entry whose two groups both still exist is the best of all.
     queue: list[tuple[float, int, int]] = []
 
-    def urgency(a: int, b: int, cut: float) -> float:
-        min_max = cut / assoc[a] + cut / assoc[b]
-        return min_max if min_max < _NO_BORDER else _NO_BORDER + cut * volume_in_all / (volume[a] * volume[b])
-
     def offer(group: int) -> None:
-        if own := [(-urgency(group, other, cut), group, other) for other, cut in borders[group].items()]:
-            heapq.heappush(queue, min(own))
+        most, partner, own = 0.0, None, assoc[group]
+        for other, cut in borders[group].items():
+            if (urgency := cut / own + cut / assoc[other]) >= _NO_BORDER:
+                urgency = _NO_BORDER + cut * volume_in_all / (volume[group] * volume[other])
+            if urgency > most:
+                most, partner = urgency, other
+        if partner is not None:
+            heapq.heappush(queue, (-most, group, partner))
 
     for piece in borders:
         offer(piece)

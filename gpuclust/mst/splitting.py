@@ -19,11 +19,13 @@ from gpuclust.backends.protocol.trees import (
 )
 
 # A cut with a smaller Mcut may be a border between clusters, and is always made. The bar tightens as pieces multiply:
-# smooth data then ends in about sqrt(n) pieces, while any number of separate clusters is still reached.
+# smooth data then ends in few pieces. It stays put for edges twice the spacing at their ends, so that any
+# number of separate clusters is reached.
 _CLEAN_MIN_MAX = 0.3
-_PIECES_BEFORE_TIGHTENING = 1024
-# In many dimensions a branch can lose most of its links when it is cut off, and then every cut in it looks clean.
-_MOST_LEAK = 1.0
+_PIECES_BEFORE_TIGHTENING = 128
+_WIDE_GAP_COST = 1 / 4**2
+# A piece that lost many links when it was cut off looks clean wherever it is cut, so this share of its loss counts.
+_LEAK_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Pieces:
     source: np.ndarray  # the piece that it was cut from
     child: np.ndarray  # the point below that cut
     order: np.ndarray  # the pieces as they appear when cuts are made best first
-    clean_bar: float  # no piece has a cut left with a smaller Mcut
+    uncut: np.ndarray  # the Mcut of its cleanest cut that was not made, up to the first bar for clean cuts
 
     def __len__(self) -> int:
         return len(self.source)
@@ -61,7 +63,7 @@ def split_forest(
     first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
     runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
     source, child, score = np.arange(trees), np.zeros(trees, np.int64), np.full(trees, -np.inf)
-    leak, bar = np.zeros(trees), 0.0
+    leak, uncut = np.zeros(trees), np.zeros(trees)
     while (mode := runs[:, 2].copy()).any():
         cuts = backend.trees.best_cuts(layout, rule, runs)
         found = np.flatnonzero(cuts.child >= 0)
@@ -70,18 +72,30 @@ def split_forest(
         first_made = _best_first(trees, np.append(source, found), np.append(score, scores[found]), wanted)
         is_cut = np.zeros(len(runs), bool)
         is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
-        if graph is not None:
-            bar = _CLEAN_MIN_MAX * math.sqrt(min(1, _PIECES_BEFORE_TIGHTENING / len(runs)))
-        may_be_clean = (cuts.child >= 0) & (leak < _MOST_LEAK) & (graph is not None)
-        is_cut |= may_be_clean & (cuts.leaks.sum(axis=1) < bar)
+        min_max = cuts.leaks.sum(axis=1)
+        is_cut[_under_bar(np.maximum(min_max, _LEAK_WEIGHT * leak))] = True
+        is_cut |= (cuts.cost < _WIDE_GAP_COST) & (min_max < _CLEAN_MIN_MAX)
+        uncut = np.where(mode == CLOSED, uncut, np.minimum(min_max, _CLEAN_MIN_MAX))
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
-        runs[~is_cut, 2] = np.where(may_be_clean & (mode == BY_SCORE), BY_MIN_MAX, CLOSED)[~is_cut]
+        searches = (cuts.child >= 0) & (mode == BY_SCORE) & (_LEAK_WEIGHT * leak < _bar(len(runs)))
+        runs[~is_cut, 2] = np.where(searches & (graph is not None), BY_MIN_MAX, CLOSED)[~is_cut]
         if (cut := np.flatnonzero(is_cut)).size:
             runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
             source, child = np.append(source, cut), np.append(child, cuts.child[cut])
             score, leak = np.append(score, scores[cut]), np.append(leak, leak[cut] + cuts.leaks[cut, 0])
             leak[cut] += cuts.leaks[cut, 1]
-    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)), bar)
+            uncut = np.append(uncut, uncut[cut])
+    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)), uncut)
+
+
+def _bar(pieces: int | np.ndarray) -> np.ndarray:
+    return _CLEAN_MIN_MAX * np.minimum(1, _PIECES_BEFORE_TIGHTENING / pieces)
+
+
+def _under_bar(min_max: np.ndarray) -> np.ndarray:
+    """The pieces whose cuts are clean, if they are made cleanest first and each tightens the bar."""
+    order = np.argsort(min_max, kind="stable")
+    return order[min_max[order] < _bar(len(order) + np.arange(len(order)))]
 
 
 def _split(

@@ -71,6 +71,12 @@ def test_one_row_at_1e12_is_noise(backend):
     assert labels[-1] == -1 and np.array_equal(labels[:-1], fit(X, "cpu", radius="auto").labels_)
 
 
+def test_many_far_outliers_do_not_hide_the_clusters(backend):
+    rows, truth, _ = blobs([200, 150, 100], d=3)
+    far = np.random.default_rng(0).normal(size=(40, 3)) * 1e7
+    assert same_partition(fit(np.vstack([rows, far]), backend).labels_[:450], truth)
+
+
 def test_cosine_ignores_row_lengths_and_sets_zero_rows_aside(backend):
     rows = 20 * np.eye(3)[TRUTH] + X - CENTRES[TRUTH]
     rows *= 10 ** np.random.default_rng(0).uniform(-5, 5, (len(rows), 1))

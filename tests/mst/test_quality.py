@@ -15,6 +15,7 @@ def test_structureless_rows_are_one_cluster(kind, d, n):
     model = fit(getattr(np.random.default_rng(n + d), kind)(size=(n, d)), "cpu", radius="auto")
     assert model.n_clusters_ == 1 and "one cloud" in model.count_reason_
     assert (model.labels_ == -1).mean() < 0.06
+    assert d < 32 or len(model.candidate_counts_) < 200  # branches that lost their links are not cut to crumbs
 
 
 def test_a_correlated_gaussian_is_one_cluster():
@@ -26,6 +27,11 @@ def test_a_correlated_gaussian_is_one_cluster():
 def test_hundreds_of_blobs_are_all_found(backend, size, d):
     rows, truth, _ = blobs([size(25, emulated=8)] * size(400, emulated=70), d, apart=40)
     assert same_partition(fit(rows, backend).labels_, truth)
+
+
+def test_many_blobs_smaller_than_a_neighbour_list():
+    rows, truth = datasets.make_blobs(8000, 32, centers=800, random_state=0)
+    assert same_partition(fit(rows, "cpu").labels_, truth)
 
 
 def test_sparse_clusters_beside_dense_ones_are_not_noise():

@@ -175,7 +175,8 @@ def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
     best = tied[rule.edge[children[tied]] == highest[piece[tied]]]
     child, best_leaks = np.full(len(pieces), -1), np.full((len(pieces), 2), np.inf)
     child[piece[best]], best_leaks[piece[best]] = children[best], leaks[:, best].T
-    return Cuts(child, layout.position[child], layout.span[child], least, best_leaks)
+    cost = np.where(child >= 0, rule.cost[child], np.inf)
+    return Cuts(child, layout.position[child], layout.span[child], least, cost, best_leaks)
 
 
 def split(layout: Layout, links: tuple[Graph, Array] | None, moves: np.ndarray) -> None:
@@ -220,14 +221,17 @@ def vote(graph: Graph, labels: Array) -> Array:
 
 
 def links_between(graph: Graph, labels: Array, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    reached = labels.take(graph.neighbors)
-    stays = reached == labels[:, None]
-    within = np.zeros(count + 1, np.int64)
-    np.add.at(within, labels, np.einsum("ij,ij->i", graph.weights, stays))
-    slots = np.flatnonzero(~stays)
-    own, other = np.append(labels[slots // LINKS], range(count)), np.append(reached.take(slots), range(count))
-    weights = np.append(graph.weights.take(slots), within[:count])
-    pairs = sparse.csr_array((weights, (np.minimum(own, other), np.maximum(own, other))), shape=(count, count))
-    pairs.eliminate_zeros()
-    listed = pairs.tocoo()
-    return listed.row, listed.col, listed.data
+    def summed(first: Array, second: Array, weights: Array) -> tuple[Array, Array, Array]:
+        kept = np.flatnonzero((first >= 0) & (weights > 0))
+        pairs = sparse.csr_array((weights[kept], (first[kept], second[kept])), shape=(count, count)).tocoo()
+        return pairs.row, pairs.col, pairs.data
+
+    def of_block(block: slice) -> tuple[Array, Array, Array]:
+        own, reached, weights = labels[block], labels.take(graph.neighbors[block]), graph.weights[block]
+        stays = reached == own[:, None]
+        slots = np.flatnonzero(~stays)
+        starts, ends = np.append(own, own[slots // LINKS]), np.append(own, reached.take(slots))
+        weights = np.append(np.einsum("ij,ij->i", weights, stays), weights.take(slots))
+        return summed(np.minimum(starts, ends), np.maximum(starts, ends), weights)
+
+    return summed(*map(np.concatenate, zip(*map_blocks(of_block, _blocks(len(labels))), strict=True)))

@@ -91,6 +91,7 @@ class Cuts:
     position: np.ndarray
     span: np.ndarray
     score: np.ndarray
+    cost: np.ndarray
     leaks: np.ndarray  # (pieces, 2): the two terms of Mcut, the child's side first
 
 
