@@ -41,7 +41,7 @@ class Count:
 
 
 def choose_count(hierarchy: Hierarchy, dimensions: np.ndarray, uncut: np.ndarray, gaps: np.ndarray) -> Count:
-    """`dimensions` is by node and `uncut` by piece. `gaps` is from `gap_ratios`, and has an entry for each count above the fewest."""
+    """`dimensions` is by node, `uncut` by piece, and `gaps`, from `gap_ratios`, by count above the fewest."""
     pieces = len(hierarchy.children) + 1
     fewest = pieces - len(gaps)
     bar = min(_BAR, _LOWEST_BAR + _CHANCE_OF_ONE_ROW / math.sqrt(hierarchy.sizes[-1]))
