@@ -8,7 +8,7 @@ import numpy as np
 
 import gpuclust
 from bench.datasets import blobs
-from gpuclust.backends.cuda import launch, search
+from gpuclust.backends.cuda import launch, search, trees
 from tests.backends.compiler import all_kernels, first_instance
 
 ON_GPU = {"backend": "cuda"}
@@ -33,6 +33,7 @@ def geometry():
 
 def estimators():
     rows = blobs(300, 11, 4)[0]
+    trees.lowest_connected(cp.asarray([[0, 2], [3, 2]], np.int32), 5)
     for estimator in (
         gpuclust.MSTClustering(**ON_GPU),
         gpuclust.MSTClustering(4, cut="local", metric="cosine", **ON_GPU),
