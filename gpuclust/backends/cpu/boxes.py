@@ -1,6 +1,6 @@
 """Searches in few dimensions that walk two hierarchies of bounding boxes at once, many pairs of nodes at a time.
 
-Rows stand in the order of a k-d tree's leaves. Level 0 has a node for each, and a higher node joins a run of lower ones.
+Rows stand in the order of a k-d tree's leaves. Level 0 has a node for each, and a higher node joins a run of them.
 """
 
 from collections.abc import Callable, Iterator
