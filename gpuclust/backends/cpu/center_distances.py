@@ -1,8 +1,8 @@
 """Squared distances from rows to a few centres, by the cheapest arithmetic that tells the centres apart.
 
 A matrix product errs by about eps times the squared length of a centre. That is harmless while it is far below
-the squared distance to the next centre. If it is not, the origin moves among the centres, then the type widens,
-and at last differences are taken directly.
+a row's squared distance to its second-nearest centre. Rows for which it may not be are done again: float32 ones
+in float64, and float64 ones by direct differences.
 """
 
 from collections.abc import Iterator
@@ -24,15 +24,15 @@ _SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS skips co
 class CenterDistances:
     def __init__(self, centers: np.ndarray, dtype: np.dtype) -> None:
         k, d = centers.shape
-        self._centers, self._origin = centers, None
+        self._centers, self._dtype, self._origin, self._shifted = centers, dtype, None, centers
         middle = np.median(centers, axis=0).astype(dtype)
-        gaps = _squared_gaps(centers - middle)
-        if (_squared_lengths(centers) > _RESOLVED[dtype] * gaps).any():
-            self._origin = middle
-        self._shifted = centers if self._origin is None else centers - middle
-        lengths = _squared_lengths(self._shifted)
-        self._dtype = dtype if (lengths <= _RESOLVED[dtype] * gaps).all() else _FLOAT64
-        self._is_direct = (lengths > _RESOLVED[_FLOAT64] * gaps).any()
+        gaps, lengths = _squared_gaps(centers - middle), _squared_lengths(centers)
+        if (lengths > _RESOLVED[dtype] * gaps).any() and middle @ middle > lengths.max() / 4:
+            self._origin, self._shifted = middle, centers - middle
+            lengths = _squared_lengths(self._shifted)
+        # Only a row this near some centre can have two crowded centres nearer than a product resolves.
+        self._unsure_below = lengths[lengths > _RESOLVED[dtype] * gaps].max(initial=0) / _RESOLVED[dtype]
+        self._finer = CenterDistances(centers, _FLOAT64) if self._unsure_below and dtype != _FLOAT64 else None
         self._factors = np.column_stack([-2 * self._shifted, lengths, np.ones(k)]).astype(self._dtype)
         self._columns = np.ascontiguousarray(self._factors[:, :d].T)
         small = _SMALL_PRODUCT // (k * (d + 2))
@@ -56,10 +56,8 @@ class CenterDistances:
             if self._origin is not None:
                 block = block - self._origin
             squared = results[: k * len(block)].reshape(k, -1)
-            if self._is_direct:
-                cdist(self._shifted, block, "sqeuclidean", out=squared)
             # A product is fastest with neither side transposed, so the narrower of its sides is turned by hand.
-            elif k > d + 2:
+            if k > d + 2:
                 turned = scratch[: (d + 2) * len(block)].reshape(d + 2, -1)
                 turned[:d], turned[d] = block.T, 1
                 np.einsum("ij,ij->j", turned[:d], turned[:d], out=turned[d + 1])
@@ -68,6 +66,8 @@ class CenterDistances:
                 products = np.matmul(block, self._columns, out=scratch[: squared.size].reshape(-1, k))
                 np.add(products.T, _squared_lengths(block), out=squared)
                 squared += self._factors[:, d, None]
+            if self._unsure_below:
+                self._redo_unsure(points[start : start + most], squared)
             yield start, block, squared
 
     def nearest(self, points: Array, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +79,14 @@ class CenterDistances:
         offsets = self._centers.astype(points.dtype, copy=False)[labels[unsure]] - points[unsure]
         squared[labels[unsure], unsure] = nearest[unsure] = _squared_lengths(offsets)
         return labels, nearest
+
+    def _redo_unsure(self, points: np.ndarray, squared: np.ndarray) -> None:
+        unsure = np.flatnonzero(squared.min(axis=0) < self._unsure_below)
+        if self._finer is None:
+            squared[:, unsure] = cdist(self._centers, points[unsure], "sqeuclidean")
+        elif unsure.size:
+            for start, block, finer in self._finer.blocks(points[unsure]):
+                squared[:, unsure[start : start + len(block)]] = finer
 
     def _from_sparse(self, points: Array) -> np.ndarray:
         squared = np.multiply((points @ self._centers.T).T, -2, order="C")
