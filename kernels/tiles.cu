@@ -1,6 +1,19 @@
 // Preparing tiles for the sweep: their float16 copies, and the planes that separate them.
 #include "filter.cuh"
 
+// A step near size / 1.618 that visits every member once. Rows that arrive sorted would each beat the one before
+// in a neighbour list, and all be decided in float64; in this order the lists tighten at once.
+__device__ int scattering_step(int size) {
+    for (int step = (int)(0.618 * size) + 1;; ++step) {
+        int a = step, b = size;
+        while (b) {
+            const int rest = a % b;
+            a = b, b = rest;
+        }
+        if (a == 1) return step;
+    }
+}
+
 // One block a tile: its mean, its scale, then its panels. Reads the points three times.
 template <typename T>
 __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(Tiles<T> tiles, const int* order, const int* starts, int* slot_of_row) {
@@ -40,8 +53,9 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(Tiles<T> tiles, const i
     if (threadIdx.x == 0) tiles.scales[tile] = scale;
 
     const Rounding rounding(d);
+    const i64 member_step = scattering_step(size);
     for (int i = threadIdx.x; i < slots; i += BLOCK_ROWS) {
-        const int slot = first_slot + i, row = members[min(i, size - 1)];
+        const int slot = first_slot + i, row = members[i * member_step % size];
         const double length = sqrt(squared_distance<T>(tiles.points, row, centre, 0, d)) * scale;
         tiles.rows[slot] = i < size ? row : -1;
         tiles.terms[slot] = i < size ? rounding.column_term(length) : (float)-infinity();

@@ -9,8 +9,8 @@ from gpuclust.geometry.duplicates import cap_copies
 from gpuclust.geometry.space import choose_space
 from gpuclust.geometry.tiles import build_index
 
-# A float64 and an int32, twice over: results are copied once as they are put in order.
-_BYTES_PER_PAIR = 24
+# A float64 and an int32, and what putting them in order takes.
+_BYTES_PER_PAIR = 28
 _SIZE_SAMPLE_ROWS = 2048
 
 

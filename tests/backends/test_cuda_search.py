@@ -82,6 +82,12 @@ def test_other_clusters_are_pruned_and_few_pairs_are_checked_again(tile_index, e
     assert decided < 100  # the first chunk's 64, then about 5 ln(512 / 64), of 511
 
 
+def test_sorted_rows_do_not_each_enter_the_lists(tile_index, engine, monkeypatch):
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 1024)
+    _, decided = work_of(lambda index: index.nearest(2), np.outer(np.arange(1024.0), np.ones(9)), engine)
+    assert decided < 150  # in the given order, 512
+
+
 def test_a_radius_sweep_visits_each_pair_of_tiles_once(tile_index, engine, monkeypatch):
     monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 512)
     X = truth.sample("uniform", 3000, 32, dtype=np.float32)

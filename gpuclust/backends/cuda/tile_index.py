@@ -81,7 +81,7 @@ class TileIndex(RadiusSearch):
         PACK_TILES[self._kind].launch(
             self._count, _BLOCK_ROWS, self._tiles, partition.order, partition.starts, self._slot_of_row
         )
-        self._filled_slots = self._slot_of_row[partition.order]
+        self._filled_slots = cp.sort(self._slot_of_row)
 
     def nearest(self, k: int, queries: TileIndex | None = None) -> Neighbors:
         seekers = queries or self
