@@ -17,7 +17,7 @@ from gpuclust.backends.protocol import Array
 _FLOAT64 = np.dtype(np.float64)
 # The largest ratio of a centre's squared length to a squared distance that a product resolves well.
 _RESOLVED = {np.dtype(np.float32): 500.0, _FLOAT64: 1e9}
-_CACHED_PAIRS_BYTES = 400_000
+_CACHED_PAIRS_BYTES = 720_000
 _SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS skips copying its operands
 
 
@@ -35,9 +35,11 @@ class CenterDistances:
         self._finer = CenterDistances(centers, _FLOAT64) if self._unsure_below and dtype != _FLOAT64 else None
         self._factors = np.column_stack([-2 * self._shifted, lengths, np.ones(k)]).astype(self._dtype)
         self._columns = np.ascontiguousarray(self._factors[:, :d].T)
+        # A block is several small products: few, long NumPy calls let threads share the interpreter.
         small = _SMALL_PRODUCT // (k * (d + 2))
-        cached = _CACHED_PAIRS_BYTES // (k * self._dtype.itemsize)
-        self.block_rows = max(128, min(small if small >= 128 else 512, cached, 8192)) // 16 * 16
+        cached = max(128, min(_CACHED_PAIRS_BYTES // (k * dtype.itemsize), 8192))
+        self._piece_rows = min(small if small >= 128 else 512, cached) // 16 * 16
+        self.block_rows = cached // self._piece_rows * self._piece_rows
 
     def origin_for(self, points: Array) -> np.ndarray | None:
         """What `blocks` takes from these rows. Sparse rows would lose their zeros."""
@@ -61,9 +63,10 @@ class CenterDistances:
                 turned = scratch[: (d + 2) * len(block)].reshape(d + 2, -1)
                 turned[:d], turned[d] = block.T, 1
                 np.einsum("ij,ij->j", turned[:d], turned[:d], out=turned[d + 1])
-                np.matmul(self._factors, turned, out=squared)
+                np.matmul(self._factors, self._side_by_side(turned), out=self._side_by_side(squared))
             else:
-                products = np.matmul(block, self._columns, out=scratch[: squared.size].reshape(-1, k))
+                products = scratch[: squared.size].reshape(-1, k)
+                np.matmul(self._stacked(block), self._columns, out=self._stacked(products))
                 np.add(products.T, _squared_lengths(block), out=squared)
                 squared += self._factors[:, d, None]
             if self._unsure_below:
@@ -79,6 +82,21 @@ class CenterDistances:
         offsets = self._centers.astype(points.dtype, copy=False)[labels[unsure]] - points[unsure]
         squared[labels[unsure], unsure] = nearest[unsure] = _squared_lengths(offsets)
         return labels, nearest
+
+    def weighted_rows(self, weights: np.ndarray, block: Array) -> np.ndarray:
+        """(k, rows) weights times one of the `blocks`."""
+        if sparse.issparse(block):
+            return weights @ block
+        return (self._side_by_side(weights) @ self._stacked(block)).sum(axis=0, dtype=np.float64)
+
+    def _stacked(self, rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(self._pieces(len(rows)), -1, rows.shape[1])
+
+    def _side_by_side(self, columns: np.ndarray) -> np.ndarray:
+        return columns.reshape(len(columns), self._pieces(columns.shape[1]), -1).swapaxes(0, 1)
+
+    def _pieces(self, rows: int) -> int:
+        return 1 if rows % self._piece_rows else rows // self._piece_rows
 
     def _redo_unsure(self, points: np.ndarray, squared: np.ndarray) -> None:
         unsure = np.flatnonzero(squared.min(axis=0) < self._unsure_below)
@@ -96,7 +114,7 @@ class CenterDistances:
 
 
 def _squared_lengths(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
+    return np.vecdot(rows, rows)
 
 
 def _squared_gaps(centers: np.ndarray) -> np.ndarray:

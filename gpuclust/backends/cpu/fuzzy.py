@@ -10,7 +10,7 @@ from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
 
-_BLOCKS_PER_TASK = 8
+_BLOCKS_PER_TASK = 3
 
 
 def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
@@ -28,7 +28,7 @@ def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndar
             row_factor[nearest > np.float64(model.reach)] = 0
             closeness *= shares
             closeness *= row_factor
-            sums[:, :d] += closeness @ block
+            sums[:, :d] += distances.weighted_rows(closeness, block)
             sums[:, d] += closeness @ np.ones_like(nearest)
         if (origin := distances.origin_for(points)) is not None:
             sums[:, :d] += sums[:, d:] * origin
