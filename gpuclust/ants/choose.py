@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuclust.ants.gather import Level
-from gpuclust.ants.measures import agreement, cohesion, effective_dimensions, silhouettes
+from gpuclust.ants.measures import agreement, centre_distances, cohesion, effective_dimensions, silhouette
 
 _LEAST_COHESION = 1 / 3  # of a level worth considering
 _COHESION_OF_NOISE = 0.45  # no level of noise in many dimensions is above this
@@ -28,7 +28,7 @@ _VARIETY_SAMPLE_SIZE = 512
 _COHESION_OF_SEPARATE_PARTS = 0.985
 _COUNT_FACTOR_OF_SEPARATE_PARTS = 3.5
 _LEVEL_OF_ISLANDS = 3
-_SILHOUETTE_OF_ISLANDS = 0.6
+_WIDTHS_TO_AN_ISLAND = 2.5
 _SMALLEST_ISLAND = 10  # in the sample
 _LARGEST_SHARE_OF_HOST = 0.7
 
@@ -56,10 +56,10 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) ->
     if cohesions.max() >= _COHESION_OF_SEPARATE_PARTS:
         expected_count *= _COUNT_FACTOR_OF_SEPARATE_PARTS
     sampled = [np.unique(level.heaps[sample], return_inverse=True)[1] for level in levels]
-    scores, apartness = np.zeros((2, len(levels)))
+    scores, silhouettes = np.zeros((2, len(levels)))
     for place in places.tolist():
-        apartness[place] = silhouettes(points, sampled[place]).mean()
-        separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - apartness[place])))
+        silhouettes[place] = silhouette(points, sampled[place])
+        separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - silhouettes[place])))
         lasted = lifetime(sampled[max(place + 1 - _LEVELS_TO_LAST, 0) : place + 1])
         sizes = _score_sizes(levels[place].heaps, cohesions[place], expected_count, lasted >= _FULL_LIFETIME)
         scores[place] = np.log(lasted) + _SEPARATION_WEIGHT * separation + sizes
@@ -72,7 +72,7 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) ->
     counts = np.array([(level if place == best else levels[place]).count for place in places])
     distinct = np.unique(counts)
     best_scores = np.array([scores[places][counts == count].max() for count in distinct])
-    is_too_coarse = apartness[:2].max() > max(_SILHOUETTE_OF_SMALL_BLOBS, apartness[2], 1.5 * apartness[5])
+    is_too_coarse = silhouettes[:2].max() > max(_SILHOUETTE_OF_SMALL_BLOBS, silhouettes[2], 1.5 * silhouettes[5])
     return Choice(level, reason, distinct, best_scores, bool(is_too_coarse))
 
 
@@ -97,10 +97,13 @@ def _set_islands_apart(level: Level, fine: Level, sample: np.ndarray, points: np
     They are fewer than a list is long, so they remember strangers, and at a coarse level they join them.
     """
     numbers, sampled, sizes = np.unique(fine.heaps[sample], return_inverse=True, return_counts=True)
-    apartness = np.bincount(sampled, silhouettes(points, sampled)) / sizes
+    own, other = centre_distances(points, sampled)
+    # Against the usual width too: a tight group among wide ones, such as one story within a topic, is not far.
+    widths = np.maximum(np.bincount(sampled, own) / sizes, np.median(own))
+    is_far = np.bincount(sampled, other) / sizes > _WIDTHS_TO_AN_ISLAND * widths
     heaps, count = level.heaps.copy(), level.count
     for place in np.argsort(sizes, kind="stable"):
-        if apartness[place] > _SILHOUETTE_OF_ISLANDS and sizes[place] >= _SMALLEST_ISLAND:
+        if is_far[place] and sizes[place] >= _SMALLEST_ISLAND:
             members = fine.heaps == numbers[place]
             hosts = np.unique(heaps[members])
             if (np.bincount(heaps[members])[hosts] < _LARGEST_SHARE_OF_HOST * np.bincount(heaps)[hosts]).all():

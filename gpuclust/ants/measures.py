@@ -33,11 +33,18 @@ def agreement(first: np.ndarray, second: np.ndarray) -> float:
     return (in_both - by_chance) / best if best else 1.0
 
 
-def silhouettes(points: np.ndarray, heaps: np.ndarray) -> np.ndarray:
-    """Each point's (b - a) / max(a, b), for distances a to the centre of its heap-mates and b to the next."""
+def silhouette(points: np.ndarray, heaps: np.ndarray) -> float:
+    """The mean of (b - a) / max(a, b) for the `centre_distances` a and b, with 0 for a point that is alone."""
     sizes = np.bincount(heaps)
     if len(sizes) == 1:
-        return np.zeros(len(points))
+        return 0.0
+    own, other = centre_distances(points, heaps)
+    return float(np.mean((sizes[heaps] > 1) * (other - own) / np.maximum(np.maximum(own, other), 1)))
+
+
+def centre_distances(points: np.ndarray, heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's distance to the centre of its heap-mates, and to the nearest centre of another heap."""
+    sizes = np.bincount(heaps)
     rows = np.arange(len(points))
     # Whole numbers keep the products exact.
     centres = np.rint(sparse.csr_array((np.ones(len(rows)), (heaps, rows))) @ points / sizes[:, None])
@@ -45,5 +52,4 @@ def silhouettes(points: np.ndarray, heaps: np.ndarray) -> np.ndarray:
     norms = np.einsum("ij,ij->i", points, points)
     own = np.sqrt(squared[rows, heaps] + norms) * (sizes / np.maximum(sizes - 1, 1))[heaps]
     squared[rows, heaps] = np.inf
-    other = np.sqrt(squared.min(axis=1) + norms)
-    return (sizes[heaps] > 1) * (other - own) / np.maximum(np.maximum(own, other), 1)
+    return own, np.sqrt(squared.min(axis=1) + norms)

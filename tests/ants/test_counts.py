@@ -43,6 +43,13 @@ def test_small_far_groups_beside_a_large_one_are_kept(count):
     assert same_groups(AntClustering(count).fit_predict(X), truth)
 
 
+def test_a_tight_group_inside_a_cluster_stays_in_it():
+    X, truth = blobs(1000, 64, 2, spread=7)
+    story = np.flatnonzero(truth == 0)[:15]
+    X[story] = X[story[0]] + 0.1 * (X[story] - X[story[0]])
+    assert same_groups(AntClustering().fit_predict(X), truth)
+
+
 @pytest.mark.parametrize(("n", "d", "most"), [(2000, 128, 1), (500, 64, 1), (2000, 10, 1), (2000, 2, 6)])
 def test_structureless_rows_give_one_cluster_or_few(n, d, most):
     X = np.random.default_rng(0).standard_normal((n, d))

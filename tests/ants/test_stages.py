@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust.ants.carry import carry_down_to, carry_heaps
 from gpuclust.ants.classic import collect
-from gpuclust.ants.measures import agreement, cohesion, effective_dimensions, silhouettes
+from gpuclust.ants.measures import agreement, cohesion, effective_dimensions, silhouette
 from gpuclust.ants.memory import draw_landmarks
 from gpuclust.ants.quantise import choose_frame
 from gpuclust.backends import CPU
@@ -56,7 +56,7 @@ def test_cohesion_runs_from_chance_to_closed_heaps():
 
 def test_silhouette_of_a_worked_example():
     points = np.array([[0.0], [20], [100], [120]])
-    assert silhouettes(points, np.array([0, 0, 1, 1])) == pytest.approx([90 / 110, 70 / 90, 70 / 90, 90 / 110])
+    assert silhouette(points, np.array([0, 0, 1, 1])) == pytest.approx((90 / 110 + 70 / 90) / 2)
 
 
 def test_effective_dimensions_count_the_directions_in_use():
