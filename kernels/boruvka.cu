@@ -32,7 +32,8 @@ __global__ void least_weights(const int* rows, const double* weights, i64 count,
 
 // Second pass: among edges of that weight, the least (lower, higher), with the last bit telling which is the row.
 __global__ void least_ends(
-    const int* rows, const int* partners, const double* weights, i64 count, const int* component, const double* least, u64* ends) {
+    const int* rows, const int* partners, const double* weights, i64 count, const int* component, const double* least,
+    u64* ends) {
     const i64 i = thread_number();
     if (i >= count || partners[i] < 0) return;
     const int row = rows[i], partner = partners[i];
@@ -54,5 +55,6 @@ __global__ void jump_to_roots(int* targets, int count) {
     const i64 i = thread_number();
     if (i >= count) return;
     volatile int* target = targets;
-    for (int parent = target[i], grandparent; (grandparent = target[parent]) != parent; parent = grandparent) target[i] = grandparent;
+    for (int parent = target[i], grandparent; (grandparent = target[parent]) != parent; parent = grandparent)
+        target[i] = grandparent;
 }

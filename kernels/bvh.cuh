@@ -19,6 +19,6 @@ struct Tree {
     Point<T, D>* points;  // by position
     const int* rows;      // by position
     Node<T, D>* nodes;
-    int* summit;          // the root, then the height
+    int* summit;  // the root, then the height
     int n;
 };

@@ -12,7 +12,9 @@ __device__ __forceinline__ i64 ordered(double value) {
     const i64 bits = __double_as_longlong(value);
     return bits < 0 ? bits ^ 0x7fffffffffffffffLL : bits;
 }
-__device__ __forceinline__ double unordered(i64 key) { return __longlong_as_double(key < 0 ? key ^ 0x7fffffffffffffffLL : key); }
+__device__ __forceinline__ double unordered(i64 key) {
+    return __longlong_as_double(key < 0 ? key ^ 0x7fffffffffffffffLL : key);
+}
 
 // boxes[run][j] holds the least x_j and the least -x_j. It starts at the largest integer.
 template <typename T>
@@ -32,7 +34,8 @@ __global__ void run_boxes(const T* points, int d, const int* rows, const int* ru
 
 // The run in the top `run_bits` bits, then the cell within the run's bounding cube. So one sort orders both.
 template <typename T>
-__global__ void morton_codes(const T* points, int d, const int* rows, const int* runs, int count, const i64* boxes, int run_bits, u64* codes) {
+__global__ void morton_codes(
+    const T* points, int d, const int* rows, const int* runs, int count, const i64* boxes, int run_bits, u64* codes) {
     const i64 i = thread_number();
     if (i >= count) return;
     const i64* box = boxes + (i64)runs[i] * 2 * d;
@@ -50,7 +53,8 @@ __global__ void morton_codes(const T* points, int d, const int* rows, const int*
 
 // Records where sorted codes part neighbours, and marks the positions whose run is still long and not all copies.
 __global__ void part_neighbours(
-    const u64* codes, const int* positions, const int* runs, const i64* boxes, int d, int count, int pass, int longest, int* depths, bool* unresolved) {
+    const u64* codes, const int* positions, const int* runs, const i64* boxes, int d, int count, int pass, int longest,
+    int* depths, bool* unresolved) {
     const i64 i = thread_number();
     if (i >= count) return;
     if (i + 1 < count && runs[i] == runs[i + 1])
@@ -60,7 +64,8 @@ __global__ void part_neighbours(
     while (after < longest && i + after + 1 < count && codes[i + after + 1] == codes[i]) ++after;
     bool spread = false;
     if (before + after >= longest)
-        for (int j = 0; j < d; ++j) spread |= unordered(boxes[((i64)runs[i] * d + j) * 2]) < -unordered(boxes[((i64)runs[i] * d + j) * 2 + 1]);
+        for (int j = 0; j < d; ++j)
+            spread |= unordered(boxes[((i64)runs[i] * d + j) * 2]) < -unordered(boxes[((i64)runs[i] * d + j) * 2 + 1]);
     unresolved[i] = spread;
 }
 

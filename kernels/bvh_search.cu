@@ -47,7 +47,8 @@ struct Backlog {
     int2 entries[TALLEST];
 
     __device__ __forceinline__ void push(int& size, Branch branch, float distance) {
-        entries[size++] = make_int2(branch.start, (__float_as_int(distance) & ~15) | min(branch.points, LEAF_POINTS + 1));
+        entries[size++] =
+            make_int2(branch.start, (__float_as_int(distance) & ~15) | min(branch.points, LEAF_POINTS + 1));
     }
     template <typename T>
     __device__ __forceinline__ Branch pop(int& size, T reach) const {
@@ -65,7 +66,8 @@ __device__ __forceinline__ float rounded_down(double value) { return __double2fl
 // Calls visit(position, distance) for every point that may lie within `reach`, which `visit` and `refresh` may
 // lower. Ranges for which skip(first, last) holds are left out.
 template <typename T, int D, typename Skip, typename Refresh, typename Visit>
-__device__ __forceinline__ void walk(const Tree<T, D>& tree, const Point<T, D>& x, T& reach, Skip skip, Refresh refresh, Visit visit) {
+__device__ __forceinline__ void walk(
+    const Tree<T, D>& tree, const Point<T, D>& x, T& reach, Skip skip, Refresh refresh, Visit visit) {
     Backlog backlog;
     int size = 0;
     Branch branch{tree.n > LEAF_POINTS ? tree.summit[0] : 0, tree.n};
@@ -83,7 +85,8 @@ __device__ __forceinline__ void walk(const Tree<T, D>& tree, const Point<T, D>& 
             const bool to_right = right_distance <= reach && !skip(split + 1, node.last);
             const bool left_first = to_left && (!to_right || left_distance <= right_distance);
             branch = left_first ? left : right;
-            if (to_left && to_right) backlog.push(size, left_first ? right : left, rounded_down(max(left_distance, right_distance)));
+            if (to_left && to_right)
+                backlog.push(size, left_first ? right : left, rounded_down(max(left_distance, right_distance)));
             else if (!to_left && !to_right) branch = backlog.pop(size, reach);
         }
         if (!branch.points) break;
@@ -102,20 +105,26 @@ __device__ __forceinline__ void walk(const Tree<T, D>& tree, const Point<T, D>& 
 
 // The heap lives in shared memory when the launcher gives room for it, else in the output.
 template <typename T, int D>
-__global__ __launch_bounds__(WALKERS, 4) void tree_nearest(Tree<T, D> seekers, Tree<T, D> tree, Lists lists, int among_themselves, int in_shared) {
+__global__ __launch_bounds__(WALKERS, 4) void tree_nearest(
+    Tree<T, D> seekers, Tree<T, D> tree, Lists lists, int among_themselves, int in_shared) {
     DYNAMIC_SHARED(shared);
     const i64 own = thread_number();
     if (own >= seekers.n) return;
     const int itself = among_themselves ? own : -1;
     const Heap<> list = lists.of(seekers.rows[own]);
-    const Heap<> heap = in_shared ? Heap<>{(double*)shared + threadIdx.x, (int*)((double*)shared + lists.k * WALKERS) + threadIdx.x, lists.k, WALKERS} : list;
+    const Heap<> heap =
+        in_shared
+            ? Heap<>{(double*)shared + threadIdx.x, (int*)((double*)shared + lists.k * WALKERS) + threadIdx.x, lists.k, WALKERS}
+            : list;
     for (int i = 0; i < lists.k; ++i) heap.put(i, {infinity(), -1});
     T reach = infinity();
-    walk(tree, Point<T, D>(seekers.points[own]), reach, [](int, int) { return false; }, [] {}, [&](int position, double distance) {
-        if (position == itself) return;
-        heap.offer({distance, tree.rows[position]});
-        reach = screening_limit<T>(heap.weights[0]);
-    });
+    walk(
+        tree, Point<T, D>(seekers.points[own]), reach, [](int, int) { return false; }, [] {},
+        [&](int position, double distance) {
+            if (position == itself) return;
+            heap.offer({distance, tree.rows[position]});
+            reach = screening_limit<T>(heap.weights[0]);
+        });
     heap.sort();
     if (in_shared)
         for (int i = 0; i < lists.k; ++i) list.put(i, heap.at(i));
@@ -127,9 +136,11 @@ __global__ __launch_bounds__(WALKERS, 4) void tree_within(Tree<T, D> tree, Pairs
     if (own >= tree.n) return;
     i64 cursor = pairs.cursors[tree.rows[own]];
     T reach = screening_limit<T>(pairs.limit);
-    walk(tree, Point<T, D>(tree.points[own]), reach, [](int, int) { return false; }, [] {}, [&](int position, double distance) {
-        if (position != own && distance <= pairs.limit) pairs.write(cursor++, tree.rows[position], distance);
-    });
+    walk(
+        tree, Point<T, D>(tree.points[own]), reach, [](int, int) { return false; }, [] {},
+        [&](int position, double distance) {
+            if (position != own && distance <= pairs.limit) pairs.write(cursor++, tree.rows[position], distance);
+        });
     pairs.cursors[tree.rows[own]] = cursor;
 }
 
@@ -137,14 +148,17 @@ __global__ __launch_bounds__(WALKERS, 4) void tree_within(Tree<T, D> tree, Pairs
 // component exactly when its ends are in one stretch.
 template <typename T, int D>
 __global__ __launch_bounds__(WALKERS, 4) void tree_foreign(
-    Tree<T, D> seekers, const int* positions, int count, Tree<T, D> tree, const int* components, const int* stretches, Crossings crossings) {
+    Tree<T, D> seekers, const int* positions, int count, Tree<T, D> tree, const int* components, const int* stretches,
+    Crossings crossings) {
     const i64 i = thread_number();
     if (i >= count) return;
     const int row = seekers.rows[positions[i]], own = crossings.row_component[row];
     const Heap<> best = crossings.best.of(row);
     T reach = screening_limit<T>(crossings.limit(row));
     const auto refresh = [&] { reach = screening_limit<T>(crossings.limit(row)); };
-    const auto skip = [&](int first, int last) { return components[first] == own && stretches[first] == stretches[last]; };
+    const auto skip = [&](int first, int last) {
+        return components[first] == own && stretches[first] == stretches[last];
+    };
     walk(tree, Point<T, D>(seekers.points[positions[i]]), reach, skip, refresh, [&](int position, double distance) {
         if (components[position] == own) return;
         const Entry edge{crossings.weight(row, tree.rows[position], distance), tree.rows[position]};

@@ -10,7 +10,9 @@ __device__ __forceinline__ u32 lane_number() { return threadIdx.x % WARP; }
 // row[first .. first + 8), with zeros past d.
 template <typename T>
 __device__ __forceinline__ void load_eight(const T* row, int first, int d, T (&values)[LANE_DIMS]) {
-    struct alignas(16) Vector { T at[16 / sizeof(T)]; };
+    struct alignas(16) Vector {
+        T at[16 / sizeof(T)];
+    };
     constexpr int WIDTH = 16 / sizeof(T);
     if (first + LANE_DIMS <= d && (u64)row % 16 == 0) {
 #pragma unroll

@@ -18,9 +18,9 @@
 #include "distance.cuh"
 
 constexpr int BLOCK_ROWS = 256;
-constexpr int CHUNK = 64;                    // columns; each tile is padded to whole chunks of "slots"
-constexpr int PANEL = CHUNK * QUAD;          // the 16-byte vectors of one chunk in one step
-constexpr int FRAGMENT = QUAD * WARP;        // the 16-byte vectors of one warp's rows in one step
+constexpr int CHUNK = 64;              // columns; each tile is padded to whole chunks of "slots"
+constexpr int PANEL = CHUNK * QUAD;    // the 16-byte vectors of one chunk in one step
+constexpr int FRAGMENT = QUAD * WARP;  // the 16-byte vectors of one warp's rows in one step
 constexpr int STAGES = 4;
 constexpr float LARGEST_FLOAT = 3.402823466e38f;
 
@@ -29,17 +29,17 @@ enum Engine { FLOAT32, TENSOR, TENSOR_ONE_STEP };
 
 template <typename T>
 struct Tiles {
-    const T* points;        // original order
-    int* rows;              // by slot; -1 in padding
+    const T* points;  // original order
+    int* rows;        // by slot; -1 in padding
     int* chunk_tile;
-    const int* first_chunk; // by tile, and one past the last
+    const int* first_chunk;  // by tile, and one past the last
     T* centres;
     double* scales;
-    uint4* panels;          // [chunk][step][column][lane of the quad]
-    float* terms;           // by slot
+    uint4* panels;  // [chunk][step][column][lane of the quad]
+    float* terms;   // by slot
     int count;
     int d;
-    int steps;              // d / STEP_DIMS, rounded up
+    int steps;  // d / STEP_DIMS, rounded up
 };
 
 struct Rounding {
@@ -48,19 +48,25 @@ struct Rounding {
 
     Rounding() = default;
     __device__ explicit Rounding(int d)
-        : adding((d + STEP_DIMS) * 0x1p-22), relative(0x1p-10 + 0x1p-18 + adding), absolute(0x1p-24 * (sqrtf(d) + 1)),
+        : adding((d + STEP_DIMS) * 0x1p-22),
+          relative(0x1p-10 + 0x1p-18 + adding),
+          absolute(0x1p-24 * (sqrtf(d) + 1)),
           exact(distance_rounding(d)) {}
     __device__ double row_slack(double u) const { return relative * min(u, u * u / 2) + absolute * (u + absolute); }
     __device__ double product_slack(double u) const { return relative * u + absolute * (u + 1 + absolute); }
-    __device__ float column_term(double v) const { return __double2float_ru((relative - 1) * v * v / 2 + absolute * v); }
-    __device__ float raised(double start) const { return __double2float_ru(start * (start > 0 ? 1 + 2 * adding : 1 - adding)); }
+    __device__ float column_term(double v) const {
+        return __double2float_ru((relative - 1) * v * v / 2 + absolute * v);
+    }
+    __device__ float raised(double start) const {
+        return __double2float_ru(start * (start > 0 ? 1 + 2 * adding : 1 - adding));
+    }
 };
 
 // A row as one tile sees it.
 struct Seen {
     double squared;  // |x - b|^2
     double shrink;
-    double length;   // |u|
+    double length;  // |u|
 
     __device__ Seen(double squared_, double scale) : squared(squared_) {
         const double unshrunk = sqrt(squared) * scale;
@@ -83,7 +89,8 @@ __device__ __forceinline__ uint4 to_halves(const T* x, const T (&centre)[LANE_DI
 
 // Stores the warp's rows in the register order of the matrix instruction. `row` and `factor` are each lane's own.
 template <typename T>
-__device__ __forceinline__ void store_fragments(uint4* fragments, const T* points, int row, const T* centre, T factor, int d) {
+__device__ __forceinline__ void store_fragments(
+    uint4* fragments, const T* points, int row, const T* centre, T factor, int d) {
     const int lane = lane_number();
     __syncwarp();
     for (int step = 0; step * STEP_DIMS < d; ++step) {
@@ -137,7 +144,11 @@ struct TileStream {
     u32 chunk, end;    // the caller advances `chunk`
 
     __device__ __forceinline__ TileStream(unsigned char* shared, const Tiles<T>& tiles_, int tile, const u32* words_)
-        : stages(*(Stages*)shared), tiles(tiles_), words(words_), chunk(tiles_.first_chunk[tile]), end(tiles_.first_chunk[tile + 1]) {
+        : stages(*(Stages*)shared),
+          tiles(tiles_),
+          words(words_),
+          chunk(tiles_.first_chunk[tile]),
+          end(tiles_.first_chunk[tile + 1]) {
 #pragma unroll
         for (int ahead = 0; ahead < STAGES - 1; ++ahead) {
             fetch_panel(chunk * steps() + ahead);
@@ -162,14 +173,17 @@ struct TileStream {
 
     __device__ __forceinline__ void fetch_panel(u32 panel) const {
         if (panel < end * steps())
-            copy_async_16(stages.panels[panel % STAGES].vectors + threadIdx.x, tiles.panels + (u64)panel * PANEL + threadIdx.x);
+            copy_async_16(
+                stages.panels[panel % STAGES].vectors + threadIdx.x, tiles.panels + (u64)panel * PANEL + threadIdx.x);
     }
     __device__ __forceinline__ void fetch_columns(u32 wanted) const {
         constexpr int VECTORS = CHUNK * sizeof(float) / sizeof(uint4);
         if (threadIdx.x >= VECTORS || wanted >= end) return;
         Columns& columns = stages.columns[wanted % STAGES];
-        copy_async_16((uint4*)columns.terms + threadIdx.x, (const uint4*)tiles.terms + (wanted * VECTORS + threadIdx.x));
-        if (words) copy_async_16((uint4*)columns.words + threadIdx.x, (const uint4*)words + (wanted * VECTORS + threadIdx.x));
+        copy_async_16(
+            (uint4*)columns.terms + threadIdx.x, (const uint4*)tiles.terms + (wanted * VECTORS + threadIdx.x));
+        if (words)
+            copy_async_16((uint4*)columns.words + threadIdx.x, (const uint4*)words + (wanted * VECTORS + threadIdx.x));
     }
 };
 
@@ -242,7 +256,8 @@ __device__ __forceinline__ void multiply_in_float32(Products& out, const uint4* 
 // from `resident`, the others from `fragments`.
 template <Engine ENGINE, typename T>
 __device__ __forceinline__ void multiply_chunk(
-    Products& out, const Starts& starts, const TileStream<ENGINE, T>& stream, const RowRegisters& resident, const uint4* fragments, bool& vote) {
+    Products& out, const Starts& starts, const TileStream<ENGINE, T>& stream, const RowRegisters& resident,
+    const uint4* fragments, bool& vote) {
 #pragma unroll
     for (int i = 0; i < QUAD * LANE_COLUMNS; ++i) out.at(i % QUAD, i / QUAD) = starts.of(i % QUAD, i / QUAD);
     u32 step = 0;

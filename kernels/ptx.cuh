@@ -17,7 +17,8 @@ __device__ __forceinline__ void fence() { asm volatile("fence.acq_rel.gpu;" ::: 
 __device__ __forceinline__ u32 pack_halves(float low, float high) {
     u32 packed;
     asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
-        : "=r"(packed) : "f"(low), "f"(high));
+        : "=r"(packed)
+        : "f"(low), "f"(high));
     return packed;
 }
 
@@ -25,7 +26,8 @@ __device__ __forceinline__ u32 pack_halves(float low, float high) {
 __device__ __forceinline__ float2 unpack_halves(u32 packed) {
     float2 values;
     asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
-        : "=f"(values.x), "=f"(values.y) : "r"(packed));
+        : "=f"(values.x), "=f"(values.y)
+        : "r"(packed));
     return values;
 }
 
@@ -43,8 +45,8 @@ __device__ __forceinline__ void mma_16x8x16(float (&d)[4], const u32 (&a)[4], u3
 // Starts a 16-byte copy from global to shared memory. Below sm_80 the copy is done at once.
 __device__ __forceinline__ void copy_async_16(void* shared, const void* global) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                 :: "r"((u32)__cvta_generic_to_shared(shared)), "l"(global) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((u32)__cvta_generic_to_shared(shared)), "l"(global)
+                 : "memory");
 #else
     *(uint4*)shared = *(const uint4*)global;
 #endif
@@ -54,8 +56,9 @@ __device__ __forceinline__ void copy_async_16(void* shared, const void* global) 
 template <typename T>
 __device__ __forceinline__ void copy_async_value(T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-                 :: "r"((u32)__cvta_generic_to_shared(shared)), "l"(global), "n"(sizeof(T)) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"((u32)__cvta_generic_to_shared(shared)), "l"(global),
+                 "n"(sizeof(T))
+                 : "memory");
 #else
     *shared = *global;
 #endif
@@ -72,7 +75,7 @@ __device__ __forceinline__ void commit_copies() {
 template <int PENDING>
 __device__ __forceinline__ void wait_copies() {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
 }
 

@@ -62,7 +62,8 @@ __global__ void find_copies(const T* points, int n, int d, int* table, i64 table
         T values[LANE_DIMS];
         load_eight(x, first, d, values);
 #pragma unroll
-        for (int j = 0; j < LANE_DIMS; ++j) hash = scramble(hash + (widen(values[j]) == 0 ? 1 : __double_as_longlong(widen(values[j]))));
+        for (int j = 0; j < LANE_DIMS; ++j)
+            hash = scramble(hash + (widen(values[j]) == 0 ? 1 : __double_as_longlong(widen(values[j]))));
     }
     for (i64 cell = hash % table_size;; cell = cell + 1 < table_size ? cell + 1 : 0) {
         int holder = *(volatile int*)(table + cell);
@@ -175,7 +176,8 @@ __global__ void assign_sides(
     bool side = false;
     if (__any_sync(ALL_LANES, is_open[part])) {
         const int row = order[position];
-        const double score = squared_distance(points, row, centres, 2 * part, d) - squared_distance(points, row, centres, 2 * part + 1, d);
+        const double score = squared_distance(points, row, centres, 2 * part, d) -
+                             squared_distance(points, row, centres, 2 * part + 1, d);
         side = is_open[part] && score > offsets[part];
     }
     if (thread_number() < n) sides[position] = side;

@@ -2,118 +2,7 @@
 // skips a tile when the plane gap rules it out for all of them. Each warp filters 32 x 64 pairs at a time
 // (filter.cuh), queues the survivors, and decides 32 of them at once in float64.
 // Cost: 2d float16 operations and about two others for each pair of rows in a visited pair of tiles.
-#include "filter.cuh"
-#include "queries.cuh"
-
-struct Routes {
-    const double* gaps;         // [row tile][column tile]; NaN where this launch must leave the pair alone
-    const int* visit_order;     // likewise: the column tiles, nearest first
-    const int* tile_component;  // for Foreign, else null; -1 where a tile holds several
-    int tiles;
-};
-
-struct Plan {
-    Routes routes;
-    const int* slots;  // of the rows that search, ascending
-    u32* words;        // by column slot, or null
-    uint4* overflow;
-    i64* work;         // running totals: pairs filtered, pairs decided in float64
-    int count;
-};
-
-// A pair that passed the filter, with its exact distance.
-struct Survivor {
-    int row, column, row_slot, column_slot;
-    double distance;
-};
-
-// In a tile's units, the filter's allowance for a column whose limit is `limit`, as the bits of its negative.
-__device__ __forceinline__ u32 allowance_bits(double allowance) {
-    return __float_as_uint(fminf(__double2float_ru(allowance), LARGEST_FLOAT)) | 0x80000000u;
-}
-__device__ __forceinline__ u32 column_allowance(double limit, double scale, int d) {
-    return allowance_bits(limit * scale * scale / 2 * (1 + distance_rounding(d)));
-}
-
-// What a query's column words hold.
-enum Words { NO_WORDS, ALLOWANCES, COMPONENTS };
-
-// k nearest, for the rows only.
-struct Nearest {
-    static constexpr Words WORDS = NO_WORDS;
-    Lists lists;
-    int among_themselves;
-
-    __device__ double limit(int row) const { return lists.limit(row); }
-    template <typename T>
-    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>&, const Plan&) const {
-        valid = valid && !(among_themselves && pair.row == pair.column) && pair.distance <= lists.limit(pair.row);
-        // Lanes with the same row take turns.
-        const u32 rivals = __match_any_sync(ALL_LANES, valid ? pair.row : -1);
-        for (int wait = valid ? __popc(rivals & ((1u << lane_number()) - 1)) : -1; __any_sync(ALL_LANES, wait >= 0); --wait) {
-            if (wait == 0) lists.of(pair.row).offer({pair.distance, pair.column});
-            __syncwarp();
-        }
-    }
-};
-
-// k nearest, where each pair of tiles is visited once and serves both sides.
-struct MutualNearest {
-    static constexpr Words WORDS = ALLOWANCES;
-    Lists lists;
-    int* locks;
-
-    __device__ double limit(int row) const { return lists.limit(row); }
-    template <typename T>
-    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>& tiles, const Plan& plan) const {
-        // Most survivors serve one side only, so each lane starts with a side that wants it.
-        const bool for_row = valid && pair.distance <= lists.limit(pair.row);
-        const bool for_column = valid && pair.distance <= lists.limit(pair.column);
-#pragma unroll 1
-        for (int left = for_row + for_column; left > 0; --left) {
-            const bool is_row = for_row && (left == 2 || !for_column);
-            const int owner = is_row ? pair.row : pair.column, slot = is_row ? pair.row_slot : pair.column_slot;
-            lists.offer_locked(owner, {pair.distance, is_row ? pair.column : pair.row}, locks);
-            // A late write may put back an older, larger allowance, which only lets more through.
-            plan.words[slot] = column_allowance(lists.limit(owner), tiles.scales[tiles.chunk_tile[slot / CHUNK]], tiles.d);
-        }
-    }
-};
-
-// Pairs within a radius. Each pair of tiles is visited once and serves both sides.
-struct Within {
-    static constexpr Words WORDS = NO_WORDS;
-    Pairs pairs;
-
-    __device__ double limit(int) const { return pairs.limit; }
-    template <typename T>
-    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>& tiles, const Plan&) const {
-        if (!valid || pair.distance > pairs.limit) return;
-        const bool one_tile = tiles.chunk_tile[pair.row_slot / CHUNK] == tiles.chunk_tile[pair.column_slot / CHUNK];
-        if (one_tile && pair.column_slot <= pair.row_slot) return;
-        const i64 forward = atomicAdd((u64*)pairs.cursors + pair.row, 1ull);
-        const i64 backward = atomicAdd((u64*)pairs.cursors + pair.column, 1ull);
-        pairs.write(forward, pair.column, pair.distance);
-        pairs.write(backward, pair.row, pair.distance);
-    }
-};
-
-// The nearest row of another component.
-struct Foreign {
-    static constexpr Words WORDS = COMPONENTS;
-    Crossings crossings;
-    int* locks;
-
-    __device__ double limit(int row) const { return crossings.limit(row); }
-    template <typename T>
-    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>&, const Plan&) const {
-        if (!valid) return;
-        const double weight = crossings.weight(pair.row, pair.column, pair.distance);
-        if (weight > crossings.limit(pair.row)) return;
-        crossings.share(pair.row, weight);
-        crossings.best.offer_locked(pair.row, {weight, pair.column}, locks);
-    }
-};
+#include "sweep_queries.cuh"
 
 constexpr int WARPS = BLOCK_ROWS / WARP;
 
@@ -143,7 +32,8 @@ template <Words WORDS>
 __device__ __forceinline__ void set_threshold(Desk& desk, double limit) {
     const int own = threadIdx.x;
     const double allowance = desk.gain[own] * limit;
-    const float start = limit < 0 ? (float)-infinity() : desk.rounding.raised((WORDS == ALLOWANCES ? 0.0 : allowance) - desk.base[own]);
+    const float start =
+        limit < 0 ? (float)-infinity() : desk.rounding.raised((WORDS == ALLOWANCES ? 0.0 : allowance) - desk.base[own]);
     __syncwarp();
     desk.start[own] = make_float2(start, start);
     if constexpr (WORDS == ALLOWANCES) desk.allowance[own] = allowance_bits(allowance);
@@ -202,8 +92,8 @@ __device__ __forceinline__ void enqueue(Desk& desk, int& queued, u64& mask, u32 
     if (mask) {
         const int bit = (__ffsll(mask >> turn | mask << (64 - turn) % 64) - 1 + turn) % 64;
         mask ^= 1ull << bit;
-        desk.queue[threadIdx.x / WARP][queued + __popc(lanes_with_bits & ((1u << lane_number()) - 1))] =
-            make_int2(threadIdx.x / QUAD * QUAD + bit / LANE_COLUMNS, chunk * CHUNK + Products::column(bit % LANE_COLUMNS));
+        desk.queue[threadIdx.x / WARP][queued + __popc(lanes_with_bits & ((1u << lane_number()) - 1))] = make_int2(
+            threadIdx.x / QUAD * QUAD + bit / LANE_COLUMNS, chunk * CHUNK + Products::column(bit % LANE_COLUMNS));
     }
     queued += __popc(lanes_with_bits);
 }
@@ -233,7 +123,8 @@ __device__ __forceinline__ bool wants(int tile, double limit, const Desk& desk, 
 // The block's rows against one tile, unless none of them wants it any longer.
 template <Engine ENGINE, typename T, typename Query>
 __device__ __forceinline__ void visit(
-    int tile, Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
+    int tile, Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan,
+    const Query& query) {
     // Deciding stalls the whole block, so all warps do it together, as soon as one has this many waiting.
     // Foreign decides at once, since every other block gains from the bound that it finds.
     constexpr int RIPE = 24;
@@ -258,7 +149,8 @@ __device__ __forceinline__ void visit(
     desk.base[own] = gain * seen.squared * (1 - desk.rounding.exact) - slack;
     desk.gain[own] = gain * (1 + desk.rounding.exact);
     if (own == 0) desk.filtered += (u64)(stream.end - stream.chunk) * CHUNK * BLOCK_ROWS;
-    store_fragments<T>(fragments, seekers.points, desk.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
+    store_fragments<T>(
+        fragments, seekers.points, desk.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
     reload();
 
     for (; stream.chunk < stream.end; ++stream.chunk) {
@@ -284,7 +176,9 @@ __device__ __forceinline__ void visit(
 __device__ __noinline__ void draw_up_agenda(Desk& desk, Routes routes, double limit) {
     const int own = threadIdx.x, first_turn = desk.turns_taken;
     const int turns = min(BLOCK_ROWS, (routes.tiles - (int)blockIdx.y - 1) / (int)gridDim.y + 1 - first_turn);
-    const int tile = own < turns ? routes.visit_order[(i64)desk.tile[0] * routes.tiles + (first_turn + own) * gridDim.y + blockIdx.y] : 0;
+    const int tile =
+        own < turns ? routes.visit_order[(i64)desk.tile[0] * routes.tiles + (first_turn + own) * gridDim.y + blockIdx.y]
+                    : 0;
     __syncthreads();
     desk.agenda[own] = tile;
     if (own < WARPS) desk.wanted[own] = 0;
@@ -302,13 +196,15 @@ __device__ __noinline__ void draw_up_agenda(Desk& desk, Routes routes, double li
     for (int group = 0; group < own / WARP; ++group) place += __popc(desk.wanted[group]);
     if (is_wanted) desk.agenda[place] = tile;
     const int size = __syncthreads_count(is_wanted);
-    if (own == 0) desk.agenda_size = size, desk.turns_taken = first_turn + turns, desk.is_last_agenda = turns < BLOCK_ROWS;
+    if (own == 0)
+        desk.agenda_size = size, desk.turns_taken = first_turn + turns, desk.is_last_agenda = turns < BLOCK_ROWS;
     __syncthreads();
 }
 
 // Block (x, y) takes 256 of the plan's rows through every gridDim.y-th tile. Only Foreign allows gridDim.y > 1.
 template <typename T, typename Query, Engine ENGINE>
-__global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(Tiles<T> seekers, Tiles<T> tiles, Plan plan, Query query) {
+__global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(
+    Tiles<T> seekers, Tiles<T> tiles, Plan plan, Query query) {
     __shared__ Desk desk;
     const int own = threadIdx.x;
     const int slot = plan.slots[min(thread_number(), (i64)plan.count - 1)];
@@ -343,7 +239,8 @@ __global__ void publish_limits(Tiles<T> tiles, Lists lists, u32* words, double* 
     const int row = tiles.rows[slot], tile = tiles.chunk_tile[slot / CHUNK];
     const double limit = row < 0 ? 0.0 : lists.limit(row);
     words[slot] = column_allowance(limit, tiles.scales[tile], tiles.d);
-    if (limit > *(volatile double*)(tile_limits + tile)) atomicMax((i64*)tile_limits + tile, __double_as_longlong(limit));
+    if (limit > *(volatile double*)(tile_limits + tile))
+        atomicMax((i64*)tile_limits + tile, __double_as_longlong(limit));
 }
 
 // Before a Foreign sweep: each column's component, and each tile's if it has only one. One block a tile.

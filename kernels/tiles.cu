@@ -16,7 +16,8 @@ __device__ int scattering_step(int size) {
 
 // One block a tile: its mean, its scale, then its panels. Reads the points three times.
 template <typename T>
-__global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(Tiles<T> tiles, const int* order, const int* starts, int* slot_of_row) {
+__global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
+    Tiles<T> tiles, const int* order, const int* starts, int* slot_of_row) {
     constexpr int WARPS = BLOCK_ROWS / WARP;
     __shared__ double sums[WARPS][WARP];
     __shared__ i64 farthest;
@@ -48,7 +49,8 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(Tiles<T> tiles, const i
     atomicMax(&farthest, __double_as_longlong(most));
     __syncthreads();
     // The floor on the radius keeps the scale, and its square, finite in T.
-    const double radius = max(sqrt(__longlong_as_double(farthest)) * (1 + 0x1p-20), sizeof(T) == 4 ? 0x1p-60 : 0x1p-400);
+    const double radius =
+        max(sqrt(__longlong_as_double(farthest)) * (1 + 0x1p-20), sizeof(T) == 4 ? 0x1p-60 : 0x1p-400);
     const double scale = ldexp(1.0, -1 - ilogb(radius));
     if (threadIdx.x == 0) tiles.scales[tile] = scale;
 
@@ -96,7 +98,8 @@ __global__ __launch_bounds__(BLOCK_ROWS) void reach_towards(
         bool vote = false;
         multiply_chunk(products, Starts{}, stream, rows, fragments, vote);
 #pragma unroll
-        for (int i = 0; i < QUAD * LANE_COLUMNS; ++i) most[i % QUAD] = fmaxf(most[i % QUAD], products.at(i % QUAD, i / QUAD));
+        for (int i = 0; i < QUAD * LANE_COLUMNS; ++i)
+            most[i % QUAD] = fmaxf(most[i % QUAD], products.at(i % QUAD, i / QUAD));
     }
     float mine = 0;
 #pragma unroll
@@ -113,10 +116,12 @@ __global__ __launch_bounds__(BLOCK_ROWS) void reach_towards(
 
 // The squared gap between the two planes of each pair of tiles: no pair of their rows is computed as nearer.
 __global__ void plane_gaps(
-    const double* distances, const double* reaches, const double* reaches_back, double* gaps, int rows, int columns, int d) {
+    const double* distances, const double* reaches, const double* reaches_back, double* gaps, int rows, int columns,
+    int d) {
     const i64 pair = thread_number();
     if (pair >= (i64)rows * columns) return;
     const double safely = 1 - distance_rounding(d);
-    const double gap = max(0.0, distances[pair] * safely - reaches[pair] - reaches_back[pair % columns * rows + pair / columns]);
+    const double gap =
+        max(0.0, distances[pair] * safely - reaches[pair] - reaches_back[pair % columns * rows + pair / columns]);
     gaps[pair] = gap * gap * safely;
 }
