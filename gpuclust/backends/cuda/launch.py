@@ -12,7 +12,8 @@ import numpy as np
 
 from gpuclust.backends.protocol import Array
 
-OPTIONS = ("--std=c++17",)
+# Early CUDA 12 compilers take a generic lambda for host code unless told otherwise.
+OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
 _DEFAULT_SHARED_BYTES = 48 * 1024
