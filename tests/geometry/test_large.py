@@ -43,7 +43,7 @@ def test_a_cluster_planted_past_2_to_the_31_values():
     X[:, 0] = 2 * xp.arange(n)
     X[-planted:, 0] = -1000
     X[-planted:, -1] = xp.arange(planted)
-    forest = minimum_spanning_tree(X, radius=1.5)
+    forest = minimum_spanning_tree(X, radius=1.5, backend="cuda")
     assert forest.edges.tolist() == [[row, row + 1] for row in range(n - planted, n - 1)]
     assert_equal(forest.weights, np.ones(planted - 1))
 
@@ -51,10 +51,10 @@ def test_a_cluster_planted_past_2_to_the_31_values():
 @pytest.mark.parametrize("dimension", [3, 16])
 def test_a_radius_that_joins_a_million_rows(dimension):
     X = select_backend("cuda").arrays.adopt(sample("uniform", 1_000_000, dimension, dtype=np.float32))
-    tree = minimum_spanning_tree(X, radius=100)
+    tree = minimum_spanning_tree(X, radius=100, backend="cuda")
     assert len(tree.edges) == len(X) - 1
     lightest = np.full(len(X), np.inf)
     np.minimum.at(lightest, to_host(tree.edges).ravel(), np.repeat(to_host(tree.weights), 2))
-    assert_equal(nearest_neighbors(X, 1)[0][:, 0], lightest)
+    assert_equal(nearest_neighbors(X, 1, backend="cuda")[0][:, 0], lightest)
     with pytest.raises(TooLargeError, match=r"1e\+12 pairs.* TB"):
-        radius_neighbors(X, 100)
+        radius_neighbors(X, 100, backend="cuda")
