@@ -6,8 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_array
 
 from gpuclust.backends import Array, Backend, is_on_device, select_backend
 from gpuclust.errors import InputError
@@ -37,6 +35,8 @@ def check_number(name: str, value: Any, minimum: float, maximum: float = math.in
 
 def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     """X as a non-empty 2-D array of numbers (or CSR), left where it lives. Its values are not yet checked."""
+    from sklearn.utils import check_array  # late, here and below: the log reader needs neither it nor SciPy
+
     if is_on_device(X):
         X = select_backend("cuda").arrays.adopt(X)
         if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
@@ -55,6 +55,8 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
 
 def is_row_source(X: Any) -> bool:
     """Whether X is a table of numbers that is no array, and gives its rows when sliced."""
+    from scipy import sparse
+
     if isinstance(X, np.ndarray) or sparse.issparse(X) or is_on_device(X) or not hasattr(X, "__getitem__"):
         return False
     dtype = getattr(X, "dtype", None)
@@ -89,6 +91,8 @@ def finite_rows(matrix: Any, backend: Backend, first_row: int = 0) -> Array:
 
     A sparse matrix stays on the host.
     """
+    from scipy import sparse
+
     if sparse.issparse(matrix):
         matrix = matrix.astype(float_type(matrix), copy=False)
         if (bad := np.flatnonzero(~np.isfinite(matrix.data))).size:

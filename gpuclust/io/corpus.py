@@ -1,7 +1,6 @@
 """Folders and tables as a stream of documents."""
 
 import codecs
-import gzip
 import os
 import re
 import zlib
@@ -17,7 +16,7 @@ from charset_normalizer.utils import any_specified_encoding
 from gpuclust.backends.memory import format_size
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database
-from gpuclust.io.files import encoding_of, label_of, plain_file, starts_with, utf8_file
+from gpuclust.io.files import encoding_of, label_of, open_unpacked, plain_file, starts_with, utf8_file
 from gpuclust.io.grids import some
 from gpuclust.io.main_text import Text, html_text, markdown_text, plain_text
 from gpuclust.io.records import BINARY_TABLES, json_object
@@ -38,6 +37,14 @@ _USUAL_NAMES = {
     "title": "title headline subject 标题",
 }
 _SAMPLE_ROWS = 1000
+_AS_BROWSERS_READ = {
+    "latin_1": "cp1252",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "utf_16": "utf_8",
+}
 
 
 @dataclass(frozen=True)
@@ -143,16 +150,23 @@ class Corpus:
 def decode(data: bytes) -> str:
     """The text of a document, in the encoding that it declares or appears to have."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        telling = data[:4]
-    elif b"\0" in data[:4096]:
+        return data.decode("utf_16", "replace")
+    if b"\0" in data[:4096]:
         raise InputError("binary data")
-    elif data.isascii():
-        return data.decode()
-    else:  # markup and scripts would drown the words
-        telling = b"\n".join(islice((run for run in re.split(rb"[<>\n]", data) if not run.isascii()), 500))
-    declared = any_specified_encoding(data)
-    encoding = encoding_of(telling, "the file", "cp1252" if declared == "latin_1" else declared)  # as browsers do
-    return data.decode(encoding, "replace").lstrip("\ufeff")
+    declared = any_specified_encoding(data) or "utf_8"
+    for encoding in ("utf_8", _AS_BROWSERS_READ.get(declared, declared)):
+        # Sites cut teasers, and crawlers cut pages, inside a character.
+        text = data.decode(encoding, "replace")
+        damaged = text.count("\ufffd") - data.count("\ufffd".encode())
+        if 5 * damaged <= len(text) - len(text.encode("ascii", "ignore")):
+            return text.lstrip("\ufeff")
+    # Markup and scripts would drown the words.
+    telling = b"\n".join(islice((run for run in re.split(rb"[<>\n]", data) if not run.isascii()), 500))
+    try:
+        encoding = encoding_of(telling, "the file")
+    except InputError:  # it may end in half a character
+        encoding = encoding_of(telling[:-1], "the file")
+    return data.decode(encoding, "replace")
 
 
 def _suffix(path: Path) -> str:
@@ -189,7 +203,7 @@ def _file_document(path: Path, name: Path) -> Document:
             raise InputError("not HTML, text or Markdown")
         if not path.is_file():
             raise InputError("not a regular file")
-        with (gzip.open if starts_with(path, b"\x1f\x8b") else open)(path, "rb") as file:
+        with open_unpacked(path) as file:
             data = file.read(MAX_DOCUMENT_BYTES + 1)
         if len(data) > MAX_DOCUMENT_BYTES:
             raise InputError(f"larger than {format_size(MAX_DOCUMENT_BYTES)}")

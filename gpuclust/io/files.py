@@ -3,10 +3,12 @@
 import codecs
 import gzip
 import os
+import re
 import shutil
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +21,9 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
 MAX_LINE_BYTES = 16_000_000
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030", "big5"]  # the earlier one wins a tie
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5"]
+_OTHER_SCRIPTS = ["cp932", "cp949", "cp1251", "euc_jp", "koi8_r", "cp1253", "cp1256"]
+_GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 22
 _SAMPLE_LINES = 500
 
@@ -41,22 +45,31 @@ def starts_with(path: Path, magic: bytes | tuple[bytes, ...]) -> bool:
         return file.read(8).startswith(magic)
 
 
+def open_unpacked(path: Path) -> BinaryIO:
+    return gzip.open(path) if starts_with(path, _GZIP) else path.open("rb")  # type: ignore[return-value]
+
+
+@contextmanager
+def read_errors(label: str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{label}: the gzip data is cut off or damaged ({error})") from error
+    except OSError as error:
+        raise InputError(f"cannot read {label}: {error.strerror or error}") from error
+
+
 def plain_file(path: Path, scratch: Path) -> Path:
     """A regular, uncompressed file with the content of `path`: itself, or a copy named after `scratch`."""
-    label = label_of(path)
-    try:
+    with read_errors(label_of(path)):
         if str(path) == STANDARD_INPUT:
             path = _copy(sys.stdin.buffer, scratch.with_suffix(".piped"))
         elif not path.is_file():
             with path.open("rb") as pipe:
                 path = _copy(pipe, scratch.with_suffix(".piped"))
-        if starts_with(path, b"\x1f\x8b"):
+        if starts_with(path, _GZIP):
             with gzip.open(path) as packed:
                 path = _copy(packed, scratch.with_suffix(".unpacked"))  # type: ignore[arg-type]
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{label}: the gzip data is cut off or damaged ({error})") from error
-    except OSError as error:
-        raise InputError(f"cannot read {label}: {error.strerror or error}") from error
     return path
 
 
@@ -66,17 +79,20 @@ def _copy(source: BinaryIO, target: Path) -> Path:
     return target
 
 
-def encoding_of(data: bytes, label: str, declared: str | None = None) -> str:
-    """The name of the encoding of `data`, which must not end inside a character and may have `declared` one."""
-    known = [*ENCODINGS, declared] if declared else ENCODINGS
-    matches = from_bytes(data, cp_isolation=known, threshold=100.0, preemptive_behaviour=False)
+def encoding_of(data: bytes, label: str) -> str:
+    """The name of the encoding of `data`, which must not end inside a character."""
+    # Windows-1252 reads nearly any bytes, but its languages write no words without ASCII letters.
+    words = b"".join(re.findall(rb"[\x80-\xff]{3,}", data))
+    known = [*_USUAL_ENCODINGS, *_OTHER_SCRIPTS] if len(set(words)) > 12 else ["cp1252", *_USUAL_ENCODINGS]
+    doubt = 3 / max(len(words), 1)  # a few letters read well in many encodings
     ranked = [
-        (name != "utf_8", name != declared, match.chaos, known.index(name), name)
-        for match in matches
+        (name != "utf_8", match.chaos - match.coherence / 5 + doubt * rare, known.index(name), name)
+        for match in from_bytes(data, cp_isolation=known, threshold=100.0, preemptive_behaviour=False)
         for name in match.could_be_from_charset
+        if not (rare := name in _OTHER_SCRIPTS) or match.chaos < 0.1
     ]
     if not ranked:
-        raise InputError(f"{label} is not text in UTF-8, UTF-16, Windows-1252, GB18030 or Big5")
+        raise InputError(f"{label} is not text in a known encoding; save it as UTF-8")
     return min(ranked)[-1]
 
 

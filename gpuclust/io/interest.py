@@ -179,12 +179,12 @@ def _list_visitors(database: Database, pages: list[str]) -> tuple[Sequence[str],
 def _interest(database: Database, rows: int, recipe: LogRecipe) -> np.ndarray:
     """The last page of a visit has no known dwell, and gets the median."""
     database.connection.execute("""
-        CREATE TABLE cells AS SELECT row, position, dwell, views - timed AS untimed
+        CREATE TABLE entries AS SELECT row, position, dwell, views - timed AS untimed
         FROM stays JOIN chosen USING (slot) JOIN people USING (visitor) ORDER BY row""")
     matrix = Spool((rows, len(recipe.pages)), np.float32)
     step = _BLOCK_CELLS // len(recipe.pages) + 1
     for start in range(0, rows, step):
-        cells = database.connection.sql(f"FROM cells WHERE row >= {start} AND row < {start + step}").to_arrow_table()
+        cells = database.connection.sql(f"FROM entries WHERE row >= {start} AND row < {start + step}").to_arrow_table()
         row, position, dwell, untimed = (column.to_numpy() for column in cells.columns)
         block = np.zeros((min(step, rows - start), len(recipe.pages)), np.float32)
         block[row - start, position] = np.log1p(dwell / (1000 * recipe.median_dwell) + untimed)

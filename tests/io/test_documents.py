@@ -93,11 +93,28 @@ def test_markdown_keeps_only_its_words():
         ("L’élève a payé 5 € pour son cœur", "cp1252", "iso-8859-1"),
         ("Банк повысил ставку", "cp1251", "windows-1251"),
         ("銀行が金利を引き上げました", "shift_jis", "shift_jis"),
+        ("Центральный банк сегодня повысил ключевую ставку, и рынок акций снизился", "cp1251", None),
+        ("日本銀行は本日、政策金利を引き上げると発表しました。", "shift_jis", None),
+        ("한국은행은 오늘 기준금리를 인상한다고 발표했으며 이후 주식 시장은 하락했다.", "euc_kr", None),
+        ("The firm’s boss said it won’t sell", "cp1252", None),
+        (TEXTS[4], "gb18030", "utf-16"),
     ],
 )
 def test_encodings(text, encoding, declared):
     page = (f'<meta charset="{declared}">' if declared else "") + "<script>f(1);</script>" * 300 + f"<p>{text}</p>"
     assert decode(page.encode(encoding)) == page
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_half_a_character_does_not_garble_the_rest(encoding):
+    text = "中央银行今天宣布提高利率，股票市场随后下跌，许多家庭的负担也会增加"
+    assert decode(text.encode(encoding)[:-1]) == text[:-1] + "\ufffd"
+
+
+def test_damaged_chinese_is_unreadable_rather_than_western():
+    half = "中央银行今天宣布提高利率，股票市场随后下跌".encode("gb18030")
+    with pytest.raises(InputError, match="known encoding"):
+        decode(half + b"\xff " + half)
 
 
 FORMS = {

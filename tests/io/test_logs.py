@@ -2,6 +2,8 @@
 
 import math
 import random
+import subprocess
+import sys
 from collections import defaultdict
 from datetime import UTC, datetime
 from statistics import median
@@ -133,6 +135,47 @@ def test_only_a_local_proxy_is_believed(log):
     assert len(interest_matrix(log(f'{line("8.8.8.8")} "1.1.1.{n}"' for n in range(9))).users) == 1
     assert len(interest_matrix(log(f'{line("127.0.0.1")} "0.{n}"' for n in range(9))).users) == 1
     assert len(interest_matrix(log(f'{line("127.0.0.1")} "1.1.1.{n}"' for n in range(9))).users) == 9
+
+
+def test_an_address_before_the_client_is_no_site(log):
+    found = interest_matrix(log(f"1.1.1.{n} {line('10.0.0.1')}" for n in range(9)))
+    assert (len(found.users), found.pages) == (9, ["/"])
+
+
+def test_only_unescaped_quotes_end_a_field(log):
+    agents = [r"a\\", r"b\\\"", r"\"é"]
+    lines = [line(second=n, agent=agent) for n, agent in enumerate(agents)]
+    found = interest_matrix(log([*lines, '"', "\\", line().partition('"-"')[0] + line()]))
+    assert found.users == [r"h a\x5C", r"h b\x5C\x22", r"h \x22é"]
+    assert found.accounting["lines"]["broken"] == 3
+
+
+def test_a_user_exported_as_null_is_nobody(log):
+    rows = [f"{user},1.1.1.{n},/,{n}" for n, user in enumerate(["NULL", "NULL", r"\N", "(not set)", "ann"])]
+    assert interest_matrix(log(["user,ip,page,ts", *rows])).users == [f"1.1.1.{n}" for n in range(4)] + ["ann"]
+
+
+@pytest.mark.parametrize(
+    ("dates", "outcome"),
+    [
+        ("01/02 05/06 05/13", "read month first"),
+        ("01/02 05/06 13/05", "read day first"),
+        ("01/02 01/03 01/05", "read month first"),
+        ("01/02 05/06", "nothing shows which is the month"),
+        ("01/02 13/05 05/13", "both orders"),
+    ],
+)
+def test_the_order_of_a_date_is_never_a_blind_guess(log, dates, outcome):
+    try:
+        said = load_logs(log(["user,page,time", *(f"a,/,{date}/2024 10:00" for date in dates.split())])).notes
+    except InputError as error:
+        said = [str(error)]
+    assert outcome in " ".join(said)
+
+
+def test_the_reader_starts_without_the_heavy_libraries():
+    code = "import sys, gpuclust.io.interest; sys.exit(str({'sklearn', 'scipy', 'pandas'} & set(sys.modules) or ''))"
+    assert not subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.strip()
 
 
 def test_pages_of_different_sites_stay_apart(log):

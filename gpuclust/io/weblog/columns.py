@@ -1,12 +1,13 @@
 """Which named column of a log holds what."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpuclust.errors import InputError
 from gpuclust.io.grids import some
 from gpuclust.io.sheets import find_column
+from gpuclust.io.weblog.cells import Grammar, Part
 
 METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH", "CONNECT", "TRACE", "PROPFIND")
 
@@ -41,6 +42,8 @@ _SHAPES = {
     "status": re.compile(r"[1-5]\d\d([.,]0*)?|[1-5]([.,]\d+)?[Ee]\+?0*2"),
     "time": re.compile(r".*\d.*"),
 }
+# How databases and analytics tools export the user of an anonymous view.
+_NOBODY = r"'null', '\n', 'none', 'nan', 'n/a', 'undefined', '(not set)', 'anonymous'"
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M|Z| ?[+-][\d:]+)?", re.IGNORECASE)
 _SPREADSHEET_DAYS = re.compile(r"[345]\d{4}[.,]\d{4,}")
 
@@ -84,32 +87,43 @@ def describe_roles(roles: Mapping[str, int], names: Sequence[str]) -> str:
     return f"Took visitors from {visitors}; pages from {quoted('page')}; times from {quoted('date', 'time')}."
 
 
-def select_roles(cells: Mapping[str, str]) -> str:
-    """An SQL select list of the fields that requests.py stores, from the SQL of each role's text."""
+def grammar_of(roles: Collection[str]) -> Grammar:
+    """How to read cells that are named after their roles."""
 
     def cell(role: str) -> str:
-        return f"nullif(nullif(trim({cells[role]}), ''), '-')" if role in cells else "NULL::VARCHAR"
+        return f"""nullif(nullif(trim("{role}"), ''), '-')""" if role in roles else "NULL::VARCHAR"
 
-    stamp = cell("time")
-    if "date" in cells:  # a spreadsheet gives its dates a time of midnight
-        stamp = f"regexp_replace({cell('date')}, '[ T]00:00(:00)?$', '') || ' ' || {stamp}"
-    if "days" in cells:
-        stamp = f"round((as_number({stamp}) - 25569) * 86400)::VARCHAR"
+    def part(wanted: str, query: str) -> Part:
+        return Part([role for role in wanted.split() if role in roles], query)
+
+    sender = f"""
+        SELECT CASE WHEN lower({cell("user")}) NOT IN ({_NOBODY}) THEN {cell("user")} END AS account,
+            split_part({cell("client")}, ',', 1) AS client, {cell("forwarded")} AS forwarded,
+            {cell("agent")} AS agent, {cell("site")} AS site
+        FROM cells"""
     page = cell("page")
     is_request_line = f"regexp_matches({page}, '^({'|'.join(METHODS)}) (/|http)')"
-    return rf"""
-        {cell("user")} AS account,
-        split_part({cell("client")}, ',', 1) AS client,
-        {cell("forwarded")} AS forwarded,
-        {cell("agent")} AS agent,
-        {cell("site")} AS site,
-        CASE WHEN {is_request_line} THEN split_part({page}, ' ', 1)
-            ELSE upper(coalesce({cell("method")}, 'GET')) END AS method,
-        CASE WHEN {is_request_line} THEN request_target({page}) ELSE {page} END
-            || CASE WHEN contains({page}, '?') THEN '' ELSE coalesce('?' || ltrim({cell("query")}, '?'), '') END
-            AS target,
-        {f"try_cast(replace({cell('status')}, ',', '.') AS SMALLINT)" if "status" in cells else "200"} AS status,
-        {stamp} AS stamp"""
+    ask = f"""
+        SELECT CASE WHEN {is_request_line} THEN split_part({page}, ' ', 1)
+                ELSE upper(coalesce({cell("method")}, 'GET')) END AS method,
+            CASE WHEN {is_request_line} THEN request_target({page}) ELSE {page} END
+                || CASE WHEN contains({page}, '?') THEN '' ELSE coalesce('?' || ltrim({cell("query")}, '?'), '') END
+                AS target,
+            {f"try_cast(replace({cell('status')}, ',', '.') AS SMALLINT)" if "status" in roles else "200"} AS status
+        FROM cells"""
+    stamp = cell("time")
+    if "date" in roles:  # a spreadsheet gives its dates a time of midnight
+        stamp = f"regexp_replace({cell('date')}, '[ T]00:00(:00)?$', '') || ' ' || {stamp}"
+    if "days" in roles:
+        stamp = f"round((as_number({stamp}) - 25569) * 86400)::VARCHAR"
+    moment = f"""
+        SELECT any_time(t) AS time, month_first_time(t) AS month_first, order_is_open(t) AS slashed
+        FROM (SELECT {stamp} AS t FROM cells)"""
+    return Grammar(
+        part("user client forwarded agent site", sender),
+        part("page query method status", ask),
+        part("time date", moment),
+    )
 
 
 def _key(name: str) -> str:

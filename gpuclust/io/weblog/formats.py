@@ -1,13 +1,9 @@
-"""Each log format as SQL that splits its lines into the fields that requests.py stores.
-
-A parser yields queries with the columns number, line, account, client, forwarded, agent, site, method, target, status,
-time and month_first. A field that a line lacks is NULL.
-"""
+"""Each log format as blocks of cells, with the grammar that reads them."""
 
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -18,57 +14,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuclust.io.database import Database, literal
-from gpuclust.io.files import starts_with, utf8_file
+from gpuclust.io.files import open_unpacked, plain_file, read_errors, utf8_file
 from gpuclust.io.records import BINARY_TABLES, json_object
 from gpuclust.io.sheets import open_sheet
-from gpuclust.io.weblog.columns import NamedColumns, describe_roles, find_roles, select_roles
+from gpuclust.io.weblog.cells import Grammar
+from gpuclust.io.weblog.columns import NamedColumns, describe_roles, find_roles, grammar_of
+from gpuclust.io.weblog.common import COMMON, COMMON_WITH_ANY_TIME, cut_common
 from gpuclust.io.weblog.lines import line_blocks
 
 _SAMPLE_LINES = 1000
+_TABLE_ROWS = 200_000
 _JSON_DEPTH = 4
 _COMMON_LINE = re.compile(r'[^"]{1,1000} \[(\d[^\]"]{9,40})\] "')
 _COMMON_TIME = re.compile(r"\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}")
 _FIELDS = "#Fields:"
 
-# What stands before the time: [syslog or container prefix] [virtual host] client[, proxies] identity account.
-_ORIGIN = r"^(?:.*(?:\w:|\]:|\|) +)??(?:(\S*[^\s,]) )??([^\s,]+)(?:, ?[^\s,]+)* (?:- (.+)|\S+ (\S+))$"
-# Splitting is several times as fast as a pattern with groups, so patterns see only the unusual lines.
-_COMMON_QUERY = rf"""
-    WITH quoted AS (
-        SELECT number, line, string_split(
-            CASE WHEN contains(line, '\') THEN replace(replace(line, '\\', '\x5C'), '\"', '\x22') ELSE line END,
-            '"') AS parts
-        FROM block),
-    spaced AS (
-        SELECT *, string_split(parts[1], ' ') AS head, string_split(parts[2], ' ') AS request,
-            string_split(parts[3], ' ') AS outcome
-        FROM quoted),
-    timed AS (SELECT *, common_time(head[-3], head[-2]) AS usual_time FROM spaced),
-    placed AS (
-        SELECT *, CASE
-            WHEN usual_time NOTNULL AND len(head) = 6 AND head[2] = '-' THEN ['', head[1], head[3]]
-            WHEN usual_time NOTNULL AND len(head) = 7 AND head[3] = '-' AND head[1] <> ''
-                AND NOT suffix(head[1], ',') THEN [head[1], head[2], head[4]]
-            WHEN len(string_split(parts[1], ' [')) = 2  -- more is a cut-off line with the next one behind it
-                THEN string_split(regexp_replace(trim(split_part(parts[1], ' [', 1)), '{_ORIGIN}', '\1"\2"\3\4'), '"')
-            END AS origin
-        FROM timed)
-    SELECT number, line, nullif(origin[3], '-') AS account, origin[2] AS client, nullif(origin[1], '') AS site,
-        CASE WHEN parts[5] = ' ' THEN nullif(parts[6], '-') END AS agent, parts[8] AS forwarded, request[1] AS method,
-        CASE WHEN len(request) = 3 AND prefix(request[3], 'HTTP/') THEN request[2]
-            ELSE request_target(parts[2]) END AS target,
-        CASE WHEN len(parts) % 2 = 1 AND strlen(outcome[2]) = 3 THEN try_cast(outcome[2] AS SMALLINT) END AS status,
-        usual_time AS time, NULL::BIGINT AS month_first, parts
-    FROM placed"""
-# Apart, because any_time is slow to compile.
-_COMMON_QUERY_FOR_ANY_TIME = f"""
-    SELECT * REPLACE (coalesce(time, any_time(rtrim(split_part(parts[1], ' [', 2), '] '))) AS time)
-    FROM ({_COMMON_QUERY})"""
+Blocks = Iterator[tuple[pa.Table, Grammar]]  # each table has `number`, `line` and the cells that its grammar names
 
 
 @dataclass
 class LogFile:
-    path: Path  # regular and uncompressed
+    path: Path  # a regular file
     label: str
     named: NamedColumns
     notes: list[str]
@@ -76,13 +42,17 @@ class LogFile:
     ignored: int = 0  # blank lines and comments
 
 
-def parse(database: Database, log: LogFile) -> Iterator[str]:
-    """Queries for the file's requests. Each must be run before the next is drawn."""
-    if starts_with(log.path, BINARY_TABLES):
+def parse(database: Database, log: LogFile) -> Blocks:
+    """The file's requests, in the format that its content shows."""
+    with read_errors(log.label), open_unpacked(log.path) as file:
+        start = file.read(8)
+    if start.startswith(BINARY_TABLES):
         yield from _table(database, log)
         return
-    is_utf16 = starts_with(log.path, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    blocks = line_blocks(utf8_file(log.path, database.scratch(), log.label)[0] if is_utf16 else log.path, log.label)
+    path = log.path
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        path, _ = utf8_file(plain_file(path, database.scratch()), database.scratch(), log.label)
+    blocks = line_blocks(path, log.label)
     first = next(blocks, None)
     if first is None:
         return
@@ -95,23 +65,36 @@ def parse(database: Database, log: LogFile) -> Iterator[str]:
     if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
         yield from _w3c(database, log, blocks)
     elif len(records) > max(len(stamps), len(sample) // 10) and sample[0].strip() != "[":
-        yield from _on_blocks(database, log, blocks, _json_query(records, log))
+        yield from _split(database, _spoken(blocks, log), *_json_cells(records, log))
     elif len(stamps) > len(sample) // 10 or not sample:
-        usual = all(map(_COMMON_TIME.fullmatch, stamps))
-        yield from _on_blocks(database, log, blocks, _COMMON_QUERY if usual else _COMMON_QUERY_FOR_ANY_TIME)
+        grammar = COMMON if all(map(_COMMON_TIME.fullmatch, stamps)) else COMMON_WITH_ANY_TIME
+        yield from ((cut_common(block), grammar) for block in _spoken(blocks, log))
     else:
         yield from _table(database, log)
 
 
-def _on_blocks(database: Database, log: LogFile, blocks: Iterator[pa.Table], query: str) -> Iterator[str]:
+def _spoken(blocks: Iterable[pa.Table], log: LogFile) -> Iterator[pa.Table]:
+    """Without blank lines and comments, which are counted."""
     for block in blocks:
-        lines = block["line"]
-        silent = pc.or_(pc.or_(pc.equal(lines, ""), pc.ascii_is_space(lines)), pc.starts_with(lines, "#"))
-        if count := pc.sum(silent).as_py():
-            log.ignored += count
-            block = block.filter(pc.invert(silent))
+        silent = pc.or_(pc.ascii_is_space(block["line"]), pc.starts_with(block["line"], "#"))
+        count = pc.sum(silent, min_count=0).as_py()
+        log.ignored += count
+        if count < len(block):
+            yield block.filter(pc.invert(silent)) if count else block
+
+
+def _split(database: Database, blocks: Iterable[pa.Table], cells: dict[str, str], source: str) -> Blocks:
+    """`cells` has the SQL of each role's text in `source`, which reads the table `block`."""
+    for block in blocks:
         database.connection.register("block", block)
-        yield query
+        yield (
+            database.connection.sql(f"SELECT number, line, {_named(cells)} FROM {source}").to_arrow_table(),
+            grammar_of(cells),
+        )
+
+
+def _named(cells: dict[str, str]) -> str:
+    return ", ".join(f'{cell} AS "{role}"' for role, cell in cells.items())
 
 
 def _roles(names: list[str], samples: Callable[[int], list[str]], log: LogFile) -> dict[str, int]:
@@ -121,12 +104,7 @@ def _roles(names: list[str], samples: Callable[[int], list[str]], log: LogFile) 
     return roles
 
 
-def _by_roles(cells: dict[str, str], source: str) -> str:
-    fields = f"SELECT number, line, {select_roles(cells)} FROM {source}"
-    return f"SELECT *, any_time(stamp) AS time, month_first_time(stamp) AS month_first FROM ({fields})"
-
-
-def _table(database: Database, log: LogFile) -> Iterator[str]:
+def _table(database: Database, log: LogFile) -> Blocks:
     sheet = open_sheet(database, log.path, label=log.label)
     log.unit = "row"
     log.notes += sheet.notes
@@ -140,8 +118,11 @@ def _table(database: Database, log: LogFile) -> Iterator[str]:
         return
     roles = _roles(sheet.names, samples, log)
     line = ", ".join(f"c{position}" for position in sorted(set(roles.values())))
-    source = f"(SELECT row_number() OVER () AS number, concat_ws(', ', {line}) AS line, * FROM {sheet.sql})"
-    yield _by_roles({role: f"c{position}::VARCHAR" for role, position in roles.items()}, source)
+    cells = _named({role: f"c{position}::VARCHAR" for role, position in roles.items()})
+    number = 1
+    for batch in database.batches(f"SELECT concat_ws(', ', {line}) AS line, {cells} FROM {sheet.sql}", _TABLE_ROWS):
+        yield pa.table(batch).append_column("number", [np.arange(number, number + len(batch))]), grammar_of(roles)
+        number += len(batch)
 
 
 def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
@@ -154,7 +135,7 @@ def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], An
     return {found: leaf for key, item in inner for found, leaf in _flatten(item, (*path, key)).items()}
 
 
-def _json_query(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> str:
+def _json_cells(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> tuple[dict[str, str], str]:
     paths = list(dict.fromkeys(chain.from_iterable(records)))
     roles = _roles(
         [".".join(path).removesuffix(".0") for path in paths],
@@ -164,14 +145,14 @@ def _json_query(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> str:
     pointers = ", ".join(_json_pointer(paths[position]) for position in roles.values())
     cells = f"json_extract_string(CASE WHEN json_valid(line) THEN line END, [{pointers}])"
     source = f"(SELECT *, {cells} AS cells FROM block)"
-    return _by_roles({role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source)
+    return {role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source
 
 
 def _json_pointer(path: tuple[str, ...]) -> str:
     return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
-def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Iterator[str]:
+def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Blocks:
     """Each #Fields line governs the lines below it. Those of one layout are parsed together."""
     layout: tuple[tuple[str, ...], str] = ((), "")  # the fields, and the day if they have no date
     day = ""
@@ -187,14 +168,14 @@ def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Iterat
             layout = (fields, "" if "date" in fields else day)
             stretches[layout].append(block[start:stop])
         for (fields, fixed_day), parts in stretches.items():
-            lines = pa.concat_tables(parts)
-            yield from _on_blocks(database, log, iter([lines]), _w3c_query(fields, fixed_day, lines["line"], log))
+            lines = _spoken([pa.concat_tables(parts)], log)
+            if not fields:  # lines above the first #Fields are of another format, or broken
+                yield from ((cut_common(part), COMMON) for part in lines)
+            elif spoken := list(lines):
+                yield from _split(database, spoken, *_w3c_cells(fields, fixed_day, log))
 
 
-def _w3c_query(fields: tuple[str, ...], day: str, lines: pa.ChunkedArray, log: LogFile) -> str:
-    sample = [line for line in lines[:_SAMPLE_LINES].to_pylist() if line.strip() and not line.startswith("#")]
-    if not fields or not sample:
-        return _COMMON_QUERY  # lines above the first #Fields are of another format, or broken
+def _w3c_cells(fields: tuple[str, ...], day: str, log: LogFile) -> tuple[dict[str, str], str]:
     typical = {"time": "00:00:00", "sc-status": "200", "cs-method": "GET", "date": "0"}
     names = [*fields, "date"]
     roles = find_roles(names, lambda position: [typical.get(names[position].lower(), "")], log.named, log.label)
@@ -205,4 +186,5 @@ def _w3c_query(fields: tuple[str, ...], day: str, lines: pa.ChunkedArray, log: L
         WHEN contains(line, ' "') THEN [trim(cell, '"') FOR cell IN regexp_extract_all(line, '"(?:[^"]|"")*"|\S+')]
         ELSE string_split(trim(line), ' ') END"""
     whole = f"CASE WHEN len(split) = {len(fields)} THEN list_append(split, {literal(day)}) END"
-    return _by_roles(cells, f"(SELECT number, line, {whole} AS cells FROM (SELECT *, {split} AS split FROM block))")
+    lines = "(SELECT number, rtrim(line, chr(10)) AS line FROM block)"
+    return cells, f"(SELECT number, line, {whole} AS cells FROM (SELECT *, {split} AS split FROM {lines}))"

@@ -1,4 +1,4 @@
-"""A UTF-8 file as blocks of numbered lines, without a Python string for each."""
+"""A UTF-8 file, gzipped or not, as blocks of numbered lines, without a Python string for each."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from gpuclust.backends.memory import format_size
 from gpuclust.errors import InputError
-from gpuclust.io.files import MAX_LINE_BYTES
+from gpuclust.io.files import MAX_LINE_BYTES, open_unpacked, read_errors
 
-_PIECE_BYTES = 1 << 19  # what one of DuckDB's threads takes at a time
-_BLOCK_PIECES = 64
+_PIECE_BYTES = 1 << 21  # what one of DuckDB's threads takes at a time
+_BLOCK_PIECES = 16
 
 
 def line_blocks(path: Path, label: str) -> Iterator[pa.Table]:
-    """Tables of `number` and `line`. The next one is read while the caller works."""
+    """Tables of `number` and `line`, which ends in a line feed. The next one is read while the caller works."""
     blocks = _read_blocks(path, label)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, blocks, None)
@@ -28,10 +28,11 @@ def line_blocks(path: Path, label: str) -> Iterator[pa.Table]:
 def _read_blocks(path: Path, label: str) -> Iterator[pa.Table]:
     pieces: list[pa.RecordBatch] = []
     number = 1
-    with path.open("rb") as file:
+    with read_errors(label), open_unpacked(path) as file:
         while data := file.read(_PIECE_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
-            if len(rest) == MAX_LINE_BYTES and rest.strip(b"\0"):
+            begun = len(data) - data.rfind(b"\n")
+            if begun + len(rest) > MAX_LINE_BYTES and rest.strip(b"\0"):
                 raise InputError(f"{label} has a line longer than the limit of {format_size(MAX_LINE_BYTES)}")
             lines = _split(_cleaned(data + rest))
             pieces.append(pa.record_batch({"number": np.arange(number, number + len(lines)), "line": lines}))
@@ -56,5 +57,5 @@ def _cleaned(data: bytes) -> bytes:
 
 def _split(data: bytes) -> pa.Array:
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    offsets = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data.replace(b"\n", b"")))
+    offsets = np.concatenate([[0], ends + 1], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))

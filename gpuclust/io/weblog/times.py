@@ -16,9 +16,9 @@ def _formats(*dates: str) -> str:
 TIME_MACROS = rf"""
 CREATE MACRO offset_ms(hhmm) AS (hhmm // 100 * 60 + hhmm % 100) * 60000::BIGINT;
 
--- The two words of [10/Oct/2000:13:55:36 -0700]
-CREATE MACRO common_time(clock, zone) AS epoch_ms(try_strptime(clock, '[%d/%b/%Y:%H:%M:%S'))
-    - offset_ms(CASE WHEN strlen(zone) = 6 THEN try_cast(replace(zone, ']', '') AS INTEGER) END);
+-- [10/Oct/2000:13:55:36 -0700] and a space
+CREATE MACRO common_time(t) AS CASE WHEN strlen(t) = 29 THEN
+    epoch_ms(try_strptime(t[:21], '[%d/%b/%Y:%H:%M:%S')) - offset_ms(try_cast(t[23:27] AS INTEGER)) END;
 
 CREATE MACRO formatted_time(t, formats) AS epoch_ms(try_strptime(regexp_replace(t, '{_ZONE}', ''), formats))
     - offset_ms(coalesce(try_cast(replace(regexp_extract(t, '[+-]\d\d:?\d\d$'), ':', '') AS INTEGER), 0));

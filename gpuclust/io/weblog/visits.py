@@ -19,15 +19,20 @@ _INDEX_PAGE = r"(?i)/(?:index|default)\.(?:s?html?|php\d?|aspx?|jsp|cgi|cfm)$"
 
 # A phone called Cubot is no robot.
 _VISITORS = f"""
+CREATE TABLE robot_agents AS
+SELECT agent FROM (SELECT DISTINCT agent FROM senders)
+WHERE regexp_matches(replace(lower(agent), 'cubot', ''), {literal("|".join(_ROBOTS.split()))});
+
+CREATE TABLE identities AS
+SELECT sender, name, CASE WHEN anonymous THEN agent ELSE '' END AS device, site, first_time,
+    agent IN (FROM robot_agents)
+        OR sender IN (SELECT sender FROM requests JOIN asks USING (ask) WHERE is_robots_file(target)) AS robot
+FROM senders JOIN (SELECT sender, min(time) AS first_time FROM requests GROUP BY sender) USING (sender);
+
 CREATE TABLE visitors AS
 SELECT name, device, CASE WHEN device = '' THEN name ELSE name || ' ' || device END AS id, bool_or(robot) AS robot,
-    min(first_time) AS first_time, row_number() OVER () AS visitor
-FROM (
-    SELECT name, CASE WHEN anonymous THEN agent ELSE '' END AS device, min(time) AS first_time,
-        bool_or(is_robots_file(target))
-            OR regexp_matches(replace(lower(agent), 'cubot', ''), {literal("|".join(_ROBOTS.split()))}) AS robot
-    FROM requests WHERE broken IS NULL GROUP BY name, anonymous, agent)
-GROUP BY name, device"""
+    min(first_time) AS first_time, min(sender) AS visitor
+FROM identities GROUP BY name, device"""
 
 _TARGETS = rf"""
 CREATE TABLE targets AS
@@ -41,7 +46,7 @@ FROM (
         SELECT target, regexp_extract(
             regexp_replace(target, '(?i);jsessionid=[^?]*|#([^/!].*)?$', '', 'g'),
             '(?is)^(?:https?://([^/?]*))?([^?]*)(.*)', ['host', 'path', 'query']) AS url
-        FROM (SELECT DISTINCT target FROM requests WHERE broken IS NULL)))"""
+        FROM (SELECT DISTINCT target FROM asks)))"""
 
 _MACROS = r"""
 CREATE MACRO is_robots_file(t) AS
@@ -50,26 +55,31 @@ CREATE MACRO decoded(t) AS nfc_normalize(coalesce(try(url_decode(replace(replace
 CREATE MACRO plain_site(host) AS regexp_replace(lower(host), '^www\.|:\d+$', '', 'g');"""
 
 _FATES = """
-CREATE TABLE fates AS
-SELECT visitor, address, time, coalesce(site, host) AS site,
-    (CASE WHEN robot THEN 'robot' WHEN NOT succeeded THEN 'error_status' WHEN asset THEN 'asset'
-        WHEN NOT is_get THEN 'other_method' ELSE 'kept' END)::fate AS fate
-FROM requests
-JOIN visitors ON requests.name = visitors.name AND CASE WHEN anonymous THEN agent ELSE '' END = device
-LEFT JOIN targets USING (target)
-WHERE broken IS NULL"""
+CREATE TABLE sources AS SELECT sender, visitor, site, visitors.robot FROM identities JOIN visitors USING (name, device);
+CREATE TABLE outcomes AS
+SELECT ask, address, host, (CASE WHEN NOT succeeded THEN 'error_status' WHEN asset THEN 'asset'
+    WHEN NOT is_get THEN 'other_method' ELSE 'kept' END)::fate AS outcome
+FROM asks LEFT JOIN targets USING (target);
+
+CREATE VIEW fates AS
+SELECT CASE WHEN robot THEN 'robot'::fate ELSE outcome END AS fate
+FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask);
+
+CREATE TABLE kept AS
+SELECT visitor, address, time, coalesce(site, host) AS site
+FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask) WHERE outcome = 'kept' AND NOT robot"""
 FATES = ("kept", "asset", "robot", "error_status", "other_method")
 
 
 def sort_requests(database: Database) -> dict[str, int]:
-    """Make the tables `visitors`, `targets` and `fates` from `requests`; return how many lines met each fate."""
+    """Make the tables `visitors`, `targets` and `kept`; return how many lines met each fate."""
     run = database.connection.execute
-    run(";".join([_MACROS, f"CREATE TYPE fate AS ENUM {FATES}", _VISITORS, _TARGETS, _FATES, "DROP TABLE requests"]))
+    run(";".join([_MACROS, f"CREATE TYPE fate AS ENUM {FATES}", _VISITORS, _TARGETS, _FATES]))
     return dict.fromkeys(FATES, 0) | dict(run("SELECT fate, count(*) FROM fates GROUP BY fate").fetchall())
 
 
 def has_several_sites(database: Database) -> bool:
-    query = "SELECT count(DISTINCT plain_site(site)) > 1 FROM (SELECT DISTINCT site FROM fates WHERE fate = 'kept')"
+    query = "SELECT count(DISTINCT plain_site(site)) > 1 FROM (SELECT DISTINCT site FROM kept)"
     return database.connection.execute(query).fetchall()[0][0]
 
 
@@ -83,7 +93,7 @@ def measure_dwell(database: Database, by_site: bool) -> float:
     database.connection.execute(f"""
         CREATE TABLE places AS
         SELECT address, site, {page} AS page, dense_rank() OVER (ORDER BY {page}) AS slot
-        FROM (SELECT DISTINCT address, site FROM fates WHERE fate = 'kept') JOIN targets USING (address);
+        FROM (SELECT DISTINCT address, site FROM kept) JOIN targets USING (address);
 
         CREATE TABLE pages AS SELECT DISTINCT slot, page FROM places;
 
@@ -91,8 +101,7 @@ def measure_dwell(database: Database, by_site: bool) -> float:
         SELECT visitor, slot, CASE WHEN gap <= {VISIT_GAP_MS} THEN greatest(gap, {LEAST_DWELL_MS}) END AS dwell
         FROM (
             SELECT visitor, slot, lead(time) OVER (PARTITION BY visitor ORDER BY time, slot) - time AS gap
-            FROM fates JOIN places ON fates.address = places.address AND fates.site IS NOT DISTINCT FROM places.site
-            WHERE fate = 'kept');
+            FROM kept JOIN places ON kept.address = places.address AND kept.site IS NOT DISTINCT FROM places.site);
 
         CREATE TABLE stays AS
         SELECT visitor, slot, count(*) AS views, count(dwell) AS timed, coalesce(sum(dwell), 0)::BIGINT AS dwell
