@@ -35,8 +35,8 @@ def _best_seconds(work: Callable[[], Any]) -> float:
 @cache
 def ceilings() -> dict[str, float]:
     """Bytes a second of a copy, counting reads and writes; and FLOP a second of cuBLAS products."""
-    source = cp.zeros(COPY_BYTES, np.uint8)
-    found = {"bandwidth": 2 * COPY_BYTES / _best_seconds(source.copy)}
+    source, target = cp.zeros(COPY_BYTES, np.uint8), cp.empty(COPY_BYTES, np.uint8)
+    found = {"bandwidth": 2 * COPY_BYTES / _best_seconds(lambda: cp.copyto(target, source))}
     for dtype in "float16", "float32":
         square = cp.random.default_rng(0).standard_normal((MATRIX_SIDE,) * 2, dtype=np.float32).astype(dtype)
         found[dtype] = 2 * MATRIX_SIDE**3 / _best_seconds(lambda square=square: square.dot(square))
