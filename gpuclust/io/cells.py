@@ -1,5 +1,6 @@
 """The cells of one column, as numbers, dates, vectors or words. Whole columns at a time, in Arrow."""
 
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -12,6 +13,10 @@ YES_WORDS = ("true", "yes", "t", "y", "是")
 NO_WORDS = ("false", "no", "f", "n", "否")
 
 _SIGNS = r"[\s$€£¥₹₩₽元%]"
+_UNIT = r"^[$€£¥]?[-−]?[\d.,' ]*\d ?(?P<unit>[\pL°][\pL°/]{0,11}[23]?)$"
+_CURRENCY = r"^(?P<unit>usd|eur|gbp|cny|rmb|jpy|chf|inr|cad|aud|kr|rs|[a-z]{1,2}\$) ?[-−]?\d[\d.,' ]*$"
+_POWERS = {"k": 3, "m": 6, "b": 9, "bn": 9, "万": 4, "亿": 8}
+ABBREVIATED = "k, m, b"  # the unit of a column such as 950, 1.2k, 3M
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # Digits in groups of three, or of two and three as in India; then the fraction and the exponent.
 _NUMBER = r"^-?(([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d+)({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?$"
@@ -109,7 +114,10 @@ def _bare(text: pa.Array, unit: str) -> pa.Array:
     """Without currency, percent sign or unit, with a leading minus, and with ' for any space between digits."""
     odd = pc.invert(pc.match_substring_regex(text, _PLAIN)).fill_null(False)
     bare = text.filter(odd)
-    if unit:
+    if unit == ABBREVIATED:
+        for suffix, power in _POWERS.items():
+            bare = pc.replace_substring_regex(bare, rf"(\d) ?{suffix}$", rf"\1e{power}")
+    elif unit:
         bare = pc.replace_substring(bare, unit, "")
     if pc.any(pc.match_substring_regex(bare, r"[^-\d.,]|-$")).as_py():
         for pattern, replacement in (
@@ -138,10 +146,14 @@ def decimal_mark(cells: pa.Array) -> str | None:
 
 
 def common_unit(text: pa.Array) -> str:
-    """The word, such as "kg", that follows the number in most of these `words`."""
-    found = pc.extract_regex(text, r"^[-−]?[\d.,' ]*\d ?(?P<unit>[\pL°][\pL°/]{0,11}[23]?)$").drop_null()
-    counts = found.field("unit").value_counts().to_pylist()
-    return next((entry["values"] for entry in counts if entry["counts"] > 0.6 * len(text)), "")
+    """The word, such as "kg" or "usd", that goes with the number in most of these `words`."""
+    units: Counter[str] = Counter()
+    for pattern in (_UNIT, _CURRENCY):
+        units.update(pc.extract_regex(text, pattern).drop_null().field("unit").to_pylist())
+    # Where every cell says "k", it may as well be kelvin; and "m" alone is metres.
+    if units.keys() <= _POWERS.keys() and units.keys() & {"k", "万", "亿"} and 1 < max(units.values()) < len(text):
+        return ABBREVIATED
+    return next((unit for unit, times in units.items() if times > 0.6 * len(text)), "")
 
 
 def flags(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,11 @@ _MAX_COUNTED = 5_000  # distinct cells of a column
 _ID_NAME = re.compile(
     r"^id\b|\b(id|uu?id|guid)$|^(cust|customer|user|client|row|order|item|product|session)id$|(编号|序号|id)$(?<![a-z]id)"
 )
-_KEY_NAME = re.compile(r"\b(no|nr|number|key|code|index|idx|row|phone|sku)$|^unnamed 0$|^index level 0$|号$|^$")
+_KEY_NAME = re.compile(
+    r"\b(no|nr|num|number|key|code|index|idx|row|phone|sku|ref)$|(nummer|号)$|^(unnamed 0|index level 0|)$"
+    r"|^(customer|client|user|account|member|patient|student|employee|respondent|order|invoice|kunde|客户|用户)$"
+)
+_POSTCODE_NAME = re.compile(r"\b(zip ?code|zip|post ?code|postal ?code|plz)$|邮编$|邮政编码$")
 _DATE_NAME = re.compile(r"\b(date|datetime|timestamp)\b|\bat$|^time$|日期$")
 _DATE = (
     r"^(\d{4}[-/.年]\d\d?([-/.月]\d\d?|月)|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
@@ -37,9 +41,10 @@ class Field:
 
     name: str
     kind: str
-    unit: str = ""  # follows each number
+    unit: str = ""  # goes with each number
     width: int = 1  # of a vector, or the number of levels
     levels: list[str] = field(default_factory=list)
+    placeholder: float | None = None  # such as -9999, which stands for a missing number
 
     def value_names(self) -> list[str]:
         if self.kind == "vector":
@@ -67,7 +72,7 @@ class _Column:
     is_distinct: bool = False  # whole numbers or words that hardly repeat
     is_counter: bool = False
     has_fractions: bool = False
-    is_large: bool = False  # as days or seconds since an epoch are
+    may_be_dates: bool = False  # numbers such as 20240131, or large ones under a name such as "date"
 
 
 def choose_fields(
@@ -123,13 +128,17 @@ def choose_fields(
 def _reason_to_omit(column: _Column, entry: Field, id_rank: int, embedded: bool) -> str | None:
     if entry.kind not in USED_KINDS:
         return entry.kind
-    if entry.kind == "date" or (column.is_large and _DATE_NAME.search(_name_words(column.name))):
+    if entry.kind == "date" or column.may_be_dates:
         return "dates or times"
     if id_rank or (entry.kind == "number" and _is_id_name(column.name) and not column.has_fractions):
         return "identifiers"
     if embedded and entry.kind != "vector":
         return "beside an embedding"
-    return "constant" if entry.kind == "category" and entry.width == 1 and column.head.null_count == 0 else None
+    return "constant" if entry.kind == "category" and entry.width == 1 and not _has_gaps(column) else None
+
+
+def _has_gaps(column: _Column) -> bool:
+    return cells.words(column.head).null_count > 0
 
 
 def _heads(sources: list[Source], names: list[str]) -> list[pa.Array]:
@@ -180,7 +189,7 @@ def _as_numbers(column: _Column, sample: pa.Array) -> Field | None:
         return Field(column.name, "vector", width=width) if even else Field(column.name, "uneven lists")
     unit = ""
     values, strays = cells.numbers(sample, ".")
-    if 2 * strays.size > len(sample) - sample.null_count and cells.is_text(sample):
+    if strays.size > 1 and cells.is_text(sample):
         unit = cells.common_unit(cells.words(sample).drop_null())
         values, strays = cells.numbers(sample, ".", unit) if unit else (values, strays)
     values = values[~np.isnan(values)]
@@ -189,16 +198,45 @@ def _as_numbers(column: _Column, sample: pa.Array) -> Field | None:
         return None
     if strays.size > values.size and len(sample.take(strays).unique()) > np.unique(values).size / 3:
         return None  # but a few words, such as "unknown" or "<0.1", may outnumber the numbers
-    column.is_large = bool(values.min() > 20_000)
+    if values.min() > 20_000:  # as days or seconds since an epoch are
+        column.may_be_dates = bool(_DATE_NAME.search(_name_words(column.name))) or _spell_dates(values)
     if not column.has_fractions or strays.size:
         distinct = pc.count_distinct(sample).as_py()
         if strays.size > max(1, 0.1 * values.size) and distinct <= 12 and not column.has_fractions:
             return None  # 0, 1, 2, "3 or more"
-        if not column.has_fractions and _share(sample, r"^\s*0\d\d+\s*$") > 0:
-            return None  # leading zeros mark a code
+        if not column.has_fractions and _holds_codes(column.name, sample):
+            return None
         column.is_distinct = not column.has_fractions and distinct >= 0.98 * len(sample)
-        column.is_counter = values.size == len(sample) >= 8 and bool((np.diff(values) == 1).all())
-    return Field(column.name, "number", unit)
+        column.is_counter = values.size == len(sample) and _count_rows(values)
+    return Field(column.name, "number", unit, placeholder=_placeholder(values))
+
+
+def _spell_dates(values: np.ndarray) -> bool:
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    fits = np.isin(year, range(1900, 2100)) & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))
+    return values.size >= 8 and bool(fits.all())
+
+
+def _count_rows(values: np.ndarray) -> bool:
+    """Whether these whole numbers count up; or, in a longer table, did before it was sorted or thinned."""
+    if values.size < 100:
+        return values.size >= 8 and bool((np.diff(values) == 1).all())
+    return np.unique(values).size == values.size and bool(values.max() < values.min() + 1.25 * values.size)
+
+
+def _placeholder(values: np.ndarray) -> float | None:
+    """-999, -9999 and so on, if that is the only negative value."""
+    negative = np.unique(values[values < 0])
+    is_nines = negative.size == 1 and values.max() >= 0 and re.fullmatch(r"-9{3,}\.0", str(float(negative[0])))
+    return float(negative[0]) if is_nines else None
+
+
+def _holds_codes(name: str, sample: pa.Array) -> bool:
+    """Whether these whole numbers stand for something, as postcodes do. One odd cell does not make them codes."""
+    if _POSTCODE_NAME.search(_name_words(name)):
+        return True
+    padded = round(_share(sample, r"^\s*0\d\d+\s*$") * (len(sample) - sample.null_count))
+    return padded > max(1, 0.01 * len(sample))
 
 
 def _as_other(column: _Column, asked_for: bool) -> Field:
@@ -215,7 +253,8 @@ def _as_other(column: _Column, asked_for: bool) -> Field:
         groups[key][spelling] = times
     total = column.counts.total()
     answers = (*cells.YES_WORDS, *cells.NO_WORDS, "0", "1")
-    if sum(groups[key].total() for key in answers if key in groups) >= max(0.99 * total - 1, 0.8 * total):
+    answered = [groups[key].total() for key in answers if key in groups]
+    if len(answered) > 1 and sum(answered) >= max(0.99 * total - 1, 0.8 * total):  # "yes" or blank is a category
         return Field(column.name, "flag")
     column.is_distinct = len(cells.spellings(column.head).drop_null().unique()) >= 0.98 * len(column.head)
     if _share(keys, _DATE) > 0.8:

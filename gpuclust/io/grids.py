@@ -12,7 +12,7 @@ from pathlib import Path
 from gpuclust.backends.memory import format_size
 from gpuclust.errors import InputError
 from gpuclust.io.files import MAX_LINE_BYTES
-from gpuclust.io.layout import Layout, Row, extent, is_value, is_word, split_lines
+from gpuclust.io.layout import Layout, Row, extent, is_value, is_word, same_cells, split_lines
 
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked; a worksheet is read whole
 _MAX_CLOSING_ROWS = 20
@@ -137,7 +137,7 @@ def even_out(
             if not filled:
                 if len(row) > 1:
                     record("Blank rows skipped", line)
-            elif header and row[filled - 1] == header[-1] and _same_cells(row[:filled], header):
+            elif header and row[filled - 1] == header[-1] and same_cells(row[:filled], header):
                 record("Repeats of the header skipped", line)
             elif row[0].startswith("# ") and filled < width:
                 record("Comment lines skipped", line)
@@ -152,10 +152,6 @@ def even_out(
     if closing:
         notes.append(f"{label}: skipped the text below the table: {some_rows(row for _, row in closing)}.")
     return Grid(target, ",", 1, width)
-
-
-def _same_cells(row: Row, header: Row) -> bool:
-    return [row[0].lstrip("\ufeff").strip('"'), *row[1:]] == header
 
 
 def _check_side_note(row: Row, layout: Layout, width: int, place: str) -> None:

@@ -13,41 +13,11 @@ Row = list[str]
 
 WHITESPACE = " "
 MISSING_WORDS = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "?",
-        "\\n",
-        "missing",
-        "n.a.",
-        "n/a",
-        "na",
-        "<na>",
-        "nan",
-        "-nan",
-        "nat",
-        "nil",
-    }
-    | {
-        "none",
-        "null",
-        "(null)",
-        "(blank)",
-        "#div/0!",
-        "#n/a",
-        "#name?",
-        "#null!",
-        "#num!",
-        "#ref!",
-        "#value!",
-    }
-    | {"无", "缺失"}
+    {"", "-", "--", "–", "—", ".", "?", "\\n", "missing", "n.a.", "n/a", "na", "<na>", "nan", "-nan", "nat", "nil"}
+    | {"none", "null", "(null)", "(blank)", "无", "缺失"}
+    | {"#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 )
-TOTAL = r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计)[:：]?"
+TOTAL = r"(?i)((grand )?totals?|sum|average|mean|summe|gesamt|合计|总计|平均值?)[:：]?"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
 _COMMA_NUMBERS = re.compile(r"\s*(-?\d+(,\d+)?(\s+|$))*")
@@ -124,6 +94,11 @@ def extent(row: Row) -> int:
     return end
 
 
+def same_cells(row: Row, header: Row) -> bool:
+    """Whether `row` is the header again, perhaps with the byte-order mark of a file that was appended."""
+    return [row[0].lstrip("\ufeff").strip('"'), *row[1:]] == header
+
+
 def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     """Tell titles, header and data apart. `rows` has a row that is not blank; `header` overrides the guess."""
     written = [number for number, row in enumerate(rows) if extent(row)]
@@ -144,10 +119,11 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     def is_wide(row: Row) -> bool:
         return 2 * extent(row) > width and not (row[0].startswith("#") and len(row) != len(body[-1]))
 
-    def rank(number: int) -> tuple[int, bool, bool]:
-        """A header fills more cells than a title does, is no comment, and has no gap below it."""
-        filled = 1 + sum(bool(cell.strip()) for cell in rows[number][1:width])  # an index has no name
-        return filled, not rows[number][0].startswith("#"), number + 1 in written
+    def rank(number: int) -> tuple[int, bool, bool, bool]:
+        """A header fills more cells than a title does, is no comment, has no gap below it, and repeats no name."""
+        names = [cell for cell in rows[number][1:width] if cell.strip()]  # an index has no name
+        heads_groups = not rows[number][0].strip() and len(set(names)) < len(names)
+        return len(names), not rows[number][0].startswith("#"), number + 1 in written, not heads_groups
 
     wide = [number for number in written[:_MAX_TITLE_ROWS] if is_wide(rows[number])] or written
     first_data = next(
@@ -162,7 +138,8 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     if header is False:
         top, has_header = wide[0], False
     elif above:
-        top, has_header = max(above, key=rank), True
+        top = max(above, key=rank)
+        has_header = bool(header) or any(valued) or not _recurs(rows[top], rows[top + 1 :])
     else:
         top = wide[0]
         has_header = bool(header) or _numbers_are_names(rows[top], valued, body)
@@ -176,12 +153,20 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     return Layout(start, rows[top] if has_header else None, titles, valued)
 
 
+def _recurs(row: Row, below: Sequence[Row]) -> bool:
+    """Whether most cells of `row` are met again in their columns, as categories are and names are not."""
+    others = [other for other in below if len(other) == len(row) and not same_cells(other, row)]
+    met = [any(other[column] == cell for other in others) for column, cell in enumerate(row) if cell.strip()]
+    return len(met) > 1 and 2 * sum(met) > len(met)
+
+
 def _gives_units(row: Row, valued: list[bool]) -> bool:
     """Whether the row below the header has words or dashes, and no values, where the numbers belong."""
     under = [cell.strip() for cell, has_values in zip(row, valued, strict=False) if has_values]
-    beside = any(cell.strip() for cell, has_values in zip(row, valued, strict=False) if not has_values)
+    beside = "".join(cell.strip() for cell, has_values in zip(row, valued, strict=False) if not has_values)
     words = sum(map(is_word, under))
-    return not any(map(is_value, row)) and (words > 1 or (not beside and (words > 0 or "-" in under)))
+    is_a_record = any(map(is_value, row)) or re.search(r"\d\d", beside)  # with an id or a date
+    return not is_a_record and (words > 1 or (not beside and (words > 0 or "-" in under)))
 
 
 def _numbers_are_names(row: Row, valued: list[bool], body: list[Row]) -> bool:

@@ -4,7 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
-BINARY_TABLES = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how Parquet files and workbooks start
+PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how such files start
+BINARY_TABLES = (PARQUET, *WORKBOOKS)
 
 
 def json_object(line: str) -> dict[str, Any] | None:

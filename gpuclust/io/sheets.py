@@ -13,9 +13,10 @@ from gpuclust.io.database import Database, first_line, literal
 from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with, utf8_file
 from gpuclust.io.grids import Grid, even_out, head_lines, some, some_rows, text_rows, workbook_rows
 from gpuclust.io.layout import TOTAL, WHITESPACE, Layout, Row, extent, find_delimiter, find_layout, split_lines
+from gpuclust.io.nested import KeyPath, flattened, pointers, struct_columns, unwrapped
+from gpuclust.io.records import PARQUET, WORKBOOKS
 
 MAX_COLUMNS = 50_000
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_ROWS = 400
 
 
@@ -66,9 +67,9 @@ def open_sheet(
     label = label or label_of(path)
     path = plain_file(path, database.scratch())
     notes: list[str] = []
-    if starts_with(path, b"PAR1"):
+    if starts_with(path, PARQUET):
         return _open_parquet(database, path, label)
-    if starts_with(path, _WORKBOOKS):
+    if starts_with(path, WORKBOOKS):
         rows = workbook_rows(path, sheet, label, notes)
         layout = _layout(rows, header, label, notes)
         width = max(map(len, rows))
@@ -96,10 +97,13 @@ def _open_parquet(database: Database, path: Path, label: str) -> Sheet:
         [(rows,)] = database.connection.execute(f"SELECT count(*) FROM {source}").fetchall()
     except duckdb.Error as error:
         raise InputError(f"{label}: the Parquet data is cut off or damaged") from error
-    names, unnamed = _distinct_names(relation.columns, label)
-    aliases = ", ".join(f"c{position}" for position in range(len(names)))
-    sql = f"(FROM {source} AS file({aliases}))"
-    return Sheet(label, sql, names, unnamed, list(map(str, relation.types)), rows, [])
+    aliases = [f"stored{position}" for position in range(len(relation.columns))]
+    stored = zip(relation.columns, aliases, relation.types, strict=True)
+    columns = [column for name, alias, kind in stored for column in struct_columns((name,), alias, kind)]
+    names, unnamed = _distinct_names((".".join(path) for path, _, _ in columns), label)
+    cells = ", ".join(f"{sql} AS c{position}" for position, (_, sql, _) in enumerate(columns))
+    sql = f"(SELECT {cells} FROM {source} AS file({', '.join(aliases)}))"
+    return Sheet(label, sql, names, unnamed, [kind for _, _, kind in columns], rows, [])
 
 
 def _json_source(database: Database, path: Path, form: str) -> str:
@@ -115,21 +119,31 @@ def _json_source(database: Database, path: Path, form: str) -> str:
 
 def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> Sheet:
     source = _json_source(database, path, "auto")
-    keys: dict[str, None] = {}
-    rows = 0
     try:
-        for batch in database.batches(f"SELECT json_keys(json) FROM {source}", 10_000):
-            rows += batch.num_rows
-            keys.update(dict.fromkeys(batch[0].flatten().unique().to_pylist()))
-            check_width(len(keys), label)
+        paths, rows = _outer_keys(database, source, label)
+        if rows == 1 and (inside := unwrapped(database, source, paths, label)):
+            key, source = inside
+            notes.append(f"{label}: read the rows under {key!r}.")
+            paths, rows = _outer_keys(database, source, label)
+        paths = flattened(database, source, paths)
     except duckdb.Error as error:
         problem = re.sub(r'^.*?in file ".*?",? ', "", first_line(error)).partition(" Try ")[0]
         raise InputError(f"{label} is not valid JSON Lines: {problem}") from error
-    names, unnamed = _distinct_names(list(keys), label)
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
-    cells = ", ".join(f"nullif(cells[{position + 1}], '') AS c{position}" for position in range(len(keys)))
-    sql = f"(SELECT {cells} FROM (SELECT json_extract_string(json, [{pointers}]) AS cells FROM {source}))"
+    names, unnamed = _distinct_names(map(".".join, paths), label)
+    cells = ", ".join(f"nullif(cells[{position + 1}], '') AS c{position}" for position in range(len(paths)))
+    sql = f"(SELECT {cells} FROM (SELECT json_extract_string(json, {pointers(paths)}) AS cells FROM {source}))"
     return Sheet(label, sql, names, unnamed, ["VARCHAR"] * len(names), rows, notes)
+
+
+def _outer_keys(database: Database, source: str, label: str) -> tuple[list[KeyPath], int]:
+    """The keys of all records, and the number of records."""
+    keys: dict[str, None] = {}
+    rows = 0
+    for batch in database.batches(f"SELECT json_keys(json) FROM {source}", 10_000):
+        rows += batch.num_rows
+        keys.update(dict.fromkeys(batch[0].flatten().unique().to_pylist()))
+        check_width(len(keys), label)
+    return [(key,) for key in keys], rows
 
 
 def _open_delimited(

@@ -13,6 +13,7 @@ from gpuclust.errors import InputError
 from gpuclust.io.database import Database
 from gpuclust.io.files import Paths, label_of, path_list, plain_file, starts_with
 from gpuclust.io.grids import some
+from gpuclust.io.records import PARQUET
 from gpuclust.io.sheets import Sheet, check_width, name_key, open_sheet
 
 _BATCH_CELLS = 2_000_000  # fixed, so that no result depends on the memory at hand
@@ -87,7 +88,7 @@ def dataset_files(paths: Paths) -> list[Path]:
             for file in path.rglob("*")
             if not any(name.startswith((".", "_")) for name in file.relative_to(path).parts)
             and file.is_file()
-            and (file.suffix == ".parquet" or starts_with(file, b"PAR1"))
+            and (file.suffix == ".parquet" or starts_with(file, PARQUET))
         ]
         if not parts:
             raise InputError(f"{path} is a folder without Parquet files; name the files to read")
@@ -100,7 +101,7 @@ def open_sources(database: Database, paths: Paths, header: bool | None, sheet: s
     for path in dataset_files(paths):
         label = label_of(path)
         path = plain_file(path, database.scratch())
-        if starts_with(path, b"PAR1"):
+        if starts_with(path, PARQUET):
             database.read_one_row_group_at_a_time()
         if starts_with(path, b"\x93NUMPY"):
             sources.append(_open_array(database, path, label))

@@ -163,6 +163,7 @@ def _accounting(
         "columns_left_out": left_out,
         "missing_values": {owners[column]: int(missing[column]) for column in scaling.columns if missing[column]},
         "unreadable_cells": dict(values.tally.strays),
+        "placeholders": {entry.name: entry.placeholder for entry in choice.fields if entry.placeholder},
         "log_scaled": owners_of(scaling.columns[scaling.knee > 0]),
     }
     if fitted:
@@ -177,7 +178,11 @@ def _notes(accounting: dict[str, Any], values: Values, scaling: Scaling, scale: 
     notes.append(f"Column {id_column!r} is the id." if id_column else "Rows are numbered from 1; --id names an id.")
     if isinstance(values.ids, list) and (repeats := len(values.ids) - len(set(values.ids))):
         notes.append(f"Rows that repeat an earlier id, and are clustered on their own: {repeats:,}.")
+    if numbers := used.get("number", []) + used.get("vector", []):
+        notes.append(f"Read as numbers: {some(numbers)}.")
     notes += [f"Left out ({why}): {some(names)}." for why, names in accounting["columns_left_out"].items()]
+    if "free text" in accounting["columns_left_out"]:
+        notes.append("To group rows by what their text says, use `gpuclust docs`.")
     encodings = {"flag": "Read as 1 or 0", "category": "Encoded as categories", "date": "Counted in days"}
     notes += [f"{how}: {some(used[kind])}." for kind, how in encodings.items() if kind in used]
     strays = list(values.tally.first_strays.items())
@@ -186,6 +191,9 @@ def _notes(accounting: dict[str, Any], values: Values, scaling: Scaling, scale: 
         notes.append(f"Cells of {name!r} that {what}: {values.tally.strays[name]:,} (first {first}).")
     if more := strays[_MAX_STRAY_NOTES:]:
         notes.append(f"There are more such cells in {some(name for name, _ in more)}.")
+    if placeholders := accounting["placeholders"]:
+        spelled = " and ".join(f"{value:.0f}" for value in sorted(set(placeholders.values())))
+        notes.append(f"Took {spelled} for a missing value in {some(placeholders)}.")
     categories = used.get("category", ())
     how = "with the column's median" if scaling.donors is None else "from similar rows"
     if filled := {name: count for name, count in accounting["missing_values"].items() if name not in categories}:

@@ -19,6 +19,7 @@ from gpuclust.io.spools import IdSpool, Spool, listed_if_few
 
 _MARK_SAMPLE_CELLS = 20_000
 _THREADED_ROWS = 10_000
+_SUMMED_ROWS = range(8, 2**20 + 1)  # a table of this length may come from a spreadsheet, with a total below it
 _EXPECTED = {"number": "numbers", "flag": "yes or no", "date": "dates such as 2024-01-31", "vector": "vectors"}
 
 
@@ -74,7 +75,7 @@ def read_values(sources: list[Source], fields: list[Field], id_column: str | Non
                 if ids:
                     ids.append(cells.spellings(id_cells))
                 advance(len(block))
-    numbered = listed_if_few(range(1, rows + 1)) if ids is None else ids.finish()
+    numbered = listed_if_few(range(1, sum(map(len, usable)) + 1)) if ids is None else ids.finish()
     return Values(numbered, np.concatenate(usable), spool.finish(), tally)
 
 
@@ -85,7 +86,9 @@ def _array_as_it_is(
     array = sources[0].array
     if array is None or len(sources) > 1 or id_column or array.dtype not in (np.float32, np.float64):
         return None
-    positions = [sources[0].positions[entry.name] for entry in fields if entry.kind == "number"]
+    positions = [
+        sources[0].positions[entry.name] for entry in fields if entry.kind == "number" and not entry.placeholder
+    ]
     if len(positions) < len(fields) or positions != list(range(array.shape[1])):
         return None
     lowest, highest = array[0], array[0]
@@ -106,6 +109,8 @@ def _blocks(
     width, label, first_row = sum(entry.width for entry in fields), source.sheet.label, 1
     has_values = np.zeros(width, bool)
     stray_cells: dict[str, object] = {}
+    sums = np.zeros(width)
+    may_have_total = source.sheet.rows in _SUMMED_ROWS and {*source.sheet.types} == {"VARCHAR"}
 
     def read(entry: Field, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         try:
@@ -131,18 +136,35 @@ def _blocks(
             if not has_values.all():
                 has_values |= ~np.isnan(block).all(axis=0)
             first_row += len(block)
-            yield block, batch[-1]
+            if may_have_total:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    sums += np.nansum(block, axis=0)
+                if first_row > source.sheet.rows and _ends_in_total(block, sums):
+                    source.sheet.notes.append(f"{label}: skipped the last row, which is the total of the others.")
+                    block = block[:-1]
+            if len(block):
+                yield block, batch[-1][: len(block)]
     for entry, end in zip(fields, accumulate(entry.width for entry in fields), strict=True):
         if entry.name in stray_cells and entry.kind != "category" and not has_values[end - 1]:
             cell = str(stray_cells[entry.name])[:40]
             raise InputError(f"{label}: column {entry.name!r} must hold {_EXPECTED[entry.kind]}, not {cell!r}")
 
 
+def _ends_in_total(block: np.ndarray, sums: np.ndarray) -> bool:
+    """Whether each value of the last row is the sum of those above it. `sums` include that row."""
+    filled = ~np.isnan(block[-1])
+    last, before = block[-1, filled], block[-2:][0, filled]
+    if np.count_nonzero(np.abs(last) > 1) < 2 or not (np.abs(last) / 3 > np.abs(np.nan_to_num(before))).any():
+        return False  # a few flags, or values that double from row to row, would match by chance
+    return np.allclose(last, sums[filled] / 2, rtol=1e-4, atol=0)
+
+
 def _field_values(entry: Field, column: pa.Array, mark: str | None) -> tuple[np.ndarray, np.ndarray]:
     if pa.types.is_nested(column.type) != (entry.kind == "vector") and not cells.is_text(column):
         return np.full((len(column), entry.width), np.nan), np.flatnonzero(cells.mask(column.is_valid()))
     if entry.kind == "number":
-        return cells.numbers(column, mark, entry.unit)
+        values, strays = cells.numbers(column, mark, entry.unit)
+        return np.where(values == entry.placeholder, np.nan, values) if entry.placeholder else values, strays
     if entry.kind == "category":
         return cells.indicators(column, entry.levels)
     if entry.kind == "vector":

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -121,8 +122,14 @@ def test_rows_shorter_than_the_header(read):
         ("0,1\n1,1\n1,0\n", {}, "column 1", 3),
         ("10,20\n1,2\n3,4\n", {"header": True}, "10", 2),
         ("a,b\nc,d\n", {"header": False}, "column 1", 2),
+        ("a,p\nb,p\na,q\na,p\n", {}, "column 1", 4),
+        ("u,v,w\na,p,x\n\ufeffu,v,w\nb,q,y\n", {}, "u", 2),
+        (",sales,sales\nid,q1,q2\na,1,2\nb,3,4\n", {}, "id", 2),
+        ("id,x,y\nC01,tbd,tbd\nC02,1,2\nC03,3,4\nC04,5,6\nAverage,3,4\n", {}, "id", 4),
+        ('{"a":' * 5000 + "1" + "}" * 5000, {}, ".".join("a" * 10), 1),
         ("text\nred fish\nblue fish\n", {}, "text", 2),
     ],
+    ids=lambda value: repr(value)[:30],
 )
 def test_header_or_data(read, content, options, first_name, count):
     names, rows, _ = read(content, **options)
@@ -140,6 +147,7 @@ def test_header_or_data(read, content, options, first_name, count):
         (b"PK\x03\x04 and no more", "not a workbook"),
         (b"\x7fELF" + bytes(60), "binary or compressed data"),
         ('{"a":1}\n{"a":\n', "not valid JSON Lines"),
+        (json.dumps({name: dict.fromkeys("01234", 1) for name in "xy"}), "an object for each column"),
         ("x," * MAX_COLUMNS + "x\n", "the limit is 50,000"),
         ("x" * 21_000_000, "longer than the limit of 16 MB"),
     ],

@@ -40,6 +40,11 @@ def write_csv(path, table, number=repr, delimiter=",", encoding="utf-8", missing
         csv.writer(file, delimiter=delimiter).writerows([table, *rows])
 
 
+def write_with_total(path, table):
+    sums = {name: round(sum(table[name]), 2) for name in ("income", "balance")}
+    write_csv(path, {name: [*column, sums.get(name)] for name, column in table.items()})
+
+
 def write_workbook(path, table):
     workbook = openpyxl.Workbook()
     for row in (["Customers"], [], list(table), *zip(*table.values(), strict=True)):
@@ -73,6 +78,9 @@ FORMS = {
     "accounting": lambda path, table: write_csv(path, table, lambda v: f"(${-v:,})" if v < 0 else f"${v:,}"),
     "unicode text": lambda path, table: write_csv(path, table, delimiter="\t", encoding="utf-16", missing="#N/A"),
     "units": lambda path, table: write_csv(path, table, lambda v: f"{v} USD", missing="NULL"),
+    "currency first": lambda path, table: write_csv(path, table, lambda v: f"CHF {v}"),
+    "unlabelled total": write_with_total,
+    "wrapped json": lambda path, table: path.write_text(json.dumps({"data": pa.table(table).to_pylist()}, indent=1)),
     "parquet": lambda path, table: pq.write_table(pa.table(table), path),
     "decimals": write_decimals,
     "folder": write_folder,
@@ -170,6 +178,55 @@ def test_bare_numbers_from_other_programs(load, text, values):
     assert load(text).profile.tolist() == values
 
 
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (["950", "1.2k", "3K", "$2.5M"], [950, 1200, 3000, 2_500_000]),
+        (["8000", "1.5万", "2万", "1亿"], [8000, 15_000, 20_000, 10**8]),
+        (["273K", "290K", "301K", "350K"], [273, 290, 301, 350]),
+        (["2m", "3m", "4m", "1.5"], [2, 3, 4, 1.5]),
+        (["12", "340", "075", "9"], [12, 340, 75, 9]),
+    ],
+)
+def test_abbreviations_and_a_stray_leading_zero(load, written, values):
+    assert load({"x": written, "y": [0.5, 0.1, 0.9, 0.3]}).profile[:, 0].tolist() == values
+
+
+def test_numbers_that_are_no_amounts(load):
+    rng = np.random.default_rng(0)
+    table = {
+        "record": rng.permutation(130)[:120].tolist(),
+        "signup": [20240101 + 100 * (n % 12) + n % 28 for n in range(120)],
+        "depth": [-9999, *range(0, 238, 2)],
+        "balance": [-9999, *range(-8, 230, 2)],
+    }
+    dataset = load(table)
+    assert (dataset.recipe.id_column, dataset.profile_names) == ("record", ["depth", "balance"])
+    assert_array_equal(dataset.profile[0], [NAN, -9999])
+    assert "Took -9999 for a missing value in 'depth'." in dataset.notes
+    assert_array_equal(load("depth,balance\n-9999,4\n", recipe=dataset.recipe).profile, [[NAN, 4]])
+
+
+def test_a_last_row_that_doubles_is_no_total(load):
+    assert len(load({"x": [2.0**n for n in range(30)], "y": [3 * 2.0**n for n in range(30)]}).ids) == 30
+
+
+def test_postcodes_and_columns_of_one_word_are_categories(load):
+    table = {"x": [n * 0.37 for n in range(12)], "ZipCode": [10001, 94110] * 6, "member": ["yes", ""] * 6}
+    dataset = load(table | {"region": ["EU", "NA", "NA"] * 4})
+    assert dataset.accounting["columns_used"] == {"number": ["x"], "category": ["ZipCode", "member", "region"]}
+    assert "Read as numbers: 'x'." in dataset.notes
+
+
+@pytest.mark.parametrize("write", [write_json, FORMS["parquet"]])
+def test_nested_objects_become_columns(tmp_path, write):
+    inner = [{"x": n / 4, "a/'b": {"y": n * n / 2}} for n in range(5)]
+    write(tmp_path / "saved", {"id": list("abcde"), "at": [*inner[:4], None], "z": [0.5, 2, 3, 4, 5]})
+    dataset = load_table(tmp_path / "saved")
+    assert dataset.profile_names == ["at.x", "at.a/'b.y", "z"]
+    assert_array_equal(dataset.profile[3:], [[0.75, 4.5, 4], [NAN, NAN, 5]])
+
+
 def test_one_word_may_outnumber_the_numbers(load):
     dataset = load({"x": range(0, 90, 3), "level": [number / 7 if number % 3 == 0 else "<0.1" for number in range(30)]})
     assert dataset.accounting["unreadable_cells"] == {"level": 20}
@@ -189,6 +246,8 @@ def test_a_stray_cell_keeps_its_column_and_is_reported(load):
     [
         ("CustomerID", [7 * number + 3 for number in range(20)], True),
         ("编号", [7 * number + 3 for number in range(20)], True),
+        ("Customer", [7 * number + 3 for number in range(20)], True),
+        ("Kundennummer", [7 * number + 3 for number in range(20)], True),
         ("anything", list(range(100, 120)), True),
         ("name", [f"person {number}" for number in range(20)], True),
         ("key", [10**18 + 3 * number for number in range(20)], True),
