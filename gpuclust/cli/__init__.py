@@ -10,20 +10,22 @@ import typer
 
 from gpuclust.cli.commands import app
 from gpuclust.errors import GpuclustError
+from gpuclust.io.signals import STOP_SIGNALS
 from gpuclust.report.words import printable
 
 
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+            # A pipe's own encoding, on Windows above all, would turn ids in --json into question marks.
+            stream.reconfigure(errors="replace", encoding=None if stream.isatty() else "utf-8")
     received: list[int] = []
 
     def stop(number: int, _: object) -> NoReturn:
         received.append(number)
         raise KeyboardInterrupt  # unwinding removes temporary files and a half-written result
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
     try:

@@ -83,6 +83,8 @@ def in_flags(message: str) -> str:
     # Plain words count only as the subject of the message.
     subject = rf"^(?:{'|'.join(names)})(?= must | \(unless |, if )"
     anywhere = rf"(?<![\w'/])(?:{'|'.join(name for name in names if '_' in name)})(?![\w'])"
+    message = re.sub(r" \(n_samples=\d+\)$", "", message)
+    message = re.sub(r"(?:^|(?<=, but ))X(?= has )|(?<= rows of )X$", "the input", message)
     return re.sub(f"{subject}|{anywhere}", lambda match: flag(match[0]), message)
 
 

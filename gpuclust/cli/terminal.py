@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 _MOST_ROWS = 25
 _WIDTH_IN_A_PIPE = 140
 _SECONDS_BEFORE_A_BAR = 0.3
+_TRAIT_HEADINGS = {
+    "table": ("what sets it apart", " (its usual value against that of the other rows)"),
+    "logs": ("typical pages", " (how many of its visitors saw them, against the others)"),
+    "docs": ("key terms", ""),
+}
 
 
 def console() -> Console:
@@ -40,10 +45,9 @@ def print_report(report: Report) -> None:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in (nouns.cluster, f"{nouns.item}s", "share"):
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column(
-        {"table": "what sets it apart", "logs": "typical pages", "docs": "key terms"}[report.dataset.kind],
-        overflow="fold",
-    )
+    traits, figures = _TRAIT_HEADINGS[report.dataset.kind]
+    has_figures = any(" against " in cluster.gist for cluster in report.clusters)
+    table.add_column(traits + figures * has_figures, overflow="fold")
     if with_example := report.dataset.kind == "docs":
         table.add_column("typical document", no_wrap=True, max_width=int(out.width * 0.4) - 10)
 
@@ -63,7 +67,7 @@ def print_report(report: Report) -> None:
             add_row(Text("-1"), size, words)
     out.print(table)
     if report.choice:
-        out.print(f"\n{report.choice.reason} {report.choice.advice}", soft_wrap=True)
+        out.print(f"\n{report.choice.reason} {report.choice.advice}".rstrip(), soft_wrap=True)
 
 
 @contextmanager

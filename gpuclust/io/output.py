@@ -9,8 +9,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +18,7 @@ from typing import IO, Any
 import psutil
 
 from gpuclust.errors import InputError
+from gpuclust.io.signals import signals_held
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "summary.json", "report.html", "model.gpuclust"
 _PARTIAL = ".gpuclust-partial-"
@@ -78,7 +77,7 @@ class ResultFolder:
                 with (partial / name).open("r+b") as file:
                     os.fsync(file.fileno())
             self._check()  # the work may have taken hours
-            with _signals_held():
+            with signals_held():
                 self._commit(partial, beside)
             for path in abandoned:
                 shutil.rmtree(path, ignore_errors=True)
@@ -168,18 +167,3 @@ def _exchange(first: Path, second: Path) -> None:
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     if swap is None or swap(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE):
         raise OSError("these folders cannot be swapped")
-
-
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    """Put off Ctrl-C and `kill` until the block has finished."""
-    received: list[int] = []
-    held = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda sent, _: received.append(sent)) for number in held}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        for sent in received:
-            signal.raise_signal(sent)

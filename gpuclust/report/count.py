@@ -31,6 +31,8 @@ class CountChoice:
     @property
     def advice(self) -> str:
         others = ", ".join(map(str, self.next_best))
+        if self.count == 1 and not others and self.curves:
+            return "To divide them anyway, name a count with -k."
         if self.is_clear:
             return f"No other count comes close; the next best: {others}."
         return others and f"Also worth a look: {others} (run again with -k {self.next_best[0]})."

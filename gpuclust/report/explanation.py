@@ -96,7 +96,9 @@ class Report:
         }
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The self-contained page, also written to `path` if one is given."""
+        """The self-contained page, also written to `path` if one is given. Only an earlier report is replaced."""
+        if path is not None and os.path.exists(path) and not _is_replaceable(Path(path)):
+            raise InputError(f"{path} exists and is not a gpuclust report; it is left as it is")
         page = render_page(self)
         if path is not None:
             with whole_file(Path(path)) as file:
@@ -121,6 +123,14 @@ class Report:
     def _repr_html_(self) -> str:
         # In a frame, so that the page's styles and the notebook's leave each other alone.
         return f'<iframe sandbox style="width:100%;height:720px;border:0" srcdoc="{escape(self.to_html())}"></iframe>'
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(1024)
+    return not start or b'<meta name="generator" content="gpuclust ' in start
 
 
 def _measures(estimator: Any) -> dict[str, Any]:

@@ -51,9 +51,13 @@ def map_tags(chart: Map, clusters: Sequence[Cluster]) -> list[Tag]:
     tags = []
     for cluster, x, y in placed:
         caption = _caption(cluster.name)
-        width = _LETTER_WIDTH * sum(1.6 if unicodedata.east_asian_width(c) in "WF" else 1 for c in caption)
+        width = _LETTER_WIDTH * (1 + sum(map(_letter_widths, caption)))
         tags.append(Tag(cluster.number, x, y, caption if claim(x, y - _TAG_HEIGHT, width) else ""))
     return tags
+
+
+def _letter_widths(letter: str) -> float:
+    return 1.6 if unicodedata.east_asian_width(letter) in "WF" else 1.2 if letter.isupper() else 1
 
 
 def _caption(name: str, length: int = 24) -> str:

@@ -86,7 +86,10 @@ def column_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.n
         return [{}]
     slots = np.where(np.isin(sample.labels, clusters), np.searchsorted(clusters, sample.labels), len(clusters))
     values = np.asarray(profile.toarray() if sparse.issparse(profile) else profile, np.float64)
-    dates = dataset.accounting.get("columns_used", {}).get("date", ())
+    used = dataset.accounting.get("columns_used", {})
+    dates, level_prefixes = used.get("date", ()), tuple(f"{name} = " for name in used.get("category", ()))
+    is_level = np.array([name.startswith(level_prefixes) for name in dataset.profile_names], bool)
+    values = np.where(is_level & np.isnan(values), 0, values)  # an empty cell is of no category
     columns = [
         _Column(name, name in dates, column, sample.weights)
         for name, column in zip(dataset.profile_names, np.ascontiguousarray(values.T), strict=True)

@@ -186,3 +186,16 @@ def test_info_fails_when_a_kernel_disagrees(gpuclust, cuda, monkeypatch, wrong):
     monkeypatch.setattr(info, "CHECKS", {"faulty": faulty})
     status, out, _ = gpuclust("info")
     assert status == 1 and "FAILED" in out
+
+
+def test_a_column_of_yes_or_blank_can_describe_a_cluster(gpuclust, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "x,member\n" + "".join(f"{n % 2 * 9 + n / 99},{n % 2 * 'yes'}\n" for n in range(40))
+    )
+    assert "member = yes (100% against 0%)" in gpuclust("table", "t.csv", "-k", 2, "--radius", "none").out
+
+
+def test_one_cloud_comes_with_a_way_forward(gpuclust, tmp_path):
+    np.save(tmp_path / "t.npy", np.random.default_rng(0).normal(size=(100, 3)))
+    assert "name a count with -k" in gpuclust("table", "t.npy").out
+    assert "but the input has only 100 distinct rows\n" in gpuclust("table", "t.npy", "-k", 500).err

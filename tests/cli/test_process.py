@@ -1,5 +1,7 @@
-"""What only a process of its own can show."""
+"""What concerns the whole process: imports, signals and standard streams."""
 
+import io
+import json
 import os
 import signal
 import subprocess
@@ -8,9 +10,30 @@ import textwrap
 
 import pytest
 
+from gpuclust import cli
+from gpuclust.io import models
+from gpuclust.io.signals import STOP_SIGNALS
 from tests.cli import samples
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
+
+
+@pytest.fixture
+def main(monkeypatch):
+    """Runs the program with pipes in a Windows code page. Gives its status, output and error output."""
+
+    def main(*arguments):
+        streams = {name: io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True) for name in ("stdout", "stderr")}
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as end:
+            for name, value in (streams | {"argv": ["gpuclust", *map(str, arguments)]}).items():
+                patch.setattr(sys, name, value)
+            cli.main()
+        return end.value.code, *(stream.buffer.getvalue() for stream in streams.values())
+
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in STOP_SIGNALS}
+    yield main
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def python(code, *arguments, **options):
@@ -42,27 +65,25 @@ def test_a_small_table_imports_only_what_it_uses(tmp_path):
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_leaves_the_earlier_result(gpuclust, tmp_path, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupted_run_leaves_the_earlier_result(gpuclust, tmp_path, monkeypatch, main, name):
+    def save(*_):
+        try:
+            signal.raise_signal(signal.Signals[name])
+        except KeyboardInterrupt:
+            raise RuntimeError("Query interrupted") from None  # as DuckDB does
+
     table = samples.write_input("table", tmp_path)
     gpuclust("table", table, "-o", "run")
     before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
-    code = f"""
-        import signal
-        from gpuclust import cli
-        from gpuclust.io import models
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        def save(*_):
-            try:
-                signal.raise_signal({int(number)})
-            except KeyboardInterrupt:
-                raise RuntimeError("Query interrupted")  # as DuckDB does
-        models.save = save
-        cli.main()
-    """
-    result = python(code, "table", table, "-k", 2, "-o", "run")
-    assert (result.returncode, result.stderr) == (128 + number, "")
+    monkeypatch.setattr(models, "save", save)
+    assert main("table", table, "-k", 2, "-o", "run") == (128 + signal.Signals[name], b"", b"")
     assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
+
+
+def test_json_in_a_pipe_is_utf8(tmp_path, main):
+    table = samples.write_table(tmp_path / "t.csv", names=("收入", "b", "c", "d"))
+    assert "收入" in json.loads(main("table", table, "--json")[1])["input"]["columns_used"]["number"]
 
 
 @posix_only

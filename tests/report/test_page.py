@@ -104,3 +104,12 @@ def test_the_plots_show_the_reports_numbers(awkward_report):
     assert [bar.get_height() for bar in awkward_report.plot_count(axes[2]).patches] == [0, 0.2, 0.9, 0.1]
     assert awkward_report.plot_traits(0, axes[3]).get_yticklabels()[0].get_text() == "股票市场 (100% against 0%)"
     figure.savefig(io.BytesIO(), format="png")  # would raise if $...$ were taken for a formula
+
+
+def test_a_page_replaces_only_an_earlier_page(tmp_path, awkward_report):
+    for _ in range(2):
+        awkward_report.to_html(tmp_path / "report.html")
+    (tmp_path / "mine.html").write_text("my notes")
+    with pytest.raises(ValueError, match="is not a gpuclust report"):
+        awkward_report.to_html(tmp_path / "mine.html")
+    assert (tmp_path / "mine.html").read_text() == "my notes"
