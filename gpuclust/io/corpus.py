@@ -16,7 +16,7 @@ from charset_normalizer.utils import any_specified_encoding
 from gpuclust.backends.memory import format_size
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database
-from gpuclust.io.files import encoding_of, label_of, open_unpacked, plain_file, starts_with, utf8_file
+from gpuclust.io.files import encoding_of, label_of, nearly_fits, open_unpacked, plain_file, starts_with, utf8_file
 from gpuclust.io.grids import some
 from gpuclust.io.main_text import Text, html_text, markdown_text, plain_text
 from gpuclust.io.records import BINARY_TABLES, json_object
@@ -37,6 +37,8 @@ _USUAL_NAMES = {
     "title": "title headline subject 标题",
 }
 _SAMPLE_ROWS = 1000
+_JSON_DEPTH = 4
+_LABEL_LETTERS = 12
 _AS_BROWSERS_READ = {
     "latin_1": "cp1252",
     "gb2312": "gb18030",
@@ -95,7 +97,7 @@ class Corpus:
         label = label_of(path)
         path = plain_file(path, database.scratch())
         if not starts_with(path, BINARY_TABLES):
-            path, encoding = utf8_file(path, database.scratch(), label)
+            path, encoding = utf8_file(path, database.scratch(), label, "replace")
             if encoding != "utf_8":
                 self.notes.append(f"{label}: read as {encoding} text.")
             sample = [record for _, record in islice(_records(path), _SAMPLE_ROWS)]
@@ -103,7 +105,7 @@ class Corpus:
                 yield from self._json_lines(path, [record for record in sample if record], label)
                 return
         sheet = open_sheet(database, path, label=label, header=True if self.text_column else None)
-        self.notes += sheet.notes
+        self.notes += [re.sub(r"; --header .*", ".", note) for note in sheet.notes]  # an option of tables alone
         head = database.connection.execute(f"SELECT COLUMNS(*)::VARCHAR FROM {sheet.sql} LIMIT {_SAMPLE_ROWS}")
         columns = self._choose(
             sheet.names, [dict(zip(sheet.names, row, strict=True)) for row in head.fetchall()], label
@@ -122,7 +124,7 @@ class Corpus:
                 yield _row_document(*(_cell(record.get(name)) if name else None for name in columns))
 
     def _choose(self, names: list[str], sample: list[dict[str, Any]], label: str) -> list[str | None]:
-        """The text, id and title columns. With no usual name, the text is the column that has the most letters."""
+        """The text, id and title columns. Unless a usual name has prose, the text is where most letters are."""
         keys = {name_key(name): name for name in reversed(names)}
         chosen = {
             role: next((keys[key] for key in usual.split() if key in keys), None)
@@ -131,12 +133,14 @@ class Corpus:
         for role, name in (("text", self.text_column), ("id", self.id_column)):
             if name is not None:
                 chosen[role] = names[find_column(name, names, label)]
-        if chosen["text"] is None:
-            letters = {
-                name: sum(sum(map(str.isalpha, (_cell(row.get(name)) or "")[:10_000])) for row in sample)
-                for name in names
-                if name != chosen["id"]
-            }
+        letters = {
+            name: sum(sum(map(str.isalpha, (_cell(row.get(name)) or "")[:1000])) for row in sample)
+            for name in names
+            if name != chosen["id"]
+        }
+        usual = letters.get(chosen["text"] or "", 0)
+        is_label = usual < _LABEL_LETTERS * len(sample) and 5 * usual < max(letters.values(), default=0)
+        if chosen["text"] is None or (is_label and name_key(chosen["text"]) != "text" and not self.text_column):
             if not any(letters.values()):
                 raise InputError(
                     f"{label} has no text column among {some(names)}; "
@@ -155,11 +159,8 @@ def decode(data: bytes) -> str:
         raise InputError("binary data")
     declared = any_specified_encoding(data) or "utf_8"
     for encoding in ("utf_8", _AS_BROWSERS_READ.get(declared, declared)):
-        # Sites cut teasers, and crawlers cut pages, inside a character.
-        text = data.decode(encoding, "replace")
-        damaged = text.count("\ufffd") - data.count("\ufffd".encode())
-        if 5 * damaged <= len(text) - len(text.encode("ascii", "ignore")):
-            return text.lstrip("\ufeff")
+        if nearly_fits(data, encoding):
+            return data.decode(encoding, "replace").lstrip("\ufeff")
     # Markup and scripts would drown the words.
     telling = b"\n".join(islice((run for run in re.split(rb"[<>\n]", data) if not run.isascii()), 500))
     try:
@@ -223,10 +224,20 @@ def _row_document(text: str | None, identity: str | None, title: str | None) -> 
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             if line.strip() and not line.startswith(("#", "//", "```")):
-                yield number, json_object(line)
+                record = json_object(line)
+                yield number, record and _flat(record)
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys as `page.text`."""
+    cells: dict[str, Any] = {}
+    for key, value in record.items():
+        nested = isinstance(value, dict) and prefix.count(".") < _JSON_DEPTH
+        cells |= _flat(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return cells
 
 
 def _cell(value: Any) -> str | None:

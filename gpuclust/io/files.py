@@ -21,7 +21,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
 MAX_LINE_BYTES = 16_000_000
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5"]
+_USUAL_ENCODINGS = ["utf_16", "gb18030", "big5"]
 _OTHER_SCRIPTS = ["cp932", "cp949", "cp1251", "euc_jp", "koi8_r", "cp1253", "cp1256"]
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 22
@@ -79,14 +79,23 @@ def _copy(source: BinaryIO, target: Path) -> Path:
     return target
 
 
+def nearly_fits(data: bytes, encoding: str) -> bool:
+    """Sites cut teasers, and crawlers cut files, inside a character."""
+    text = data.decode(encoding, "replace")
+    damaged = text.count("\ufffd") - data.count("\ufffd".encode())
+    return 5 * damaged <= len(text) - len(text.encode("ascii", "ignore"))
+
+
 def encoding_of(data: bytes, label: str) -> str:
     """The name of the encoding of `data`, which must not end inside a character."""
+    if nearly_fits(data, "utf_8"):
+        return "utf_8"
     # Windows-1252 reads nearly any bytes, but its languages write no words without ASCII letters.
     words = b"".join(re.findall(rb"[\x80-\xff]{3,}", data))
     known = [*_USUAL_ENCODINGS, *_OTHER_SCRIPTS] if len(set(words)) > 12 else ["cp1252", *_USUAL_ENCODINGS]
     doubt = 3 / max(len(words), 1)  # a few letters read well in many encodings
     ranked = [
-        (name != "utf_8", match.chaos - match.coherence / 5 + doubt * rare, known.index(name), name)
+        (match.chaos - match.coherence / 5 + doubt * rare, known.index(name), name)
         for match in from_bytes(data, cp_isolation=known, threshold=100.0, preemptive_behaviour=False)
         for name in match.could_be_from_charset
         if not (rare := name in _OTHER_SCRIPTS) or match.chaos < 0.1
@@ -96,13 +105,13 @@ def encoding_of(data: bytes, label: str) -> str:
     return min(ranked)[-1]
 
 
-def utf8_file(path: Path, scratch: Path, label: str) -> tuple[Path, str]:
+def utf8_file(path: Path, scratch: Path, label: str, errors: str = "strict") -> tuple[Path, str]:
     """The text file `path` in UTF-8 (itself, or a copy named after `scratch`), and the encoding that it had."""
     sample = _telling_bytes(path, label)
     if not sample:
         return path, "utf_8"
     encoding = encoding_of(sample, label)
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
     target = path if encoding == "utf_8" else scratch.with_suffix(".utf8")
     line = 1
     with open(os.devnull if target is path else target, "wb") as file:

@@ -11,10 +11,13 @@ from gpuclust.errors import InputError
 
 MAX_NESTING = 5000  # parsing takes time in proportion to its square
 
-_FURNITURE = """script, style, noscript, template, svg, iframe, select, button, textarea, dialog, rt, [hidden],
-    [aria-hidden=true], [style*="display:none"], [style*="display: none"], nav, aside, footer, menu,
-    header:not(article header, main header), [role=navigation], [role=banner], [role=contentinfo],
-    [role=complementary], [role=search], [role=menu], [role=dialog]"""
+_LEAST_STORY = 200  # characters
+
+_NEVER_STORY = """script, style, noscript, template, svg, iframe, select, button, textarea, dialog, rt, aside, footer,
+    [role=contentinfo], [role=complementary], [role=search], [role=dialog]"""
+_FURNITURE = f"""{_NEVER_STORY}, [hidden], [aria-hidden=true], [style*="display:none"], [style*="display: none"],
+    nav, menu, header:not(article header, main header), [role=navigation], [role=banner], [role=menu]"""
+_SMALL_PRINT = ", ".join(f"[class*={word} i], [id*={word} i]" for word in ("foot", "cookie", "consent", "copyright"))
 _CONTENT = "main, [role=main], [itemprop=articleBody]"
 _FURNITURE_WORD = """(?:(?:site|page|main|top|bottom|left|right|sub|global)[-_]?)?(?:nav|navbar|navigation|menu|menubar
     |foot|footer|masthead|sidebar|breadcrumbs?|crumbs?|toolbar|topbar|cookies?|consent|copyright|comments|share|social
@@ -28,12 +31,14 @@ _COPYRIGHT = re.compile(r"(?i)Â©|all rights reserved|^copyright\b.{0,12}\d{4}|ç‰
 _CONTAINER_TAG = re.compile(  # all but those that need no end tag
     r"(?i)<(/?)(?!(?:a|p|li|d[dt]|t[dhr]|option|[bh]r|wbr|img|input|meta|link|area|col|source)[\s/>])[a-z][^<>]*(?<!/)>"
 )
+_SELF_CLOSED = re.compile(r"(?i)<(script|style|title|textarea|iframe)\b[^<>]*/>")  # only XHTML ends these
 _HTML_START = re.compile(r"(?i)\s*<(?:!doctype html|\?xml|!--|(?:html|head|body|meta|title|div|p|h\d|article)[\s>])")
 
 _FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+)\n(.{0,20000}?)\n\1\n")
 _MARKUP = re.compile(
     r"""(?imx)!\[[^\[\]]*\]\([^()]*\)  # an image
     | (?<=\])\([^()]*\) | ^\[[^\[\]\n]+\]:\ .*  # where a link leads
+    | ^<(script|style)\b[\s\S]*?(?:</\1>|\Z) | https?://[!-(*-~]+
     | <!--[^<]*?--> | </?[a-z][^<>]*> | ^(?:```|~~~).* | ^\#+\ """
 )
 
@@ -62,9 +67,19 @@ def html_text(html: str) -> Text:
         steps = (-1 if slash else 1 for slash in _CONTAINER_TAG.findall(html))
         if max(accumulate(steps, lambda depth, step: max(depth + step, 0)), default=0) > MAX_NESTING:
             raise InputError(f"nested more than {MAX_NESTING:,} deep")
-    page = LexborHTMLParser(html)
+    page = LexborHTMLParser(_SELF_CLOSED.sub("", html))
     title = page.css_first("title")
-    return Text(_main_prose(page.body) if page.body else "", title.text() if title else "")
+    return Text(_story(page.body) if page.body else "", title.text() if title else "")
+
+
+def _story(body: LexborNode) -> str:
+    """A story may sit in a menu that was never closed, or be hidden until a script has run."""
+    story = _main_prose(body)
+    if 4 * len(story) < _LEAST_STORY:
+        paragraphs = _Prose(body, {node.mem_id for node in body.css(f"{_NEVER_STORY}, {_SMALL_PRINT}")}).paragraphs
+        if sum(map(len, paragraphs)) >= _LEAST_STORY:
+            return "\n".join(paragraphs)
+    return story
 
 
 def _main_prose(body: LexborNode) -> str:

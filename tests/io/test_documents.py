@@ -105,6 +105,25 @@ def test_encodings(text, encoding, declared):
     assert decode(page.encode(encoding)) == page
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<nav><a href=a>Home</a><p>{}<footer>Contact us</footer>",
+        "<div id=root aria-hidden=true><p>{}</div><div class=cookie-bar>We use cookies</div>",
+        '<div class="post social"><p>{}</div>',
+        '<html><head><title/><script src="a.js"/></head><body><p>{}</p></body></html>',
+    ],
+)
+def test_a_story_is_not_lost_to_its_wrapper(page):
+    story = "The bank raised rates. " * 10
+    assert html_text(page.format(story)).body == story.strip()
+
+
+def test_markdown_loses_scripts_and_addresses():
+    text = "Use `<script>` https://example.org/a_b\n<style>\np {color: red}\n</style>\nhere"
+    assert markdown_text(text).body.replace("`", "").split() == ["Use", "here"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
 def test_half_a_character_does_not_garble_the_rest(encoding):
     text = "中央银行今天宣布提高利率，股票市场随后下跌，许多家庭的负担也会增加"
@@ -126,6 +145,8 @@ FORMS = {
     "unusual names": {"a.tsv": table(("id", 'it\'s "prose"'), delimiter="\t"), "README.md": "About this set"},
     "JSON Lines": {"a.jsonl": ("\ufeff// an export\n" + json_lines("story").replace("\n", "\r\n\r\n")).encode()},
     "JSON array": {"a.jsonl": json.dumps([json.loads(line) for line in json_lines().splitlines()], indent=1)},
+    "nested text": {"a.jsonl": "\n".join(json.dumps({"content": "news", "page": {"words": text}}) for text in TEXTS)},
+    "cut inside a character": {"a.jsonl": (json_lines() + '{"text": "银').encode()[:-1]},
     "pages in a column": {"a.jsonl": "\n".join(json.dumps({"text": PAGE.format(text)}) for text in TEXTS)},
 }
 

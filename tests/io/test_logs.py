@@ -150,6 +150,13 @@ def test_only_unescaped_quotes_end_a_field(log):
     assert found.accounting["lines"]["broken"] == 3
 
 
+def test_the_servers_name_is_no_visitor_and_a_compact_time_no_epoch(log):
+    found = load_logs(
+        log(["user,host,page,time", "a,www,/,202401011000", "a,www,/,202401011002", ",www,/,202401011003"])
+    )
+    assert (found.ids, found.recipe.median_dwell) == (["a"], 120)
+
+
 def test_a_user_exported_as_null_is_nobody(log):
     rows = [f"{user},1.1.1.{n},/,{n}" for n, user in enumerate(["NULL", "NULL", r"\N", "(not set)", "ann"])]
     assert interest_matrix(log(["user,ip,page,ts", *rows])).users == [f"1.1.1.{n}" for n in range(4)] + ["ann"]

@@ -129,6 +129,7 @@ FORMS = {
     "spreadsheet days": table(lambda hit: hit.time.timestamp() / 86400 + 25569),
     "spaced offset": table(lambda hit: f"{local(hit):%F %T %z}"),
     "compact": table(lambda hit: f"{hit.time:%Y%m%d%H%M%S}"),
+    "date and duration": "time," + table(names="IP,Date,Method,URL,Status,Agent").replace("\n", "\n0.25,")[:-5],
     "month first": table(lambda hit: f"{hit.time:%m/%d/%Y %I:%M:%S %p}"),
     "day first": table(lambda hit: f"{hit.time:%d/%m/%y %T}"),
     "mail dates": table(lambda hit: f"{local(hit):%a, %d %b %Y %T %z}"),

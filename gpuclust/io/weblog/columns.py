@@ -45,6 +45,7 @@ _SHAPES = {
 # How databases and analytics tools export the user of an anonymous view.
 _NOBODY = r"'null', '\n', 'none', 'nan', 'n/a', 'undefined', '(not set)', 'anonymous'"
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M|Z| ?[+-][\d:]+)?", re.IGNORECASE)
+_DURATION = re.compile(r"\d{1,4}([.,]\d+)? ?(ms|s)?")
 _SPREADSHEET_DAYS = re.compile(r"[345]\d{4}[.,]\d{4,}")
 
 
@@ -64,11 +65,17 @@ def find_roles(
     roles = {role: find_column(name, names, label) for role, name in vars(named).items() if name is not None}
     positions = {_key(name): position for position, name in reversed(list(enumerate(names)))}
     for role, usual in _USUAL_NAMES.items():
-        for position in (positions[key] for key in map(_key, usual.split()) if key in positions):
+        found = [positions[key] for key in map(_key, usual.split()) if key in positions]
+        if role == "time" and len(found) > 1:  # a `time` beside a `date` may be how long the answer took
+            found.sort(key=lambda position: _mostly(_DURATION, samples(position)))
+        for position in found:
             free = role not in roles and position not in roles.values()
             if free and (role not in _SHAPES or _mostly(_SHAPES[role], samples(position))):
                 roles[role] = position
     _require(roles, names, label)
+    has_host = "client" in roles and _key(names[roles["client"]]) in ("host", "hostname")
+    if has_host and "user" in roles and len(set(samples(roles["client"]))) == 1:  # the server's own name
+        del roles["client"]
     times = samples(roles["time"])
     if not _mostly(_CLOCK, times):
         roles.pop("date", None)

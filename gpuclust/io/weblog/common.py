@@ -52,7 +52,7 @@ def _cut(batch: pa.RecordBatch) -> pa.RecordBatch:
     bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
     starts, ends = bounds[:-1], bounds[1:] - 1  # the line feed is at the end
     data = np.frombuffer(buffer, np.uint8, bounds[-1])
-    quotes = np.append(_unescaped_quotes(data, bounds[0]), bounds[-1]).astype(np.int32)
+    quotes = np.append(_unescaped_quotes(data), bounds[-1]).astype(np.int32)
     first_quote = np.searchsorted(quotes, bounds)
     # A quote that a line lacks is put at its end, so the cell is empty.
     quote = np.minimum(quotes.take(first_quote[:-1] + np.arange(8)[:, None], mode="clip"), ends)
@@ -81,10 +81,10 @@ def _cut(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch({"number": batch["number"], "line": lines, **cells})
 
 
-def _unescaped_quotes(data: np.ndarray, start: int) -> np.ndarray:
+def _unescaped_quotes(data: np.ndarray) -> np.ndarray:
     """The positions of the quotes that follow an even number of backslashes."""
-    quotes = start + np.flatnonzero(data[start:] == ord('"'))
-    suspects = np.flatnonzero(data[quotes - 1] == ord("\\"))
+    quotes = np.flatnonzero(data == ord('"'))
+    suspects = np.flatnonzero(data.take(quotes - 1) == ord("\\"))
     if not len(suspects):
         return quotes
     backslashes = np.flatnonzero(data == ord("\\"))

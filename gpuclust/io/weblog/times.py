@@ -5,20 +5,18 @@ from gpuclust.io.database import literal
 _CLOCKS = (" %H:%M:%S", " %H:%M:%S.%f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ", %I:%M:%S %p", ", %H:%M:%S", "")
 _ZONE = r" ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-]\d\d):?(\d\d))$"
 _NAMED_MONTHS = ("%d/%b/%Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y")
-_OTHER_DATES = ("%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d", "%Y年%m月%d日")
+_OTHER_DATES = ("%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日")
 
 
 def _formats(*dates: str) -> str:
     return "[" + ", ".join(literal(date + clock) for date in dates for clock in _CLOCKS) + "]"
 
 
-# Offsets are subtracted by hand: DuckDB's time zones cost more than the rest of a line.
 TIME_MACROS = rf"""
 CREATE MACRO offset_ms(hhmm) AS (hhmm // 100 * 60 + hhmm % 100) * 60000::BIGINT;
 
 -- [10/Oct/2000:13:55:36 -0700] and a space
-CREATE MACRO common_time(t) AS CASE WHEN strlen(t) = 29 THEN
-    epoch_ms(try_strptime(t[:21], '[%d/%b/%Y:%H:%M:%S')) - offset_ms(try_cast(t[23:27] AS INTEGER)) END;
+CREATE MACRO common_time(t) AS epoch_ms(try_strptime(t, '[%d/%b/%Y:%H:%M:%S %z] '));
 
 CREATE MACRO formatted_time(t, formats) AS epoch_ms(try_strptime(regexp_replace(t, '{_ZONE}', ''), formats))
     - offset_ms(coalesce(try_cast(replace(regexp_extract(t, '[+-]\d\d:?\d\d$'), ':', '') AS INTEGER), 0));
@@ -41,7 +39,8 @@ CREATE MACRO any_time(t) AS CASE
         epoch_ms(try_cast(t AS TIMESTAMPTZ)),
         epoch_ms(try_cast(regexp_replace(replace(t, ',', '.'), ' ([+-][\d:]+)( \w+)?$', '\1') AS TIMESTAMPTZ)),
         formatted_time(t, {_formats("%Y-%m-%d", "%Y/%m/%d")}))
-    WHEN regexp_full_match(t, '(19|20)\d{{12}}') THEN epoch_ms(try_strptime(t, '%Y%m%d%H%M%S'))
+    WHEN regexp_full_match(t, '(19|20)\d{{10}}(\d\d)?')
+        THEN epoch_ms(try_strptime(rpad(t, 14, '0'), '%Y%m%d%H%M%S'))
     WHEN as_number(t) IS NOT NULL THEN numeric_time(as_number(t))
     WHEN order_is_open(t) THEN formatted_time(slashed(t), {_formats("%d/%m/%y", "%d/%m/%Y")})
     ELSE formatted_time(
