@@ -104,10 +104,11 @@ def lists_and_forest(
     """As `neighbor_lists` and `spanning_forest` give them. A checkpoint resumes after the last finished job."""
     xp, adopt = backend.xp, backend.arrays.adopt
     n, k = len(points), min(k, len(points) - 1)
-    stage = f"pairs-of-{points.groups}"
     done, lists = 0, Neighbors(xp.full((n, k), np.inf), xp.full((n, k), _NO_ROW, np.int32))
     ends, squared = xp.empty((0, 2), np.int32), xp.empty(0)
-    if saved := checkpoint.load(stage):
+    # Free memory and workers decide the groups, and change between runs. Smaller groups than needed do no harm.
+    if (saved := checkpoint.load("pairs")) and saved["groups"] >= points.groups:
+        points = replace(points, groups=int(saved["groups"]))
         done, lists = int(saved["done"]), Neighbors(adopt(saved["distances"]), adopt(saved["indices"]))
         ends, squared = adopt(saved["ends"]), adopt(saved["squared"])
     with progress.task("Joining parts of the tree", len(points.pairs()) - done) as advance:
@@ -119,9 +120,8 @@ def lists_and_forest(
                 merged = forest_of_edges(ends, squared, n, backend)
                 ends, squared = merged.edges, merged.squared
             done += 1
-            checkpoint.save(
-                stage, done=done, distances=lists.squared, indices=lists.indices, ends=ends, squared=squared
-            )
+            found_so_far = {"distances": lists.squared, "indices": lists.indices, "ends": ends, "squared": squared}
+            checkpoint.save("pairs", groups=points.groups, done=done, **found_so_far)
             advance(1)
     return lists, forest_of_edges(ends, squared, n, backend)
 

@@ -37,10 +37,13 @@ class Placement:
     is_zero: Array | None  # (n,) the rows of zeros, which have none under cosine; None if there are none
 
 
-def place(matrix: Any, metric: str, k: int, workers: Workers) -> Placement:
-    """Check the values, and prepare to list k neighbours of each row. Refuses what cannot fit."""
+def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int = 0) -> Placement:
+    """Check the values, and prepare to list k neighbours of each row.
+
+    Refuses what cannot fit. The size that it then names covers `later_bytes`, the most that later stages need.
+    """
     backend = workers.backend
-    groups = _count_groups(matrix, metric, k, workers)
+    groups = _count_groups(matrix, metric, k, workers, later_bytes)
     if groups == 1:
         rows = finite_rows(Part(matrix, slice(0, matrix.shape[0])).read(), backend)
         space, is_zero = choose_space(metric, backend, rows), zero_rows(rows, metric, backend)
@@ -65,7 +68,7 @@ def _magnitudes(rows: Any, first_row: int, backend: Backend) -> Array:
     return backend.rows.magnitudes(finite_rows(rows, backend, first_row))
 
 
-def _count_groups(matrix: Any, metric: str, k: int, workers: Workers) -> int:
+def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int) -> int:
     """1 if one search can hold all the rows. Else enough groups for two to fit, and to keep all workers busy."""
     n, d = matrix.shape
     # The rows, their placed copy, that without duplicates, and the index.
@@ -77,10 +80,10 @@ def _count_groups(matrix: Any, metric: str, k: int, workers: Workers) -> int:
     if not workers.slots and searching <= room:
         return 1
     work = f"the spanning tree of {n:,} rows"
-    if workers.slots:
-        workers.backend.require(n * state, work)
-    else:
-        workers.backend.require(n * state + 2 * searching / _MOST_GROUPS, work)
+    least = n * state + (0 if workers.slots else 2 * searching / _MOST_GROUPS)
+    if least > workers.backend.arrays.available_bytes():
+        workers.backend.require(max(least, later_bytes), work)
+    if not workers.slots:
         room -= n * state
     groups = max(2, math.ceil(2 * searching / max(room, 1)))
     if workers.slots and groups > _MOST_GROUPS:

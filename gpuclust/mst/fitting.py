@@ -29,7 +29,7 @@ def fit_rows(
 ) -> Fit:
     """Rows with no place under the metric get the label -1 and no edge."""
     backend, xp = workers.backend, workers.backend.xp
-    placement = place(matrix, metric, NEIGHBORS, workers)
+    placement = place(matrix, metric, NEIGHBORS, workers, BYTES_PER_POINT * matrix.shape[0])
     if placement.is_zero is None:
         return _fit_placed(placement, radius, settings, backend, checkpoint)
     labels, placed = xp.full(matrix.shape[0], -1, np.int32), xp.flatnonzero(~placement.is_zero).astype(np.int32)

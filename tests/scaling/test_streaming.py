@@ -1,10 +1,13 @@
 """Rows that one search cannot hold: the same bits from jobs on pairs of groups, and from any row source."""
 
+import gc
+
 import numpy as np
 import pytest
 
 import gpuclust
 from gpuclust import AntClustering, FuzzyCMeans, MSTClustering
+from gpuclust.backends.cpu.pairs import RadiusSearch
 from gpuclust.errors import InputError, TooLargeError
 from gpuclust.geometry import pairs, points
 from tests.geometry import truth
@@ -73,8 +76,23 @@ def test_a_streamed_fit_resumes_after_its_last_finished_job(in_groups, jobs, mon
         patch.setattr(pairs, "_merge_lists", lambda *given: merge(*given) if len(jobs) < 4 else 1 / 0)
         MSTClustering(checkpoint=tmp_path).fit(X)
     jobs.clear()
+    in_groups(3)  # more memory is free this time
     assert_same_fit(MSTClustering(checkpoint=tmp_path).fit(X), whole)
     assert len(jobs) == 3
+
+
+@pytest.mark.parametrize("d", [2, 16])
+def test_a_finished_job_frees_its_index_at_once(d):
+    def indexes():
+        return sum(issubclass(type(value), RadiusSearch) for value in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = indexes()
+        MSTClustering(backend="cpu").fit(truth.sample("uniform", 3000, d))
+        assert indexes() == before
+    finally:
+        gc.enable()
 
 
 def test_bad_values_are_named_by_their_row_in_the_whole(in_groups):

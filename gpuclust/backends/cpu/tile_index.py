@@ -118,7 +118,8 @@ class TileIndex(RadiusSearch):
     def _sweep(self, source: Self, planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
         """For each visit, the pairs (query, indexed row) within the query's limit. `limits` are by position."""
 
-        def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array]:
+        def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array] | None:
+            """None if the filter floods. To call itself would make a cycle that keeps the index in memory."""
             tile, chosen, ways = visit
             frame, own_limits = Frame(self.tiles, tile, dtype), limits[self.tiles.span(tile)]
             placed = frame.place(source.tiles, chosen)
@@ -129,11 +130,14 @@ class TileIndex(RadiusSearch):
                 is_near = frame.in_reach(placed, source.tiles, chosen, planes, limits.take(placed.positions))
                 placed = placed.where(is_near)
                 theirs, ours = frame.survivors(placed, limits.take(placed.positions))
-            return survivors(visit, np.float64) if floods(len(ours), pairs, dtype) else (theirs, ours)
+            return None if floods(len(ours), pairs, dtype) else (theirs, ours)
 
         def work(visit: Visit) -> Pairs:
             tile, chosen, ways = visit
-            theirs, ours = survivors(visit, frame_type(self.tiles, tile, planes.lengths[tile, chosen].max()))
+            dtype = frame_type(self.tiles, tile, planes.lengths[tile, chosen].max())
+            while (found := survivors(visit, dtype)) is None:
+                dtype = np.float64  # which never floods
+            theirs, ours = found
             if ways == "once" and chosen[0] == tile:
                 kept = np.flatnonzero(theirs > ours)
                 theirs, ours = theirs.take(kept), ours.take(kept)

@@ -44,32 +44,32 @@ class TreeIndex(RadiusSearch):
         source, (n, d) = queries or self, self.points.shape
         lists = Neighbors(np.empty((len(source.order), k)), np.empty((len(source.order), k), np.int32))
         skipped = int(queries is None)  # a row is its own nearest, or ties with it
-
-        def search(stored: Array, asked: int) -> None:
-            """Ask the tree for more rows than are wanted, until the last is clearly too far to tie."""
-            rows, places = source.stored_rows.take(stored), source.tree.data.take(stored, axis=0)
-            distances, found = self.tree.query(places, range(1, asked + 1))
-            differences = self.tree.data.take(found.ravel(), axis=0)
-            differences -= np.repeat(places, asked, axis=0)
-            squared, partners = squared_lengths(differences).reshape(-1, asked), self.stored_rows.take(found)
-            if (unsorted := rows_with_any(squared[:, 1:] <= squared[:, :-1])).size:
-                again = squared[unsorted]
-                if skipped:
-                    again[partners[unsorted] == rows[unsorted, None]] = -1
-                order = np.lexsort((partners[unsorted], again)) + asked * unsorted[:, None]
-                squared[unsorted], partners[unsorted] = squared.take(order), partners.take(order)
-            _put_rows(lists.squared, rows, squared[:, skipped : skipped + k])
-            _put_rows(lists.indices, rows, partners[:, skipped : skipped + k])
-            if asked < n:
-                is_unsure = squared[:, skipped + k - 1] >= distances[:, -1] ** 2 * (1 - _TREE_ROUNDING) - 2.0**-1000
-                unsure = stored[is_unsure]
-                for span in spans(len(unsure), CACHED_VALUES // (asked * d)):
-                    search(unsure[span], min(2 * asked, n))
-
         asked = min(skipped + k + 1, n)
         batches = spans(len(source.order), min(CACHED_VALUES // asked, 2**14 // d))
-        run_blocks(lambda span: search(source.tree.indices[span], asked), batches)
+        run_blocks(lambda span: self._search(source, source.tree.indices[span], asked, skipped, lists), batches)
         return lists
+
+    def _search(self, source: Self, stored: Array, asked: int, skipped: int, lists: Neighbors) -> None:
+        """Ask the tree for more rows than are wanted, until the last is clearly too far to tie."""
+        (n, d), k = self.points.shape, lists.indices.shape[1]
+        rows, places = source.stored_rows.take(stored), source.tree.data.take(stored, axis=0)
+        distances, found = self.tree.query(places, range(1, asked + 1))
+        differences = self.tree.data.take(found.ravel(), axis=0)
+        differences -= np.repeat(places, asked, axis=0)
+        squared, partners = squared_lengths(differences).reshape(-1, asked), self.stored_rows.take(found)
+        if (unsorted := rows_with_any(squared[:, 1:] <= squared[:, :-1])).size:
+            again = squared[unsorted]
+            if skipped:
+                again[partners[unsorted] == rows[unsorted, None]] = -1
+            order = np.lexsort((partners[unsorted], again)) + asked * unsorted[:, None]
+            squared[unsorted], partners[unsorted] = squared.take(order), partners.take(order)
+        _put_rows(lists.squared, rows, squared[:, skipped : skipped + k])
+        _put_rows(lists.indices, rows, partners[:, skipped : skipped + k])
+        if asked < n:
+            is_unsure = squared[:, skipped + k - 1] >= distances[:, -1] ** 2 * (1 - _TREE_ROUNDING) - 2.0**-1000
+            unsure = stored[is_unsure]
+            for span in spans(len(unsure), CACHED_VALUES // (asked * d)):
+                self._search(source, unsure[span], min(2 * asked, n), skipped, lists)
 
     def close_pairs(self, limit: float) -> Iterator[Pairs]:
         step, top = boxes.close_children(self._levels, limit), len(self._levels) - 1
