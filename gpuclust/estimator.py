@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.errors import BackendError
 from gpuclust.validation import as_matrix, checked_row_source, is_row_source
 
 
@@ -28,21 +29,27 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
 def open_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     """`as_matrix`, except that rows which live in a file or on a Dask cluster are left there."""
-    if (client := _dask_client(X)) is not None:
-        from gpuclust.distributed.rows import DaskRows
-
-        X = DaskRows(X, client)
+    if isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())):
+        X = _dask_rows(X)
     return checked_row_source(X) if is_row_source(X) else as_matrix(X, accept_sparse=accept_sparse)
 
 
-def _dask_client(X: Any) -> Any:
-    """The client to run on, if X is a Dask array and there is one. Without it X is read like any row source."""
-    if "distributed" not in sys.modules or not isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())):
-        return None
-    try:
-        return sys.modules["distributed"].get_client()
-    except ValueError:
-        return None
+def _dask_rows(array: Any) -> Any:
+    """The array's rows on the cluster of the open client. Without one, it is read like any row source."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            client = distributed.get_client()
+        except ValueError:
+            if distributed.futures_of(array):
+                raise BackendError(
+                    "the rows were persisted on a Dask cluster whose client is closed; "
+                    "predict with a model, or save it, while the client is open"
+                ) from None
+        else:
+            from gpuclust.distributed.rows import DaskRows
+
+            return DaskRows(array, client)
+    return array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
 def rows_to_keep(X: Any, matrix: Any) -> Any:

@@ -2,10 +2,13 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import cycle
 from mmap import mmap
+from multiprocessing import resource_tracker
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +17,7 @@ import dask
 import dask.array
 import numpy as np
 from distributed import Client, Nanny, Scheduler, SpecCluster
+from distributed.utils import silence_logging_cmgr
 
 from gpuclust.backends.dispatch import visible_gpus
 from gpuclust.distributed.workers import large_arguments
@@ -32,7 +36,7 @@ def connected(address: str) -> Iterator[Client]:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise BackendError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    with client:
+    with silence_logging_cmgr(logging.CRITICAL), client:  # Dask logs a traceback beside each error that it raises
         yield client
 
 
@@ -41,17 +45,29 @@ def local_cluster(count: int) -> Iterator[Client]:
     """`count` single-thread worker processes, on loopback only. Any GPUs are dealt out among them."""
     with ExitStack() as stack:
         scratch = stack.enter_context(TemporaryDirectory(prefix="gpuclust-"))
+        stack.enter_context(dask.config.set(temporary_directory=scratch))
         # Dask's own limit would count the pages of a memory-mapped file, and pause the workers.
         options = _LOOPBACK | {
             "nthreads": 1,
             "memory_limit": 0,
-            "local_directory": scratch,
             "silence_logs": logging.CRITICAL,
         }
         environments = cycle([{"CUDA_VISIBLE_DEVICES": gpu} for gpu in visible_gpus()] or [{}])
         workers = {n: {"cls": Nanny, "options": options | {"env": next(environments)}} for n in range(count)}
-        cluster = SpecCluster(workers, {"cls": Scheduler, "options": _LOOPBACK}, silence_logs=logging.CRITICAL)
-        yield stack.enter_context(Client(stack.enter_context(cluster)))
+        scheduler = {"cls": Scheduler, "options": _LOOPBACK}
+        # A cluster that is half started cannot be closed, so an interrupt waits for this thread.
+        with ThreadPoolExecutor(1, initializer=_leave_interrupts_to_the_main_thread) as starter:
+            cluster = starter.submit(
+                lambda: stack.enter_context(SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL))
+            ).result()
+        yield stack.enter_context(Client(cluster))
+
+
+def _leave_interrupts_to_the_main_thread() -> None:
+    """Ctrl-C reaches every process of the terminal. Workers started from this thread inherit its deafness."""
+    if os.name == "posix":
+        resource_tracker.ensure_running()  # starting it later would lift the block
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 @contextmanager

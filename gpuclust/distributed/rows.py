@@ -8,7 +8,7 @@ from distributed import Client, Future
 
 from gpuclust.backends import to_host
 from gpuclust.backends.dispatch import CUDA
-from gpuclust.distributed.workers import cluster_errors, survey
+from gpuclust.distributed.workers import cluster_errors, result_of, survey
 from gpuclust.errors import InputError
 from gpuclust.workers import Part, RemoteRows, Workers
 
@@ -26,7 +26,7 @@ class DaskRows(RemoteRows):
             futures = client.compute(list(array.rechunk({1: -1}).to_delayed().ravel()))
             lengths = array.chunks[0]
             if np.isnan(lengths).any():  # as after a filter, or from a data frame
-                lengths = client.gather(client.map(len, futures))
+                lengths = list(map(result_of, client.map(len, futures)))
         self._futures = [future for future, length in zip(futures, lengths, strict=True) if length]
         self._starts = np.cumsum([0, *filter(None, lengths)])
         self.chunks = [slice(int(first), int(stop)) for first, stop in pairwise(self._starts)]
@@ -34,8 +34,8 @@ class DaskRows(RemoteRows):
 
     def __getitem__(self, selection: slice | np.ndarray) -> np.ndarray:
         with cluster_errors():
-            pieces = self._client.gather(self._client.map(to_host, self.pieces(selection), pure=False))
-        return np.concatenate(pieces)
+            pieces = self._client.map(to_host, self.pieces(selection), pure=False)
+        return np.concatenate(list(map(result_of, pieces)))
 
     def workers(self, backend: str, cpu_seconds: float) -> Workers:
         workers = survey(self._client, backend, cpu_seconds)

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import dask
 import numpy as np
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, wait
 from distributed.comm import CommClosedError
 
 import gpuclust
@@ -21,6 +21,8 @@ from gpuclust.errors import BackendError
 from gpuclust.workers import Job, Part, RemoteRows, Workers
 
 _SECONDS_FOR_A_FIRST_WORKER = 20
+_SECONDS_FOR_A_NEW_WORKER = 300  # once all are gone; a cloud takes minutes to replace a machine
+_SECONDS_BETWEEN_LOOKS = 5
 _JOBS_IN_FLIGHT_PER_SLOT = 8
 
 
@@ -32,6 +34,25 @@ def cluster_errors() -> Iterator[None]:
         raise BackendError("the same job killed several Dask workers; they may be short of memory") from error
     except (CancelledError, CommClosedError) as error:
         raise BackendError(f"the Dask cluster was lost, or data that it cannot compute again ({error})") from error
+
+
+def result_of(future: Future) -> Any:
+    """Dask itself would wait for ever on a cluster that has lost all its workers."""
+    with cluster_errors():
+        while True:
+            try:
+                wait(future, timeout=_SECONDS_BETWEEN_LOOKS)
+            except TimeoutError:
+                _wait_for_a_worker(future.client, _SECONDS_FOR_A_NEW_WORKER)
+            else:
+                return future.result()
+
+
+def _wait_for_a_worker(client: Client, seconds: float) -> None:
+    try:
+        client.wait_for_workers(1, timeout=seconds)
+    except TimeoutError as error:
+        raise BackendError(f"the Dask scheduler has had no workers for {seconds:g} seconds") from error
 
 
 def large_arguments() -> AbstractContextManager[Any]:
@@ -65,9 +86,9 @@ class DaskWorkers(Workers):
             for job in jobs:
                 pending.append(self._submit(job))
                 if len(pending) > _JOBS_IN_FLIGHT_PER_SLOT * self.slots:
-                    yield pending.popleft().result()
+                    yield result_of(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
 
     def _submit(self, job: Job) -> Future:
         arguments, remote = list(job.arguments), {}
@@ -113,11 +134,9 @@ def _on_host(value: Any) -> Any:
 def survey(client: Client, backend: str, cpu_seconds: float) -> DaskWorkers:
     """The cluster's workers. They take the GPU only if all of them can, so that all round alike."""
     name = chosen_name(backend)
-    try:
-        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_FIRST_WORKER)
-    except TimeoutError as error:
-        raise BackendError(f"the Dask scheduler at {client.scheduler.address} has no workers") from error
-    replies = client.run(_describe_worker, name, cpu_seconds, limit_in_force(), on_error="return")
+    with cluster_errors():
+        _wait_for_a_worker(client, _SECONDS_FOR_A_FIRST_WORKER)
+        replies = client.run(_describe_worker, name, cpu_seconds, limit_in_force(), on_error="return")
     for address, reply in replies.items():
         if isinstance(reply, Exception) and not isinstance(reply, OSError):  # which a dying worker gives
             raise BackendError(f"the Dask worker at {address} cannot work: {reply}") from reply

@@ -16,9 +16,9 @@ import dask.array as da
 import gpuclust
 from gpuclust import AntClustering, FuzzyCMeans, MSTClustering, progress
 from gpuclust.cli import run
-from gpuclust.distributed import cluster
+from gpuclust.distributed import cluster, workers
 from gpuclust.distributed.rows import DaskRows
-from gpuclust.errors import InputError
+from gpuclust.errors import BackendError, InputError
 from tests.geometry import truth
 
 ESTIMATORS = [MSTClustering, FuzzyCMeans, AntClustering]
@@ -129,6 +129,34 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, X, estimator, stage)
         model = estimator().fit(chunked(X))
     assert not victims
     assert_same_model(model, expected)
+
+
+def test_workers_leave_ctrl_c_to_the_command(client):
+    client.wait_for_workers(2)
+    assert all(
+        signal.SIGINT in blocked for blocked in client.run(signal.pthread_sigmask, signal.SIG_BLOCK, []).values()
+    )
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
+def test_a_cluster_that_has_lost_its_workers_is_not_waited_for_for_ever(monkeypatch):
+    monkeypatch.setattr(workers, "_SECONDS_BETWEEN_LOOKS", 0.05)
+    monkeypatch.setattr(workers, "_SECONDS_FOR_A_NEW_WORKER", 0.05)
+    with cluster.local_cluster(0) as empty, pytest.raises(BackendError, match="no workers"):
+        workers.result_of(empty.submit(abs, 1))
+
+
+def test_rows_without_a_client(client, X, monkeypatch):
+    persisted, rows = chunked(X).persist(), chunked(X)
+    model = MSTClustering().fit(persisted)
+
+    def no_client():
+        raise ValueError
+
+    monkeypatch.setattr("distributed.get_client", no_client)
+    with pytest.raises(BackendError, match="client is closed"):
+        model.predict(X)
+    assert_same_model(MSTClustering().fit(rows[rows[:, 0] > 0]), MSTClustering().fit(X[X[:, 0] > 0]))
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
