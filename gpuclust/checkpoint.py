@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +30,8 @@ class Checkpoint:
         """The checkpoint of the job with these settings and input matrices. Another job's is refused."""
         if folder is None:
             return cls()
+        if not isinstance(folder, str | os.PathLike) or not folder or Path(folder).is_file():
+            raise InputError(f"checkpoint must be the path of a folder, not {folder!r}")
         digest = hashlib.sha256(repr((__version__, sorted(settings.items()))).encode())
         for matrix in inputs:
             _hash_matrix(digest, matrix)
@@ -42,8 +45,11 @@ class Checkpoint:
         """The host arrays last saved under `stage`, if any."""
         if self._folder is None or not (path := self._path(stage)).exists():
             return None
-        with np.load(path) as stored:
-            arrays = dict(stored)
+        try:
+            with path.open("rb") as file:
+                arrays = dict(np.load(file))
+        except (BadZipFile, EOFError, ValueError) as error:
+            raise InputError(f"{path} is damaged; delete it, and its work is done again") from error
         if str(arrays.pop("fingerprint", None)) != self._fingerprint:
             raise InputError(f"the checkpoint in {self._folder} is from other input or settings; use a new folder")
         return arrays

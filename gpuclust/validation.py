@@ -1,5 +1,6 @@
 """Checks at the public edge. Everything below it trusts its arguments."""
 
+import datetime
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -44,9 +45,12 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     else:
         if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
             X = np.from_dlpack(X)
+        if isinstance(X, np.ma.MaskedArray) and X.mask.any():
+            X = np.where(X.mask, np.nan, X.data)  # to be refused like any missing value
         try:
             X = check_array(X, accept_sparse=accept_sparse and "csr", ensure_all_finite=False, input_name="X")
-        except ValueError as error:
+            X = X.astype(np.float64) if X.dtype == object else X  # as a categorical column leaves it
+        except (ValueError, np.exceptions.DTypePromotionError) as error:
             raise InputError(_first_cell_that_is_no_number(X) or str(error)) from error
     if X.shape[0] > MAX_ROWS:
         raise InputError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
@@ -73,6 +77,8 @@ def _first_cell_that_is_no_number(X: Any) -> str | None:
     cells = np.asarray(X, dtype=object)
     if cells.ndim == 2:
         for (row, column), cell in np.ndenumerate(cells):
+            if isinstance(cell, datetime.date | datetime.timedelta):
+                return f"X has a date or time ({cell}) at row {row}, column {column}; it must hold numbers"
             if isinstance(cell, str | bytes):
                 try:
                     float(cell)

@@ -61,6 +61,8 @@ def choose_count(hierarchy: Hierarchy, dimensions: np.ndarray, uncut: np.ndarray
         reason = "Gaps at least twice as wide as any within them part {} clusters."
     if fewest + best == 1:
         reason = "The rows form one cloud: no split is cleaner than chance would make it."
+    elif not best:
+        reason = "The radius parts the rows into {} groups, and none of them has a clean split."
     cut_scores = np.append(0, hierarchy.min_max()[::-1])[fewest - 1 :]
     return Count(fewest + best, reason.format(fewest + best), np.arange(fewest, pieces + 1), scores, cut_scores)
 

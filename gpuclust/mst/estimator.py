@@ -107,10 +107,11 @@ class MSTClustering(Clusterer):
         self.tree_ = SpanningTree(like_input(fit.tree.edges, matrix), like_input(fit.tree.weights, matrix))
         self.candidate_counts_, self.count_scores_ = evidence.candidates, evidence.scores
         self.cut_scores_ = evidence.cut_scores
-        self.count_reason_ = "The count was given." if self.n_clusters_ == self.n_clusters else evidence.reason
+        self.count_reason_ = evidence.reason if self.n_clusters is None else self._given_count_reason()
         self.training_rows_ = rows_to_keep(X, matrix)
         self.backend_ = workers.backend_name
-        self._warn_of_another_count()
+        if self.n_clusters not in (None, self.n_clusters_):
+            warnings.warn(self.count_reason_, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -149,18 +150,19 @@ class MSTClustering(Clusterer):
 
     def _radius(self) -> float | None:
         if isinstance(self.radius, str):
-            check_choice("radius, if no number or None,", self.radius, ["auto"])
+            if self.radius != "auto":
+                raise InputError(f"radius must be a number, 'auto' or None, not {self.radius!r}")
         elif self.radius is not None:
             check_number("radius", self.radius, 0)
             return float(self.radius)
         return None
 
-    def _warn_of_another_count(self) -> None:
-        if self.n_clusters is None or self.n_clusters_ == self.n_clusters:
-            return
-        cause = (
-            "no edge within the radius joins them"
-            if self.n_clusters_ > self.n_clusters
-            else "no further cut is allowed; lower min_cluster_size or prune"
-        )
-        warnings.warn(f"n_clusters is {self.n_clusters}, but there are {self.n_clusters_}: {cause}", stacklevel=3)
+    def _given_count_reason(self) -> str:
+        if self.n_clusters_ == self.n_clusters:
+            return "The count was given."
+        cause = "no further cut is allowed; lower min_cluster_size or prune"
+        if self.n_clusters_ > (self.n_clusters or 0):
+            cause = "no edge within the radius joins them"
+        elif self._radius() is not None:
+            cause += ", or raise radius"
+        return f"n_clusters is {self.n_clusters}, but there are {self.n_clusters_}: {cause}."

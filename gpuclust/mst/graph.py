@@ -1,8 +1,9 @@
 """The weighted neighbour graph on which min-max cuts are measured."""
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import Graph, Rooted, Similarity
 from gpuclust.mst.skeleton import NEIGHBORS, Skeleton
 
@@ -21,6 +22,11 @@ _NEARLY_ALL = 0.9
 _SPIKE_SHARE = 0.02
 _SPIKE_RATIO = 2
 _OWN_WEIGHT = 1 << 52
+# Rounding one or two columns also leaves few points. They lie one step apart, and thin out towards the rim.
+_STEP_TOLERANCE = 1.1  # of squared lengths
+_WIDE_STEPS_SQUARED = 4.5  # the last neighbour is sqrt(5) steps away in a plane, and 2 at most in more columns
+_RIM_SHARE = 0.1
+_FEWEST_AT_A_PEAK = 30  # fewer copies than this often halve by chance from one step to the next
 
 
 def near_distances(skeleton: Skeleton, backend: Backend) -> Array:
@@ -71,6 +77,31 @@ def _standing_alone(skeleton: Skeleton, rows: int, min_cluster_size: int, backen
     most_copied = most_copied[copies[most_copied] >= max(min_cluster_size, 2)]
     held = copies[most_copied]
     if int(held[:_FEW_POINTS].sum()) >= _NEARLY_ALL * rows:
-        return most_copied
+        return _peaks(most_copied, skeleton, backend) if _is_rounded(skeleton, backend) else most_copied
     around = copies[skeleton.lists.indices[most_copied]].sum(axis=1)
     return most_copied[(held >= _SPIKE_SHARE * rows) & (held >= _SPIKE_RATIO * around)]
+
+
+def _is_rounded(skeleton: Skeleton, backend: Backend) -> bool:
+    """Whether the points are the steps of a measuring scale, and not sites of their own."""
+    copies, squared = skeleton.copies, skeleton.forest.squared
+    step, wide = float(squared[0]), backend.xp.sort(_at_rank(skeleton, NEIGHBORS))
+    return (
+        float(squared[3 * len(squared) // 4]) <= _STEP_TOLERANCE * step
+        and float(wide[len(wide) // 2]) > _WIDE_STEPS_SQUARED * step
+        and int(copies.min()) < _RIM_SHARE * int(copies.max())
+    )
+
+
+def _peaks(most_copied: Array, skeleton: Skeleton, backend: Backend) -> Array:
+    """Those of a few points, by descending copies, from which every walk to an earlier one sinks under half height."""
+    points, held = to_host(most_copied), to_host(skeleton.copies[most_copied])
+    is_step = skeleton.lists.squared[most_copied] <= _STEP_TOLERANCE * skeleton.forest.squared[0]
+    beside = to_host(backend.xp.where(is_step, skeleton.lists.indices[most_copied], np.int32(-1)))
+    adjacent = (beside[:, :, None] == points).any(axis=1)
+    is_peak = held >= _FEWEST_AT_A_PEAK
+    for rank in np.flatnonzero(is_peak):
+        high = np.count_nonzero(2 * held >= held[rank])
+        hill = connected_components(adjacent[:high, :high], directed=False)[1]
+        is_peak[rank] = hill[rank] not in hill[:rank]
+    return backend.arrays.adopt(points[is_peak & (is_peak.sum() > 1)])  # a lone peak would part from its own slopes

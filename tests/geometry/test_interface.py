@@ -112,3 +112,12 @@ def test_a_bad_parameter_is_named(function, name, values):
 def test_what_is_no_matrix_of_numbers_is_refused(X, backend):
     with pytest.raises(InputError):
         minimum_spanning_tree(X, backend=backend)
+
+
+def test_categories_dates_and_masked_cells_are_named():
+    pd = pytest.importorskip("pandas")
+    for values, words in ((pd.Categorical(list("abcabc")), "text"), (pd.Timestamp("2020"), "a date")):
+        with pytest.raises(InputError, match=f"{words} .* at row 0, column 2"):
+            minimum_spanning_tree(pd.DataFrame(ROWS).assign(more=values))
+    with pytest.raises(InputError, match="row 3, column 1"):
+        minimum_spanning_tree(np.ma.masked_equal(ROWS, 7))

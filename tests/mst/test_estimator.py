@@ -1,3 +1,5 @@
+import os
+import re
 import tracemalloc
 from contextlib import nullcontext
 
@@ -159,6 +161,29 @@ def test_work_that_cannot_fit_is_refused(backend):
         fit(X, backend, memory_limit="10KB")
 
 
+def test_the_size_that_a_refusal_names_is_enough():
+    with pytest.raises(TooLargeError) as refusal:
+        fit(X, "cpu", memory_limit="10KB")
+    assert np.array_equal(fit(X, "cpu", memory_limit=re.search("needs (.*) of", str(refusal.value))[1]).labels_, TRUTH)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 200])
+def test_a_damaged_checkpoint_is_named_and_can_be_deleted(tmp_path, kept_bytes):
+    fit(X, "cpu", checkpoint=tmp_path)
+    os.truncate(tmp_path / "gpuclust-lists.npz", kept_bytes)
+    with pytest.raises(InputError, match=r"gpuclust-lists\.npz is damaged"):
+        fit(X, "cpu", checkpoint=tmp_path)
+    (tmp_path / "gpuclust-lists.npz").unlink()
+    assert np.array_equal(fit(X, "cpu", checkpoint=tmp_path).labels_, TRUTH)
+
+
+def test_the_reason_tells_what_set_the_count():
+    with pytest.warns(UserWarning):
+        assert "no further cut is allowed" in fit(X, "cpu", 100).count_reason_
+    assert "The radius parts the rows" in fit(X, "cpu", radius=5).count_reason_
+    assert "The radius joins no group" in fit(X, "cpu", radius=0).count_reason_
+
+
 def test_a_checkpoint_spares_the_search_and_belongs_to_its_input(backend, tmp_path):
     fit(X, backend, 2, checkpoint=tmp_path)
     seen = []
@@ -182,6 +207,7 @@ def test_a_checkpoint_spares_the_search_and_belongs_to_its_input(backend, tmp_pa
         ("metric", "manhattan"),
         ("backend", "tpu"),
         ("memory_limit", "plenty"),
+        *[("checkpoint", value) for value in (5, "", __file__)],
     ],
 )
 def test_a_bad_parameter_is_named(name, value):

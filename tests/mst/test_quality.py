@@ -91,3 +91,16 @@ def test_a_given_count_joins_the_nearest_blobs():
 
 def test_a_grid_has_no_noise():
     assert not fit(np.indices((12, 12)).reshape(2, -1).T, "cpu", radius="auto").labels_.any()
+
+
+@pytest.mark.parametrize(("d", "spread"), [(1, 1), (1, 3), (2, 1)])
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_steps_of_a_rounded_scale_are_not_clusters(backend, count, d, spread):
+    truth = np.repeat(range(count), 3000)
+    rows = np.round(spread * (np.random.default_rng(0).normal(size=(len(truth), d)) + 8 * truth[:, None]))
+    assert adjusted_rand_score(fit(rows, backend).labels_, truth) > 0.99
+
+
+def test_evenly_spaced_sites_stay_apart():
+    truth = np.repeat(range(8), np.arange(100, 500, 50))
+    assert same_partition(fit(truth[:, None], "cpu").labels_, truth)
