@@ -148,18 +148,18 @@ __global__ __launch_bounds__(WALKERS, 4) void tree_within(Tree<T, D> tree, Pairs
 // component exactly when its ends are in one stretch.
 template <typename T, int D>
 __global__ __launch_bounds__(WALKERS, 4) void tree_foreign(
-    Tree<T, D> seekers, const int* positions, int count, Tree<T, D> tree, const int* components, const int* stretches,
+    const int* positions, int count, Tree<T, D> tree, const int* components, const int* stretches,
     Crossings crossings) {
     const i64 i = thread_number();
     if (i >= count) return;
-    const int row = seekers.rows[positions[i]], own = crossings.row_component[row];
+    const int row = tree.rows[positions[i]], own = crossings.component[row];
     const Heap<> best = crossings.best.of(row);
     T reach = screening_limit<T>(crossings.limit(row));
     const auto refresh = [&] { reach = screening_limit<T>(crossings.limit(row)); };
     const auto skip = [&](int first, int last) {
         return components[first] == own && stretches[first] == stretches[last];
     };
-    walk(tree, Point<T, D>(seekers.points[positions[i]]), reach, skip, refresh, [&](int position, double distance) {
+    walk(tree, Point<T, D>(tree.points[positions[i]]), reach, skip, refresh, [&](int position, double distance) {
         if (components[position] == own) return;
         const Entry edge{crossings.weight(row, tree.rows[position], distance), tree.rows[position]};
         if (!Heap<>::less(edge, best.at(0))) return;

@@ -46,22 +46,21 @@ struct Pairs {
 // Each row's lightest edge to another component. Rows of a component share the best weight found so far.
 struct Crossings {
     Lists best;  // k = 1
-    const int* row_component;
-    const double* row_core;     // null without mutual reachability
-    const double* column_core;  // likewise
-    double* bound;              // by component
+    const int* component;
+    const double* core;  // null without mutual reachability
+    double* bound;       // by component
 
     // Negative when the row can no longer win.
     __device__ __forceinline__ double limit(int row) const {
-        const double weight = min(best.limit(row), *(volatile double*)(bound + row_component[row]));
-        return row_core && row_core[row] > weight ? -1.0 : weight;
+        const double weight = min(best.limit(row), *(volatile double*)(bound + component[row]));
+        return core && core[row] > weight ? -1.0 : weight;
     }
     __device__ __forceinline__ double weight(int row, int column, double distance) const {
-        return row_core ? max(distance, max(row_core[row], column_core[column])) : distance;
+        return core ? max(distance, max(core[row], core[column])) : distance;
     }
     // Non-negative doubles order as their bits do.
     __device__ __forceinline__ void share(int row, double weight) const {
-        double* shared = bound + row_component[row];
+        double* shared = bound + component[row];
         if (weight < *(volatile double*)shared) atomicMin((i64*)shared, __double_as_longlong(weight));
     }
 };

@@ -209,7 +209,7 @@ __global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(
     const int own = threadIdx.x;
     const int slot = plan.slots[min(thread_number(), (i64)plan.count - 1)];
     desk.slot[own] = slot, desk.row[own] = seekers.rows[slot], desk.tile[own] = seekers.chunk_tile[slot / CHUNK];
-    if constexpr (Query::WORDS == COMPONENTS) desk.component[own] = query.crossings.row_component[desk.row[own]];
+    if constexpr (Query::WORDS == COMPONENTS) desk.component[own] = query.crossings.component[desk.row[own]];
     if (own == 0) {
         desk.filtered = desk.decided = desk.turns_taken = 0;
         desk.rows_in_use = min((i64)BLOCK_ROWS, plan.count - thread_number());

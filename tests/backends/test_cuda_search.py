@@ -88,6 +88,27 @@ def test_sorted_rows_do_not_each_enter_the_lists(tile_index, engine, monkeypatch
     assert decided < 150  # in the given order, 512
 
 
+def test_a_far_outlier_does_not_blunt_the_filter_of_its_tile(engine):
+    X = truth.sample("outlier", 1024, 16, dtype=np.float32)
+    X[3] = 1e6
+    assert work_of(lambda index: index.nearest(2), X, engine)[1] < 150  # in one tile with the others, 1,024
+    truth.assert_are_nearest(gpuclust.nearest_neighbors(X, 2, backend="cuda")[1], truth.squared_distances(X))
+
+
+@pytest.mark.parametrize("min_samples", [1, 3])
+def test_tiles_of_several_clusters_are_laid_out_again_by_component(tile_index, monkeypatch, min_samples):
+    random, layouts, subdivide = np.random.default_rng(0), [], tile_index.TileIndex._subdivided
+    X = np.tile(random.uniform(-10, 10, (15, 12)), (20, 1)) + 0.3 * random.normal(size=(300, 12))
+    monkeypatch.setattr(tile_index, "_PAIRS_WORTH_A_NEW_LAYOUT", 0)
+    monkeypatch.setattr(
+        tile_index.TileIndex, "_subdivided", lambda *given: layouts.append(subdivide(*given)) or layouts[-1]
+    )
+    tree = gpuclust.minimum_spanning_tree(X, min_samples=min_samples, backend="cuda")
+    truth.assert_is_least_forest(tree, truth.reachability(np.sqrt(truth.squared_distances(X)), min_samples))
+    assert len(layouts) == 1
+    assert layouts[0].work[0] > 0
+
+
 def test_a_radius_sweep_visits_each_pair_of_tiles_once(tile_index, engine, monkeypatch):
     monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 512)
     X = truth.sample("uniform", 3000, 32, dtype=np.float32)

@@ -105,7 +105,6 @@ def components_of(X, sites, scattered, seed):
     return truth.squared_distances(X, sites).argmin(axis=1).astype(np.int32)
 
 
-@pytest.mark.parametrize("with_queries", [False, True], ids=["own", "queries"])
 @pytest.mark.parametrize(
     ("kind", "count", "scattered", "with_cores"),
     [
@@ -118,32 +117,24 @@ def components_of(X, sites, scattered, seed):
         ("uniform", 1, False, False),
     ],
 )
-def test_nearest_foreign(kind, count, scattered, with_cores, with_queries, n, d, engine, put):
+def test_nearest_foreign(kind, count, scattered, with_cores, n, d, engine, put):
     random = np.random.default_rng(1)
     X = sample(kind, n, d)
-    Q = sample(kind, 90, d, seed=1) if with_queries else X
-    weights = truth.squared_distances(Q, X)
-    theirs, ours = components_of(Q, X[:count], scattered, 0), components_of(X, X[:count], scattered, 0)
-    their_core = our_core = None
+    weights, component, core = truth.squared_distances(X), components_of(X, X[:count], scattered, 0), None
     if with_cores:
-        choices = np.quantile(weights, [0.01, 0.1, 0.3]).round(3)
-        our_core = random.choice(choices, len(X))
-        their_core = random.choice(choices, len(Q)) if with_queries else our_core
-        weights = np.maximum(weights, np.maximum.outer(their_core, our_core))
-    weights[theirs[:, None] == ours] = np.inf
-    rows = np.flatnonzero(random.random(len(Q)) < 0.8).astype(np.int32)
-    weights, owner = weights[rows], theirs[rows]
+        core = random.choice(np.quantile(weights, [0.01, 0.1, 0.3]).round(3), len(X))
+        weights = np.maximum(weights, np.maximum.outer(core, core))
+    weights[component[:, None] == component] = np.inf
+    rows = np.flatnonzero(random.random(len(X)) < 0.8).astype(np.int32)
+    weights, owner = weights[rows], component[rows]
     least = np.array([weights[owner == c].min(initial=np.inf) for c in range(count)])
     on_the_edge = 1.0 if kind == "lattice" else 1 + 1e-12
     bound = least * np.resize([np.inf, on_the_edge, 1.5, 0.5], count).clip(max=1e30)
     bound[0] = np.inf
 
     index = build_index(put(X), engine)
-    queries = None
-    if with_queries:
-        queries = build_index(put(Q), engine, like=index.points), Membership(put(theirs), put(their_core))
     given = put(bound.copy())
-    found = index.nearest_foreign(put(rows), Membership(put(ours), put(our_core)), given, queries)
+    found = index.nearest_foreign(put(rows), Membership(put(component), put(core)), given)
     weight, partner = map(to_host, found)
 
     assert (weight.dtype, partner.dtype) == (np.float64, np.int32)

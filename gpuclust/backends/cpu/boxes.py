@@ -124,7 +124,7 @@ class _Askers:
 
 
 def _askers(levels: list[Level], rows: Array, positions: Array, edges: ForeignEdges) -> list[_Askers]:
-    askers = [_Askers(Level.of_rows(edges.queries.take(rows, axis=0)), rows, edges.theirs.component.take(rows))]
+    askers = [_Askers(Level.of_rows(edges.points.take(rows, axis=0)), rows, edges.component.take(rows))]
     for level in levels[1:]:
         below, positions = askers[-1], level.parent_of_child.take(positions)
         is_first = np.ones(len(positions), bool)
@@ -143,27 +143,20 @@ def _upwards(levels: list[Level], values: Array, combine: np.ufunc) -> list[Arra
     return combined
 
 
-def _raised(levels: list[Level], count: int) -> list[Level]:
-    return levels + [levels[-1].above(np.zeros(1, np.intp)) for _ in range(count - len(levels))]
-
-
-def search_foreign(
-    levels: list[Level], order: Array, query_levels: list[Level], rows: Array, positions: Array, edges: ForeignEdges
-) -> None:
+def search_foreign(levels: list[Level], order: Array, rows: Array, positions: Array, edges: ForeignEdges) -> None:
     """Offer `edges` every edge from `rows` that may be the lightest of its component.
 
-    `rows` ascend by component, then by `positions` in their own hierarchy. Each pair of nodes that is kept
+    `rows` ascend by component, then by `positions` in `order`. Each pair of nodes that is kept
     holds a true edge that is easy to name, so bounds tighten as fast as the boxes shrink.
     """
-    levels, query_levels = _raised(levels, len(query_levels)), _raised(query_levels, len(levels))
-    askers = _askers(query_levels, rows, positions, edges)
+    askers = _askers(levels, rows, positions, edges)
     # A node's least and greatest (component, row): one of the two is foreign if any row is.
-    keys = edges.own.component.take(order).astype(np.int64) << 32 | order
+    keys = edges.component.take(order).astype(np.int64) << 32 | order
     least, greatest = _upwards(levels, keys, np.minimum), _upwards(levels, keys, np.maximum)
     our_cores = their_cores = []
-    if edges.own.core is not None and edges.theirs.core is not None:
-        our_cores = _upwards(levels, edges.own.core.take(order), np.minimum)
-        their_cores = _upwards([asking.boxes for asking in askers], edges.theirs.core.take(rows), np.minimum)
+    if edges.core is not None:
+        our_cores = _upwards(levels, edges.core.take(order), np.minimum)
+        their_cores = _upwards([asking.boxes for asking in askers], edges.core.take(rows), np.minimum)
 
     def step(level: int, nodes: Array, others: Array) -> tuple[Array, Array]:
         asking = askers[level]

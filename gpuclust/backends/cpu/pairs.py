@@ -161,18 +161,18 @@ class ForeignEdges:
     Threads share `bound` without a lock. An update may be lost, but any value written is a true edge's weight.
     """
 
-    def __init__(self, queries: Array, theirs: Membership, points: Array, own: Membership, bound: Array) -> None:
-        self.queries, self.theirs, self.points, self.own = queries, theirs, points, own
+    def __init__(self, points: Array, membership: Membership, bound: Array) -> None:
+        self.points, self.component, self.core = points, membership.component, membership.core
         self.bound = np.minimum(bound, LARGEST)
         self._pieces: list[Pairs] = []
 
     def tighten(self, rows: Array, partners: Array) -> Pairs:
         """Lower the bounds by these edges, each to another component. Returns those within the bounds."""
-        edges = measure(self.queries, rows, self.points, partners)
-        if self.theirs.core is not None and self.own.core is not None:
-            cores = np.maximum(self.theirs.core.take(rows), self.own.core.take(partners))
+        edges = measure(self.points, rows, self.points, partners)
+        if self.core is not None:
+            cores = np.maximum(self.core.take(rows), self.core.take(partners))
             np.maximum(edges.squared, cores, out=edges.squared)
-        component = self.theirs.component.take(rows)
+        component = self.component.take(rows)
         np.minimum.at(self.bound, component, edges.squared)
         return edges.where(edges.squared <= self.bound.take(component))
 
@@ -182,7 +182,7 @@ class ForeignEdges:
     def least(self, rows: Array) -> tuple[Array, Array]:
         """(weight, partner) for each of `rows`. Only a component's lightest edges are told, whatever the timing."""
         edges = joined(self._pieces)
-        component = self.theirs.component.take(edges.rows)
+        component = self.component.take(edges.rows)
         np.minimum.at(self.bound, component, edges.squared)
         edges = edges.where(edges.squared <= self.bound.take(component))
         slots = np.searchsorted(rows, edges.rows)

@@ -74,7 +74,7 @@ class ForeignSearch:
     ) -> None:
         """`balls`, by target tile, outlives the search, which adds to it."""
         self.targets, self.queries, self.planes, self.edges, self.balls = targets, queries, planes, edges, balls
-        self.ours, self.theirs = edges.own.component.take(targets.rows), edges.theirs.component.take(queries.rows)
+        self.ours, self.theirs = edges.component.take(targets.rows), edges.component.take(queries.rows)
         self.our_tiles = _sole_components(self.ours, targets.starts[:-1])
         self.their_tiles = np.full(len(queries.centres), _MIXED)
         self.their_tiles[queries.sizes > 0] = _sole_components(self.theirs, queries.starts[:-1][queries.sizes > 0])
@@ -137,7 +137,7 @@ class ForeignSearch:
         )
 
     def _is_near(self, frame: Frame, placed: Placed, chosen: Array, theirs: Array, ours: Array) -> Array:
-        tile, limits, core = frame.tile, self.edges.bound.take(theirs), self.edges.theirs.core
+        tile, limits, core = frame.tile, self.edges.bound.take(theirs), self.edges.core
         is_near = frame.in_reach(placed, self.queries, chosen, self.planes, limits)
         if core is not None:
             is_near &= core.take(self.queries.rows.take(placed.positions)) <= limits
@@ -156,8 +156,8 @@ class ForeignSearch:
         edges, own_terms = self.edges, frame.own_terms.take(columns, axis=1)
         rows = self.queries.rows.take(placed.positions)
         partners = self.targets.rows[self.targets.span(frame.tile)].take(columns)
-        theirs, ours = edges.theirs.component.take(rows), edges.own.component.take(partners[:masked])
-        cores = None if edges.own.core is None else edges.own.core.take(partners).astype(frame.dtype)
+        theirs, ours = edges.component.take(rows), edges.component.take(partners[:masked])
+        cores = None if edges.core is None else edges.core.take(partners).astype(frame.dtype)
         for span in spans(len(rows), 2 * BLOCK_PAIRS // len(columns)):
             lower = placed.terms[:, span].T @ own_terms
             if cores is not None:

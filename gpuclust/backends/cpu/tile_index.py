@@ -152,18 +152,15 @@ class TileIndex(RadiusSearch):
                 advance(1)
                 yield pairs
 
-    def nearest_foreign(
-        self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
-    ) -> tuple[Array, Array]:
+    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
         # Only the first large search may retile: later components sprawl, and make worse tiles than 2-means did.
-        if queries is None and self._may_retile and 4 * len(rows) > len(self.points):
+        if self._may_retile and 4 * len(rows) > len(self.points):
             self._may_retile = False
-            partition = tiles_by_component(self.tiles, own.component)
+            partition = tiles_by_component(self.tiles, membership.component)
             self._retiled = TileIndex(self.points, partition) if partition else None
         target = self._retiled or self
-        source, theirs = queries or (target, own)
-        edges = ForeignEdges(source.points, theirs, self.points, own, bound)
+        edges = ForeignEdges(self.points, membership, bound)
         if len(rows):
-            asking = source.tiles.only(positions_of(rows, source.tiles.rows))
-            ForeignSearch(target.tiles, asking, target._planes(source), edges, target._balls).run()
+            asking = target.tiles.only(positions_of(rows, target.tiles.rows))
+            ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls).run()
         return edges.least(rows)

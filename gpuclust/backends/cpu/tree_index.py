@@ -89,17 +89,12 @@ class TreeIndex(RadiusSearch):
         )
         return chain.from_iterable(map_blocks(finish, batches))
 
-    def nearest_foreign(
-        self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
-    ) -> tuple[Array, Array]:
-        source, theirs = queries or (self, own)
-        edges = ForeignEdges(source.points, theirs, self.points, own, bound)
+    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+        edges = ForeignEdges(self.points, membership, bound)
         if len(rows):
-            positions = positions_of(rows, source.order)
-            positions = positions.take(radix_order(theirs.component.take(source.order.take(positions))))
-            boxes.search_foreign(
-                self._levels, self.order, source._levels, source.order.take(positions), positions, edges
-            )
+            positions = positions_of(rows, self.order)
+            positions = positions.take(radix_order(membership.component.take(self.order.take(positions))))
+            boxes.search_foreign(self._levels, self.order, self.order.take(positions), positions, edges)
         return edges.least(rows)
 
 

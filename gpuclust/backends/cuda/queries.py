@@ -26,8 +26,8 @@ def sort_lists(lists: Neighbors) -> None:
     SORT_LISTS[()].each(n, lists_struct(lists), np.int32(n), threads=128)
 
 
-def crossings_struct(best: Neighbors, seekers: Membership, own: Membership, bound: Array) -> Struct:
-    return Struct(lists_struct(best), seekers.component, seekers.core, own.core, bound.copy())
+def crossings_struct(best: Neighbors, membership: Membership, bound: Array) -> Struct:
+    return Struct(lists_struct(best), membership.component, membership.core, bound.copy())
 
 
 class RadiusSearch(ABC):

@@ -7,14 +7,17 @@ from gpuclust.backends.cuda.tree_index import COMPILED_DIMENSIONS, TreeIndex
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Partition
 
+_SCALES_OF_STRAYS = 3
+
 
 def prefers_tree(n: int, d: int) -> bool:
     return d <= COMPILED_DIMENSIONS[-1]
 
 
 def tile_rows(n: int, d: int) -> int:
-    # Growing with the root of n keeps the table of tile pairs linear in n.
-    return max(1024, 6 * math.isqrt(n))
+    # A level of splitting takes as long as filtering 3e9 pairs. Growing with the root of n keeps the table of tile
+    # pairs linear in n.
+    return n if n <= 16384 else max(8192, 6 * math.isqrt(n))
 
 
 def list_length(n: int, d: int) -> int:
@@ -26,4 +29,9 @@ def tree_index(points: Array) -> TreeIndex:
 
 
 def tile_index(points: Array, partition: Partition) -> TileIndex:
-    return TileIndex(points, partition)
+    index = TileIndex(points, partition)
+    for _ in range(_SCALES_OF_STRAYS):
+        if (finer := index.with_strays_apart()) is None:
+            break
+        index = finer
+    return index

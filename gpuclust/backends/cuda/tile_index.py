@@ -10,6 +10,7 @@ from itertools import product
 import cupy as cp
 import numpy as np
 
+from gpuclust.backends.cuda.arrays import add_at, available_bytes
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Instance, Kernel, Struct, current_device, pointer_type
 from gpuclust.backends.cuda.queries import RadiusSearch, crossings_struct, empty_lists, lists_struct, sort_lists
 from gpuclust.backends.protocol import Array
@@ -40,7 +41,14 @@ _STATIC_SHARED_BYTES = 18 * 1024
 # Serving both sides of a pair needs locks, so it pays only for the far tiles, once limits are tight.
 _SHARE_SEARCHED_ALONE = 1 / 16
 _MOST_ROWS_SEARCHED_ALONE = 40_000
-_FEWEST_TILES_FOR_SYMMETRY = 64
+_FEWEST_TILES_FOR_SYMMETRY = 8
+
+# A row is a stray when it lies beyond 1/32 of its tile's radius, as under 1/64 of the tile's rows do.
+_STRAY_TERM = -0.5 / 32**2
+_MOST_STRAYS = 1 / 64
+_MOST_TILES = 8192
+_BYTES_PER_PAIR_OF_TILES = 64
+_PAIRS_WORTH_A_NEW_LAYOUT = 2e10
 
 
 @dataclass(frozen=True)
@@ -60,20 +68,23 @@ class TileIndex(RadiusSearch):
         self._kind = pointer_type(points)
         self._steps = math.ceil(d / _STEP_DIMS)
         self._count = len(partition.starts) - 1
+        self._sizes = partition.starts[1:] - partition.starts[:-1]
         first_chunk = cp.zeros(self._count + 1, np.int32)
-        first_chunk[1:] = cp.cumsum((partition.starts[1:] - partition.starts[:-1] + (_CHUNK - 1)) // _CHUNK)
+        first_chunk[1:] = cp.cumsum((self._sizes + (_CHUNK - 1)) // _CHUNK)
         self._slots = int(first_chunk[-1]) * _CHUNK
         self._centres = cp.empty((self._count, d), points.dtype)
         self._slot_of_row = cp.empty(n, np.int32)
+        self._chunk_tile, self._terms = cp.empty(self._slots // _CHUNK, np.int32), cp.empty(self._slots, np.float32)
+        self._by_component: TileIndex | None = None
         self._tiles = Struct(
             points,
             cp.empty(self._slots, np.int32),
-            cp.empty(self._slots // _CHUNK, np.int32),
+            self._chunk_tile,
             first_chunk,
             self._centres,
             cp.empty(self._count),
             cp.empty(self._slots * self._steps * _STEP_DIMS, np.uint16),
-            cp.empty(self._slots, np.float32),
+            self._terms,
             np.int32(self._count),
             np.int32(d),
             np.int32(self._steps),
@@ -82,6 +93,31 @@ class TileIndex(RadiusSearch):
             self._count, _BLOCK_ROWS, self._tiles, partition.order, partition.starts, self._slot_of_row
         )
         self._filled_slots = cp.sort(self._slot_of_row)
+
+    def with_strays_apart(self) -> TileIndex | None:
+        """An index with a further tile for the few far rows that blunt a tile's filter, if there are any."""
+        tile, is_far = self._tile_of_rows(), self._terms[self._slot_of_row] < _STRAY_TERM
+        near_counts = cp.zeros(self._count, np.int32)
+        add_at(near_counts, tile, ~is_far)
+        has_strays = (near_counts < self._sizes) & (near_counts >= (1 - _MOST_STRAYS) * self._sizes)
+        return self._subdivided(is_far & has_strays[tile]) if has_strays.any() else None
+
+    def _subdivided(self, groups: Array) -> TileIndex | None:
+        """An index with a tile for each group of rows in each tile. None if that is no change, or too many tiles."""
+        keys = self._tile_of_rows().astype(np.int64) << 32 | groups
+        order = cp.argsort(keys)
+        keys = keys[order]
+        cuts = cp.flatnonzero(keys[1:] != keys[:-1]) + 1
+        if (
+            not self._count <= len(cuts) < _MOST_TILES
+            or 4 * _BYTES_PER_PAIR_OF_TILES * len(cuts) ** 2 > available_bytes()
+        ):
+            return None
+        starts = cp.concatenate([cp.asarray([0]), cuts, cp.asarray([len(keys)])])
+        return TileIndex(self.points, Partition(order.astype(np.int32), starts.astype(np.int32)))
+
+    def _tile_of_rows(self) -> Array:
+        return self._chunk_tile[self._slot_of_row // _CHUNK]
 
     def nearest(self, k: int, queries: TileIndex | None = None) -> Neighbors:
         seekers = queries or self
@@ -113,25 +149,31 @@ class TileIndex(RadiusSearch):
         routes = self._own_routes
         self._sweep("Within", Struct(pairs), self, cp.where(self._owned_pairs(), routes.gaps, np.nan), routes)
 
-    def nearest_foreign(
-        self, rows: Array, own: Membership, bound: Array, queries: tuple[TileIndex, Membership] | None = None
-    ) -> tuple[Array, Array]:
-        seekers, membership = queries or (self, own)
+    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+        # Planes cannot part tiles that hold several clusters. Components only merge, so one new layout is enough.
+        is_costly = len(rows) * len(self.points) * self._steps >= _PAIRS_WORTH_A_NEW_LAYOUT
+        if self._by_component is None and is_costly and len(bound) < _MOST_TILES:
+            self._by_component = self._subdivided(membership.component)
+        return (self._by_component or self)._search_foreign(rows, membership, bound)
+
+    def _search_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
         components, tile_component = cp.empty(self._slots, np.uint32), cp.empty(self._count, np.int32)
-        PUBLISH_COMPONENTS[self._kind].launch(self._count, 256, self._tiles, own.component, components, tile_component)
-        best = empty_lists(len(seekers.points), 1)
-        locks = cp.zeros(len(seekers.points), np.int32)
-        query = Struct(crossings_struct(best, membership, own, bound), locks)
-        routes = self._routes_from(seekers)
+        PUBLISH_COMPONENTS[self._kind].launch(
+            self._count, 256, self._tiles, membership.component, components, tile_component
+        )
+        best = empty_lists(len(self.points), 1)
+        locks = cp.zeros(len(self.points), np.int32)
+        query = Struct(crossings_struct(best, membership, bound), locks)
+        routes = self._own_routes
         # Few rows would leave the card idle, so their tiles are dealt out among several blocks.
         shares = min(
             self._count, math.ceil(4 * current_device().multiprocessors * _BLOCK_ROWS / max(len(rows), _BLOCK_ROWS))
         )
-        slots = cp.sort(seekers._slot_of_row[rows])
+        slots = cp.sort(self._slot_of_row[rows])
         self._sweep(
             "Foreign",
             query,
-            seekers,
+            self,
             routes.gaps,
             routes,
             words=components,

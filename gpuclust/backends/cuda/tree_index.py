@@ -62,23 +62,19 @@ class TreeIndex(RadiusSearch):
     def _find_pairs(self, pairs: Struct) -> None:
         TREE_WITHIN[self._shape].each(len(self.points), self._tree, pairs, threads=_WALKERS)
 
-    def nearest_foreign(
-        self, rows: Array, own: Membership, bound: Array, queries: tuple[TreeIndex, Membership] | None = None
-    ) -> tuple[Array, Array]:
-        seekers, membership = queries or (self, own)
-        components = own.component[self._rows]
+    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+        components = membership.component[self._rows]
         changes = cp.zeros(len(components), np.int32)
         changes[1:] = components[1:] != components[:-1]
-        best = empty_lists(len(seekers.points), 1)
+        best = empty_lists(len(self.points), 1)
         TREE_FOREIGN[self._shape].each(
             len(rows),
-            seekers._tree,
-            cp.sort(seekers._position_of_row[rows]),
+            cp.sort(self._position_of_row[rows]),
             np.int32(len(rows)),
             self._tree,
             components,
             cp.cumsum(changes, dtype=np.int32),
-            crossings_struct(best, membership, own, bound),
+            crossings_struct(best, membership, bound),
             threads=_WALKERS,
         )
         return best.squared.ravel()[rows], best.indices.ravel()[rows]

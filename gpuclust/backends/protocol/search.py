@@ -49,17 +49,13 @@ class SearchIndex(Protocol):
     def fill_within(self, limit: float, row_starts: Array) -> tuple[Array, Array]:
         """The counted pairs as CSR (float64 distances, int32 columns), columns ascending within a row."""
 
-    def nearest_foreign(
-        self, rows: Array, own: Membership, bound: Array, queries: tuple[Self, Membership] | None = None
-    ) -> tuple[Array, Array]:
-        """Edges from `rows` (ascending int32) to indexed rows of other components: (weight, partner) each.
+    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+        """Edges from `rows` (ascending int32) to rows of other components: (weight, partner) each.
 
         `bound` is (components,) float64, possibly infinite, and is left unchanged. Of the edges that leave
         `rows` of component c and weigh at most bound[c], the least under (weight, lower index, higher index)
         is returned at its row; so is the lowest partner of every row that ties with it in weight. Any other
         row gets some true edge to another component, or (inf, -1).
-
-        With `queries`, `rows` names rows of that index, which has its own membership.
         """
 
 
