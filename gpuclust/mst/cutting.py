@@ -15,6 +15,7 @@ from gpuclust.mst.noise import flag_outliers
 from gpuclust.mst.rooting import number_trees, prune_leaves, root_forest
 from gpuclust.mst.skeleton import Skeleton
 from gpuclust.mst.splitting import Pieces, first_cuts, split_forest
+from gpuclust.mst.trading import trade_pieces
 from gpuclust.mst.voting import label_totals, vote
 
 CUTS = ("graph", "local", "length")
@@ -154,4 +155,4 @@ def _group_pieces(pieces: Pieces, between: PieceGraph, hierarchy: Hierarchy, cou
     """The tree's own cuts follow thin gaps best. Joins mend a cluster that the tree holds in separate branches."""
     cut, joined = first_cuts(pieces, count), hierarchy.clusters(count)
     of_cut, of_joined = (between.worst_border(cluster, _DOUBT, 2 * balance) for cluster in (cut, joined))
-    return joined if of_cut > _CLEARLY_WORSE * of_joined else cut
+    return trade_pieces(between, joined if of_cut > _CLEARLY_WORSE * of_joined else cut)

@@ -5,6 +5,8 @@ import pytest
 from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
+from gpuclust.mst.merging import PieceGraph
+from gpuclust.mst.trading import trade_pieces
 from tests.mst.samples import blobs, fit, same_partition
 
 
@@ -104,3 +106,16 @@ def test_the_steps_of_a_rounded_scale_are_not_clusters(backend, count, d, spread
 def test_evenly_spaced_sites_stay_apart():
     truth = np.repeat(range(8), np.arange(100, 500, 50))
     assert same_partition(fit(truth[:, None], "cpu").labels_, truth)
+
+
+def test_a_misplaced_piece_is_traded_and_a_lone_one_stays():
+    # A chain of five pieces. Its weak links lie after the second and the fourth.
+    graph = PieceGraph(np.full(5, 10), np.full(5, 100.0), np.arange(4), np.arange(1, 5), np.array([50.0, 5, 50, 9]))
+    assert trade_pieces(graph, np.array([0, 0, 0, 1, 2])).tolist() == [0, 0, 1, 1, 2]
+
+
+def test_a_given_count_parts_gaussians_that_overlap_heavily():
+    truth = np.repeat(range(2), 1000)
+    clouds = [np.random.default_rng(seed).normal(size=(2000, 8)) + truth[:, None] for seed in range(4)]
+    # The plane between the true means scores .71.
+    assert np.mean([adjusted_rand_score(fit(rows, "cpu", 2).labels_, truth) for rows in clouds]) > 0.6
