@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.fuzzy.cloud import is_one_cloud
 from gpuclust.fuzzy.density import FEWEST_ROWS
-from gpuclust.fuzzy.sample import Sample
+from gpuclust.fuzzy.sample import Sample, one_blas_thread
+from gpuclust.geometry.cloud import is_featureless
 
 WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters
 _CLEAR_SCORE, _SUGGESTIVE_SCORE, _LIKELY_SCORE = 3.6, 2.5, 1.55
@@ -14,6 +14,7 @@ _NARROWEST_PLATEAUS = (1.8, 2.3)  # up to _MOST_SEGMENTS, and beyond, where chan
 _MOST_SEGMENTS = 20
 _WEAK_SIGMA = 0.15
 _FEW_SITES = 16
+_SPIKE_SHARE, _SPIKE_RATIO = 0.02, 20
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,16 @@ def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
     if top >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAUS[best > _MOST_SEGMENTS]:
         return Count(best, "likely", scores)
     return _segments(running_costs(costs)[:most])
+
+
+def is_one_cloud(sample: Sample, significance: float) -> bool:
+    """True unless a test at this level finds more. Copies of a row are one observation."""
+    shares = sample.mass / sample.mass.sum()
+    # A row that very many share is no part of a cloud, and would leave the tests too few observations.
+    if shares.max() >= _SPIKE_SHARE and sample.copies[shares.argmax()] >= _SPIKE_RATIO * np.median(sample.copies):
+        return False
+    with one_blas_thread():
+        return is_featureless(sample.points, shares, significance)
 
 
 def _chance_widths(counts: np.ndarray, sample: Sample) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Checks of the arguments that only fuzzy c-means has."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def checked_init(init: Any, columns: int) -> str | np.ndarray:
         raise InputError(f"init must be one of {_INITS} or a 2-D array of centres") from error
     if centers.shape[1] != columns or not np.isfinite(centers).all():
         raise InputError(f"init must hold finite centres with {columns} columns, like X")
+    if len(np.unique(centers, axis=0)) < len(centers):
+        warnings.warn("init holds equal centres. They can never part, so some clusters will be empty.", stacklevel=3)
     return centers
 
 

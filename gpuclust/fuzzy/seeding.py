@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.errors import InputError
-from gpuclust.fuzzy.cloud import is_one_cloud
+from gpuclust.fuzzy.count import is_one_cloud
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.islands import stray_limits
 from gpuclust.fuzzy.network import Antigens, Network, antibodies, cell_count, grow_network, present_antigens

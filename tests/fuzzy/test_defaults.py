@@ -82,6 +82,18 @@ def test_an_outlier_in_many_dimensions_is_no_cluster():
     assert FuzzyCMeans().fit(rows).n_clusters_ == 1
 
 
+@pytest.mark.parametrize("d", [3, 64])
+def test_one_gaussian_is_one_cluster_under_cosine(d):
+    rows = np.random.default_rng(0).standard_normal((1000, d))
+    assert FuzzyCMeans(metric="cosine").fit(rows).n_clusters_ == 1
+
+
+def test_equal_first_centres_are_pointed_out():
+    rows = np.random.default_rng(0).standard_normal((50, 2))
+    with pytest.warns(UserWarning, match="equal centres"):
+        FuzzyCMeans(init=rows[[0, 0, 1]]).fit(rows)
+
+
 def test_digits_do_not_collapse():
     X, digits = load_digits(return_X_y=True)
     model = FuzzyCMeans(10).fit(X)

@@ -1,29 +1,28 @@
-"""Whether a sample is one featureless cloud: a Gaussian of any shape, or an evenly filled box."""
+"""Whether a sample is one featureless cloud: a Gaussian of any shape, an evenly filled box, or an even sphere."""
 
 import math
 
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
-from gpuclust.fuzzy.sample import Sample, one_blas_thread
-
 _MOST_AXES = 10
 _ROWS_PER_AXIS = 25
-_SPIKE_SHARE, _SPIKE_RATIO = 0.02, 20
 _LEAST_VARIANCE = 0.02  # of the first axis; thinner directions do not decide clusters
 
 
-def is_one_cloud(sample: Sample, significance: float) -> bool:
-    """True unless a test at this level finds more. Copies of a row are one observation."""
-    shares = sample.mass / sample.mass.sum()
-    # A row that very many share is no part of a cloud, and would leave the tests too few observations.
-    if shares.max() >= _SPIKE_SHARE and sample.copies[shares.argmax()] >= _SPIKE_RATIO * np.median(sample.copies):
-        return False
-    with one_blas_thread():
-        if _gaussian_p_value(sample.offsets(), shares) > significance:
-            return True
-        scores = _normal_scores_of_box(sample.offsets(), shares)
-        return scores is not None and _gaussian_p_value(scores - shares @ scores, shares) > significance
+def is_featureless(points: np.ndarray, shares: np.ndarray, significance: float) -> bool:
+    """True unless a test at this level finds more in these host rows, whose `shares` of the weight sum to 1."""
+    points = points.astype(np.float64)
+
+    def is_gaussian(rows: np.ndarray | None) -> bool:
+        return rows is not None and _gaussian_p_value(rows - shares @ rows, shares) > significance
+
+    return (
+        not np.ptp(points, axis=0).any()
+        or is_gaussian(points)
+        or is_gaussian(_normal_scores_of_box(points, shares))
+        or is_gaussian(_normal_scores_of_sphere(points))
+    )
 
 
 def _gaussian_p_value(offsets: np.ndarray, shares: np.ndarray) -> float:
@@ -55,9 +54,18 @@ def _cramer_von_mises(scores: np.ndarray, shares: np.ndarray, n: float) -> float
     return math.exp(1.111 - 34.242 * misfit + 12.832 * misfit**2)
 
 
-def _normal_scores_of_box(offsets: np.ndarray, shares: np.ndarray) -> np.ndarray | None:
+def _normal_scores_of_box(points: np.ndarray, shares: np.ndarray) -> np.ndarray | None:
     """Each column mapped so that an even spread becomes a Gaussian. None if some column is plainly uneven."""
-    n, low, widths = 1 / (shares @ shares), offsets.min(axis=0), np.ptp(offsets, axis=0)
-    positions = ((offsets - low)[:, widths > 0] / widths[widths > 0] * (n - 1) + 1) / (n + 1)
+    n, low, widths = 1 / (shares @ shares), points.min(axis=0), np.ptp(points, axis=0)
+    positions = ((points - low)[:, widths > 0] / widths[widths > 0] * (n - 1) + 1) / (n + 1)
     unevenness = abs(12 * shares @ (positions - 0.5) ** 2 - 1)
     return ndtri(positions) if unevenness.max() < min(4.5 / math.sqrt(n), 0.25) else None
+
+
+def _normal_scores_of_sphere(points: np.ndarray) -> np.ndarray | None:
+    """Unit rows given back the lengths of a Gaussian's. None for other rows, or if they favour one side."""
+    n, d = points.shape
+    mean = points.mean(axis=0)
+    if d == 1 or abs(np.linalg.norm(points, axis=1) - 1).max() > 0.01 or n * (mean @ mean) > 10:
+        return None
+    return points * np.sqrt(np.random.default_rng(0).chisquare(d, (n, 1)))
