@@ -9,10 +9,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuclust.ants.gather import Level
-from gpuclust.ants.measures import agreement, centre_distances, cohesion, effective_dimensions, silhouette
+from gpuclust.ants.measures import (
+    agreement,
+    centre_distances,
+    cohesion,
+    effective_dimensions,
+    silhouette,
+    squared_distances,
+)
+from gpuclust.ants.quantise import Frame
+from gpuclust.geometry.cloud import is_featureless
 
 _LEAST_COHESION = 1 / 3  # of a level worth considering
 _COHESION_OF_NOISE = 0.45  # no level of noise in many dimensions is above this
+_MOST_CLOUD_COLUMNS, _FEWEST_CLOUD_ROWS, _CLOUD_SIGNIFICANCE = 32, 100, 0.01
 _LEVELS_TO_LAST = 3
 _FULL_LIFETIME = 2.9
 _IMBALANCE_WEIGHT = 6
@@ -42,12 +52,12 @@ class Choice:
     is_too_coarse: bool = False  # the finest levels stand out, so finer ones may be better still
 
 
-def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) -> Choice:
+def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray, frame: Frame) -> Choice:
     """`points` are those of the landmarks numbered `sample`."""
     cohesions = np.array([cohesion(level.traffic) for level in levels])
-    if cohesions.max() < _COHESION_OF_NOISE:
+    if cohesions.max() < _COHESION_OF_NOISE or _is_one_cloud(cohesions.max(), frame.restore(points)):
         whole = Level(levels[-1].granularity, np.zeros_like(levels[-1].heaps), np.ones((1, 1), np.int32))
-        reason = "No grouping, fine or coarse, kept similar items together much better than chance would."
+        reason = "No grouping, fine or coarse, kept similar items together much better than it would in one cloud."
         return Choice(whole, reason, np.ones(1, np.int64), np.zeros(1))
 
     places = np.flatnonzero(cohesions >= _LEAST_COHESION)
@@ -76,6 +86,14 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray) ->
     return Choice(level, reason, distinct, best_scores, bool(is_too_coarse))
 
 
+def _is_one_cloud(best_cohesion: float, rows: np.ndarray) -> bool:
+    """In few dimensions any cut is cohesive, so the rows themselves are tested. Too few would pass any test."""
+    n, d = rows.shape
+    if d > _MOST_CLOUD_COLUMNS or n < _FEWEST_CLOUD_ROWS or best_cohesion >= _COHESION_OF_SEPARATE_PARTS:
+        return False
+    return is_featureless(rows, np.full(n, 1 / n), _CLOUD_SIGNIFICANCE)
+
+
 def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_lasting: bool) -> float:
     shares = np.bincount(heaps) / len(heaps)
     entropy = -shares @ np.log(shares)  # the logarithm of a count in which small heaps weigh little
@@ -101,11 +119,21 @@ def _set_islands_apart(level: Level, fine: Level, sample: np.ndarray, points: np
     # Against the usual width too: a tight group among wide ones, such as one story within a topic, is not far.
     widths = np.maximum(np.bincount(sampled, own) / sizes, np.median(own))
     is_far = np.bincount(sampled, other) / sizes > _WIDTHS_TO_AN_ISLAND * widths
+    # Fine heaps on a line have gaps between them by chance, but none to speak of beside the width of a cluster.
+    usual_width = np.median(centre_distances(points, np.unique(level.heaps[sample], return_inverse=True)[1])[0])
+    least_gaps = np.maximum(widths, usual_width)
     heaps, count = level.heaps.copy(), level.count
     for place in np.argsort(sizes, kind="stable"):
-        if is_far[place] and sizes[place] >= _SMALLEST_ISLAND:
+        if is_far[place] and sizes[place] >= _SMALLEST_ISLAND and _gap(points, sampled == place) > least_gaps[place]:
             members = fine.heaps == numbers[place]
             hosts = np.unique(heaps[members])
             if (np.bincount(heaps[members])[hosts] < _LARGEST_SHARE_OF_HOST * np.bincount(heaps)[hosts]).all():
                 heaps[members], count = count, count + 1
     return replace(level, heaps=heaps, islands=count - level.count)
+
+
+def _gap(points: np.ndarray, is_member: np.ndarray) -> float:
+    """The usual distance from a member to the nearest outsider. In few dimensions, heaps with far centres can touch."""
+    return float(
+        np.sqrt(np.median(squared_distances(points[is_member], points[~is_member]).min(axis=1, initial=np.inf)))
+    )

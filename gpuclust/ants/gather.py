@@ -30,6 +30,7 @@ class Level:
     heaps: np.ndarray  # (landmarks,) int16, counted from 0 without gaps
     traffic: np.ndarray  # (count, count) weight of the memories from each heap to each
     islands: int = 0  # the last heaps, set apart after `traffic` was counted; nothing leaves or joins them
+    is_fixed: bool = False  # then that holds for all heaps
 
     @property
     def count(self) -> int:
@@ -82,7 +83,12 @@ class Gatherer:
             raise InputError(f"n_clusters is {count:,}, but only {distinct.max() + 1:,} distinct rows were found")
         enough = [level for level in levels if level.count >= count]
         level = enough[-1] if enough else self._level(distinct % CELLS, levels[0].granularity)
-        return self._level(carry_down_to(level.traffic, count)[level.heaps], level.granularity)
+        steered = self._level(carry_down_to(level.traffic, count)[level.heaps], level.granularity)
+        return replace(steered, is_fixed=level.is_fixed)
+
+    def fix(self, heaps: np.ndarray) -> Level:
+        """The level of heaps that are already apart, and smaller than the lists that would settle them."""
+        return replace(self._level(heaps[self._landmark_copies], 1 / (int(heaps.max()) + 1)), is_fixed=True)
 
     def settle(self, level: Level) -> Array:
         """(n,) int16 heap of every object. No heap of `level` is lost."""
@@ -91,6 +97,8 @@ class Gatherer:
         heaps = backend.arrays.adopt(level.heaps)
         cells = heaps[memory.lists[:, 0]]
         cells[: len(heaps)] = heaps
+        if level.is_fixed:
+            return cells[self._first_copies]
         start = cells.copy()
         with progress.task("Settling"):
             backend.ants.move_objects(memory, cells, stage, round_keys(_SETTLE_ROUNDS, self._seed, 2))

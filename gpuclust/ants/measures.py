@@ -42,14 +42,21 @@ def silhouette(points: np.ndarray, heaps: np.ndarray) -> float:
     return float(np.mean((sizes[heaps] > 1) * (other - own) / np.maximum(np.maximum(own, other), 1)))
 
 
+def squared_distances(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squared = some @ others.T
+    squared *= -2
+    squared += np.einsum("ij,ij->i", others, others)
+    squared += np.einsum("ij,ij->i", some, some)[:, None]
+    return squared
+
+
 def centre_distances(points: np.ndarray, heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's distance to the centre of its heap-mates, and to the nearest centre of another heap."""
     sizes = np.bincount(heaps)
     rows = np.arange(len(points))
     # Whole numbers keep the products exact.
     centres = np.rint(sparse.csr_array((np.ones(len(rows)), (heaps, rows))) @ points / sizes[:, None])
-    squared = points @ (-2 * centres.T) + np.einsum("ij,ij->i", centres, centres)
-    norms = np.einsum("ij,ij->i", points, points)
-    own = np.sqrt(squared[rows, heaps] + norms) * (sizes / np.maximum(sizes - 1, 1))[heaps]
+    squared = squared_distances(points, centres)
+    own = np.sqrt(squared[rows, heaps]) * (sizes / np.maximum(sizes - 1, 1))[heaps]
     squared[rows, heaps] = np.inf
-    return own, np.sqrt(squared.min(axis=1) + norms)
+    return own, np.sqrt(squared.min(axis=1))

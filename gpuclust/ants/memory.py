@@ -1,7 +1,7 @@
 """What each object remembers: its nearest members of one block of landmarks.
 
-The landmarks are a bounded random sample of the objects, or all of them. An object's list depends on nothing but its
-own row, its number and the landmarks, so any split of the rows into chunks gives the same lists.
+The landmarks are a bounded random sample of the objects, or all of them, less repeats if many. A list depends on
+nothing but its object's row and number and the landmarks, so any split of the rows into chunks gives the same lists.
 """
 
 from dataclasses import dataclass
@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclust.ants.quantise import Frame, choose_frame
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import LIST_WIDTH, MAX_LANDMARKS, Memory
 
 SAMPLE_SIZE = 2048
+_MOST_SITES = 64
+_HARMLESS_REPEATS = 0.2
 _SHORTEST_LIST = 10
 _SHORTEST_FRONT = 8
 
@@ -23,8 +25,24 @@ class Landmarks:
     shuffled: np.ndarray  # their numbers in random order
     frame: Frame
     points: Array  # (landmarks, d) int32
-    members: Array  # (blocks, size) int16
-    length: int  # of the lists
+    share: float  # of a block, that a list covers
+
+    @property
+    def block_size(self) -> int:
+        return round(min(len(self.objects), LIST_WIDTH / self.share))
+
+    @property
+    def length(self) -> int:
+        """Of the lists."""
+        return max(round(self.block_size * self.share), min(_SHORTEST_LIST, self.block_size // 3), 1)
+
+    @property
+    def members(self) -> np.ndarray:
+        """(blocks, block_size) int16. Blocks overlap where they must, so that all have one size."""
+        count = len(self.objects)
+        blocks = -(-count // self.block_size)
+        places = np.arange(blocks)[:, None] * count // blocks + np.arange(self.block_size)
+        return self.shuffled[places % count].astype(np.int16)
 
     @property
     def sample(self) -> np.ndarray:
@@ -32,8 +50,12 @@ class Landmarks:
 
 
 def draw_landmarks(n: int, seed: int) -> np.ndarray:
-    """Which of n objects are the landmarks, as `Landmarks.objects`."""
-    drawn = np.sort(np.random.default_rng([seed, 0]).choice(n, min(n, MAX_LANDMARKS), replace=False))
+    """Which of n objects may be landmarks, as `Landmarks.objects`."""
+    return _in_own_places(np.random.default_rng([seed, 0]).choice(n, min(n, MAX_LANDMARKS), replace=False))
+
+
+def _in_own_places(drawn: np.ndarray) -> np.ndarray:
+    drawn = np.sort(drawn)
     objects = np.arange(len(drawn))
     objects[~np.isin(objects, drawn)] = drawn[drawn >= len(drawn)]
     return objects
@@ -43,15 +65,16 @@ def arrange_landmarks(
     objects: np.ndarray, rows: Array, share: float, metric: str, seed: int, backend: Backend
 ) -> Landmarks:
     """Deal two or more landmarks, whose rows are `rows`, into blocks of which a list covers `share`."""
-    count = len(objects)
-    shuffled = np.random.default_rng([seed, 1]).permutation(count)
-    size = round(min(count, LIST_WIDTH / share))
-    length = max(round(size * share), min(_SHORTEST_LIST, size // 3), 1)
-    blocks = -(-count // size)
-    # Blocks overlap where they must, so that all have one size.
-    members = shuffled[(np.arange(blocks)[:, None] * count // blocks + np.arange(size)) % count].astype(np.int16)
+    shuffled = np.random.default_rng([seed, 1]).permutation(len(objects))
     frame = choose_frame(rows[shuffled[:SAMPLE_SIZE]], metric, backend)
-    return Landmarks(objects, shuffled, frame, frame.quantise(rows, backend), backend.arrays.adopt(members), length)
+    # Many copies would fill each other's lists, and make each row a cluster. With few distinct rows, that is right.
+    firsts = np.unique(to_host(backend.rows.first_copies(rows)))
+    if _MOST_SITES < len(firsts) < (1 - _HARMLESS_REPEATS) * len(objects):
+        kept = _in_own_places(objects[firsts])
+        order = np.argsort(objects)
+        objects, rows = kept, rows[backend.arrays.adopt(order[np.searchsorted(objects, kept, sorter=order)])]
+        shuffled = shuffled[shuffled < len(objects)]
+    return Landmarks(objects, shuffled, frame, frame.quantise(rows, backend), share)
 
 
 def remember(rows: Array, first: int, landmarks: Landmarks, backend: Backend) -> tuple[Array, Array]:

@@ -1,19 +1,20 @@
 """The memory rule from end to end: remember, gather and carry, choose, settle, sort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.ants.choose import choose_level
+from gpuclust.ants.choose import Choice, choose_level
 from gpuclust.ants.gather import Gatherer, list_share
 from gpuclust.ants.memory import Landmarks, arrange_landmarks, draw_landmarks, recall, remember, swap_landmarks
 from gpuclust.ants.result import Nest
 from gpuclust.ants.rows import Objects
 from gpuclust.ants.sort import positions, sort
+from gpuclust.ants.specks import FEWEST_SPECKS, are_specks, find_specks
 from gpuclust.backends import Array, Backend, to_host
-from gpuclust.backends.protocol.ants import LIST_WIDTH
+from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH
 from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
 from gpuclust.validation import finite_rows
 from gpuclust.workers import Job, Workers
@@ -38,34 +39,42 @@ class MemoryRule:
         needed = n * _BYTES_PER_OBJECT + len(drawn) * d * _BYTES_PER_LANDMARK_VALUE
         backend.require(needed, f"ant clustering of {n:,} rows")
 
-        def attempt(share: float, may_zoom: bool) -> Any:
-            landmarks = arrange_landmarks(drawn, objects.read(drawn, backend), share, self.metric, self.seed, backend)
+        def attempt(landmarks: Landmarks, may_zoom: bool = False, has_specks: bool = False) -> Any:
             remembered = _remember_all(objects, landmarks, checkpoint, workers)
             # A cluster's workers may not see the checkpoint's folder.
             for_rounds = NO_CHECKPOINT if workers.slots else checkpoint
-            (nest,) = workers.run([Job(self._organise, *remembered, landmarks, share, may_zoom, for_rounds)])
+            (nest,) = workers.run([Job(self._organise, *remembered, landmarks, may_zoom, has_specks, for_rounds)])
             return nest
 
         share = list_share(self.granularity, self.count)
-        return attempt(share, not (self.count or self.granularity)) or attempt(share / _ZOOM, False)
+        landmarks = arrange_landmarks(drawn, objects.read(drawn, backend), share, self.metric, self.seed, backend)
+        may_have_specks = self.count >= FEWEST_SPECKS if self.count else not self.granularity
+        if may_have_specks and are_specks(_host_points(landmarks.points), landmarks.shuffled):
+            in_one_block = replace(landmarks, share=min(share, LIST_WIDTH / len(landmarks.objects)))
+            return attempt(in_one_block, has_specks=True)
+        may_zoom = not (self.count or self.granularity)
+        return attempt(landmarks, may_zoom) or attempt(replace(landmarks, share=share / _ZOOM))
 
     def _organise(
         self,
         lists: Array,
         fingerprints: Array,
         landmarks: Landmarks,
-        share: float,
         may_zoom: bool,
+        has_specks: bool,
         checkpoint: Checkpoint,
         backend: Backend,
     ) -> Nest | None:
-        """All the rounds. None if `may_zoom` and the clusters are too small for lists that cover `share`."""
-        gatherer = _prepare(
-            backend.arrays.adopt(lists), backend.arrays.adopt(fingerprints), landmarks, share, self.seed, backend
-        )
-        levels = gatherer.climb()
-        sampled_points = to_host(landmarks.points[landmarks.sample]).astype(np.float64)
-        choice = choose_level(levels, landmarks.sample, sampled_points)
+        """All the rounds. None if `may_zoom` and the clusters are too small for these lists."""
+        adopt = backend.arrays.adopt
+        gatherer = _prepare(adopt(lists), adopt(fingerprints), landmarks, self.seed, backend)
+        choice = _choose_specks(gatherer, landmarks) if has_specks else None
+        if choice and choice.level.count >= (self.count or 0):
+            levels = [choice.level]
+        else:
+            levels = gatherer.climb()
+            sampled_points = _host_points(landmarks.points[landmarks.sample])
+            choice = choose_level(levels, landmarks.sample, sampled_points, landmarks.frame)
         if may_zoom and choice.is_too_coarse:
             return None
         if self.count:
@@ -83,14 +92,27 @@ class MemoryRule:
         return Nest(heaps, level.count, places, reason, level.granularity, choice.counts, choice.scores)
 
 
-def _prepare(
-    lists: Array, fingerprints: Array, landmarks: Landmarks, share: float, seed: int, backend: Backend
-) -> Gatherer:
+def _host_points(points: Array) -> np.ndarray:
+    return to_host(points).astype(np.float64)
+
+
+def _choose_specks(gatherer: Gatherer, landmarks: Landmarks) -> Choice | None:
+    """None if they are more than the plane has cells, or run together."""
+    lists = to_host(gatherer.memory.lists[: len(landmarks.objects), : landmarks.length])
+    specks = find_specks(_host_points(landmarks.points), lists)
+    if not FEWEST_SPECKS / 2 <= specks.max() < CELLS:
+        return None
+    level = gatherer.fix(specks)
+    reason = f"The items fall into {level.count} small groups with clear gaps between them."
+    return Choice(level, reason, np.array([level.count]), np.zeros(1))
+
+
+def _prepare(lists: Array, fingerprints: Array, landmarks: Landmarks, seed: int, backend: Backend) -> Gatherer:
     for values in (lists, fingerprints):
         swap_landmarks(values, landmarks, backend)
     _, firsts, groups = backend.xp.unique(fingerprints, return_index=True, return_inverse=True)
     memory = recall(lists, landmarks.length, len(landmarks.objects), backend)
-    return Gatherer(memory, firsts[groups], share, seed, backend)
+    return Gatherer(memory, firsts[groups], landmarks.share, seed, backend)
 
 
 def _remember_all(
@@ -98,7 +120,7 @@ def _remember_all(
 ) -> tuple[Array, Array]:
     n, xp, adopt = len(objects), workers.backend.xp, workers.backend.arrays.adopt
     lists, fingerprints = xp.empty((n, LIST_WIDTH), np.int16), xp.empty(n, np.int64)
-    stage, done = f"memory-{landmarks.length}-of-{landmarks.members.shape[1]}-from-", 0
+    stage, done = f"memory-{landmarks.length}-of-{landmarks.block_size}-from-", 0
     while saved := checkpoint.load(f"{stage}{done}"):
         span = slice(done, done := done + len(saved["lists"]))
         lists[span], fingerprints[span] = adopt(saved["lists"]), adopt(saved["fingerprints"])

@@ -11,6 +11,7 @@ from gpuclust.backends.protocol.ants import POINT_RADIUS
 # A few wild rows must not cost the others their resolution, so the box ends this far beyond the bulk of the rows.
 _BULK_SHARE = 0.99
 _MARGIN = 4
+_CORE_SHARE, _CORES_TO_A_WILD_ROW = 0.9, 256  # however many, rows this far out are no part of the bulk
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Frame:
         """In the rows' own units; under cosine, those of unit rows."""
         return self.half_reach / self.steps * 2
 
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """Host points as unit rows under cosine, and otherwise with the faces of the box at -1 and 1."""
+        return points * self.step_length + 2 * self.half_centre if self.metric == "cosine" else points / self.steps
+
     def quantise(self, rows: Array, backend: Backend) -> Array:
         """(n, d) int32 points of finite rows."""
         points = _halves(rows, self.metric, backend)
@@ -45,7 +50,9 @@ def choose_frame(sample: Array, metric: str, backend: Backend) -> Frame:
     halves = to_host(_halves(sample, metric, backend))
     centre = np.sort(halves, axis=0)[len(halves) // 2]
     reaches = abs(halves - centre).max(axis=1)
-    reach = np.quantile(reaches[reaches > 0], _BULK_SHARE, method="lower") if reaches.any() else 1.0
+    reaches = reaches[reaches > 0] if reaches.any() else np.ones(1)
+    is_tame = reaches / _CORES_TO_A_WILD_ROW <= np.quantile(reaches, _CORE_SHARE, method="lower")
+    reach = np.quantile(reaches[is_tame], _BULK_SHARE, method="lower")
     return Frame(metric, centre, min(_MARGIN * float(reach), float(np.finfo(np.float64).max)))
 
 

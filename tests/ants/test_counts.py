@@ -50,10 +50,40 @@ def test_a_tight_group_inside_a_cluster_stays_in_it():
     assert same_groups(AntClustering().fit_predict(X), truth)
 
 
-@pytest.mark.parametrize(("n", "d", "most"), [(2000, 128, 1), (500, 64, 1), (2000, 10, 1), (2000, 2, 6)])
-def test_structureless_rows_give_one_cluster_or_few(n, d, most):
+@pytest.mark.parametrize(
+    ("n", "d", "metric"), [(2000, 128, "euclidean"), (200, 10, "euclidean"), (1000, 2, "euclidean"), (500, 3, "cosine")]
+)
+def test_structureless_rows_give_one_cluster(n, d, metric):
     X = np.random.default_rng(0).standard_normal((n, d))
-    assert AntClustering(metric="euclidean").fit(X).n_clusters_ <= most
+    assert AntClustering(metric=metric).fit(X).n_clusters_ == 1
+
+
+def test_hundreds_of_small_blobs_are_counted_or_merged_whole():
+    X, truth = blobs(2400, 32, 400)
+    model = AntClustering().fit(X)
+    assert same_groups(model.labels_, truth)
+    assert model.candidate_counts_[model.count_scores_.argmax()] == 400
+    fewer = AntClustering(350).fit_predict(X)
+    assert len(set(fewer)) == 350
+    assert len(set(zip(truth, fewer, strict=True))) == 400
+
+
+@pytest.mark.parametrize(("n", "d", "count", "spread", "seed"), [(2000, 2, 10, 0.15, 1), (3000, 1, 4, 0.1, 0)])
+def test_chance_gaps_in_few_dimensions_make_no_clusters(n, d, count, spread, seed):
+    X, truth = blobs(n, d, count, spread, seed)
+    assert same_groups(AntClustering(metric="euclidean").fit_predict(X), truth)
+
+
+def test_rows_saved_many_times_over_keep_their_clusters():
+    X, truth = blobs(200, 16, 5)
+    copies = np.random.default_rng(0).permutation(2000) % 200
+    assert same_groups(AntClustering().fit_predict(X[copies]), truth[copies])
+
+
+def test_many_wild_rows_leave_the_others_their_clusters():
+    X, truth = blobs(600, 16, 5)
+    X[:30] *= 1e7
+    assert same_groups(AntClustering(metric="euclidean").fit_predict(X)[30:], truth[30:])
 
 
 def test_granularity_moves_between_topics_and_subtopics():

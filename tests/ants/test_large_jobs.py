@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpuclust import AntClustering, progress
-from gpuclust.ants import memory
+from gpuclust.ants import memory, memory_rule, specks
 from gpuclust.ants.memory_rule import MemoryRule
 from gpuclust.ants.rows import Objects
 from gpuclust.backends import CPU, select_backend, to_host
@@ -28,6 +28,22 @@ def test_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
     X, truth = blobs(700, 12, 5)
     order = np.argsort(truth)
     assert same_groups(AntClustering(backend=backend).fit_predict(X[order]), truth[order])
+
+
+def test_repeated_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
+    X, truth = blobs(100, 12, 4)
+    copies = np.random.default_rng(0).permutation(400) % 100
+    assert same_groups(AntClustering(backend=backend).fit_predict(X[copies]), truth[copies])
+
+
+def test_rows_beyond_the_landmarks_join_their_specks(backend, monkeypatch):
+    monkeypatch.setattr(memory, "MAX_LANDMARKS", 300)
+    for module in (specks, memory_rule):
+        monkeypatch.setattr(module, "FEWEST_SPECKS", 20)
+    X, truth = blobs(360, 12, 30, spread=0.3)
+    model = AntClustering(backend=backend).fit(X)
+    assert "small groups" in model.count_reason_
+    assert same_groups(model.labels_, truth)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
