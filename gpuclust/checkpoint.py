@@ -31,7 +31,7 @@ class Checkpoint:
         if folder is None:
             return cls()
         if not isinstance(folder, str | os.PathLike) or not folder or Path(folder).is_file():
-            raise InputError(f"checkpoint must be the path of a folder, not {folder!r}")
+            raise InputError(f"checkpoint must be the path of a folder, not {str(folder)!r}")
         digest = hashlib.sha256(repr((__version__, sorted(settings.items()))).encode())
         for matrix in inputs:
             _hash_matrix(digest, matrix)

@@ -85,7 +85,7 @@ def test_chunks_of_unknown_length_and_a_saved_model(client, X, tmp_path):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_the_client_fetches_no_more_than_samples(client, estimator, monkeypatch):
-    n = 2000 if estimator is MSTClustering else 100_000
+    n = {MSTClustering: 2000, FuzzyCMeans: 100_000, AntClustering: 60_000}[estimator]
     fetched, fetch = [], DaskRows.__getitem__
     monkeypatch.setattr(DaskRows, "__getitem__", lambda *given: fetched.append(len(rows := fetch(*given))) or rows)
     monkeypatch.setattr(da.Array, "__array__", None)
@@ -144,6 +144,14 @@ def test_a_cluster_that_has_lost_its_workers_is_not_waited_for_for_ever(monkeypa
     monkeypatch.setattr(workers, "_SECONDS_FOR_A_NEW_WORKER", 0.05)
     with cluster.local_cluster(0) as empty, pytest.raises(BackendError, match="no workers"):
         workers.result_of(empty.submit(abs, 1))
+
+
+def test_a_lost_scheduler_is_an_error():
+    with cluster.local_cluster(0) as owner, cluster.connected(owner.scheduler.address) as guest:
+        future = guest.submit(abs, 1)
+        owner.cluster.close()
+        with pytest.raises(BackendError, match="was lost"):
+            workers.result_of(future)
 
 
 def test_rows_without_a_client(client, X, monkeypatch):
