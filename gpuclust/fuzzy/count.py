@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.fuzzy.density import FEWEST_ROWS
-from gpuclust.fuzzy.sample import Sample, one_blas_thread
+from gpuclust.fuzzy.sample import Sample
 from gpuclust.geometry.cloud import is_featureless
 
 WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters

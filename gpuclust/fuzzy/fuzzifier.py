@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.iteration import State
-from gpuclust.fuzzy.sample import Sample, one_blas_thread
+from gpuclust.fuzzy.sample import Sample
 
 _LEAST_M = 1.02
 _CENTERS_AT_ONCE = 256

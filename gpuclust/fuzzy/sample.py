@@ -1,15 +1,13 @@
 """The rows that seeding looks at: distinct, weighted, on the host, and in an order set by their values."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from gpuclust.backends import Backend
+from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.fuzzy.frame import Frame
 from gpuclust.fuzzy.rows import Draw, Rows
 
@@ -66,14 +64,6 @@ def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray, count: int) -> 
 
 def weighted_quantile(values: np.ndarray, mass: np.ndarray, share: Any) -> Any:
     return np.quantile(values, share, weights=mass, method="inverted_cdf")
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """For matrix products on the host, whose rounding must not depend on the core count."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-_thread_pools = cache(ThreadpoolController)
 
 
 def _keys(rows: Any) -> np.ndarray:

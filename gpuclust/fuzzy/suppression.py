@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from gpuclust.fuzzy.sample import group_means, one_blas_thread
+from gpuclust.backends.cpu.threads import one_blas_thread
+from gpuclust.fuzzy.sample import group_means
 
 _SETTLING_ROUNDS = 10
 

@@ -32,7 +32,8 @@ def thread_count() -> int:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
+    """For matrix products on the host, whose rounding must not depend on the core count."""
     global _limit_holders
     with _limit_lock:
         if _limit_holders == 0:
@@ -50,7 +51,7 @@ def _one_blas_thread() -> Iterator[None]:
 def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
     """Yield work(block) in the order of `blocks`, with a bounded number of results in flight."""
     threads = thread_count()
-    with _one_blas_thread():
+    with one_blas_thread():
         blocks = iter(blocks)
         first = list(islice(blocks, min(threads, 2)))
         if len(first) < 2:
