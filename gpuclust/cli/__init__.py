@@ -1,5 +1,6 @@
 """Commands: parse, call, print."""
 
+import gc
 import os
 import signal
 import sys
@@ -28,9 +29,13 @@ def main() -> NoReturn:
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
+    # Importing the libraries makes a million objects that all live to the end. Searching them for cycles, then and
+    # at the exit, would take a quarter of a small run.
+    gc.set_threshold(200_000)
     try:
         sys.exit(run(sys.argv[1:]))
     finally:
+        gc.freeze()
         if received:  # whatever came out: DuckDB turns an interrupt into an error of its own
             sys.exit(128 + received[0])
 

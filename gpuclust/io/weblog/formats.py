@@ -20,7 +20,7 @@ from gpuclust.io.sheets import open_sheet
 from gpuclust.io.weblog.cells import Grammar
 from gpuclust.io.weblog.columns import NamedColumns, describe_roles, find_roles, grammar_of
 from gpuclust.io.weblog.common import COMMON, COMMON_WITH_ANY_TIME, cut_common
-from gpuclust.io.weblog.lines import line_blocks
+from gpuclust.io.weblog.lines import line_blocks, one_ahead
 
 _SAMPLE_LINES = 1000
 _TABLE_ROWS = 200_000
@@ -68,7 +68,7 @@ def parse(database: Database, log: LogFile) -> Blocks:
         yield from _split(database, _spoken(blocks, log), *_json_cells(records, log))
     elif len(stamps) > len(sample) // 10 or not sample:
         grammar = COMMON if all(map(_COMMON_TIME.fullmatch, stamps)) else COMMON_WITH_ANY_TIME
-        yield from ((cut_common(block), grammar) for block in _spoken(blocks, log))
+        yield from ((block, grammar) for block in one_ahead(map(cut_common, _spoken(blocks, log))))
     else:
         yield from _table(database, log)
 

@@ -16,12 +16,16 @@ _BLOCK_PIECES = 16
 
 
 def line_blocks(path: Path, label: str) -> Iterator[pa.Table]:
-    """Tables of `number` and `line`, which ends in a line feed. The next one is read while the caller works."""
-    blocks = _read_blocks(path, label)
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, blocks, None)
+    """Tables of `number` and `line`, which ends in a line feed."""
+    return one_ahead(_read_blocks(path, label))
+
+
+def one_ahead(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The same blocks. The next one is made on another thread while the caller works."""
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(next, blocks, None)
         while (block := coming.result()) is not None:
-            coming = reader.submit(next, blocks, None)
+            coming = maker.submit(next, blocks, None)
             yield block
 
 
