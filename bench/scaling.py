@@ -1,6 +1,6 @@
 """Large jobs: a file larger than the memory allowed, two workers against one, and commands at ten times their size.
 
-python -m bench.scaling [file] [workers] [commands]
+python -m bench.scaling [file] [commands] [workers]
 """
 
 import argparse
@@ -126,12 +126,13 @@ def commands(folder: Path, scale: float) -> None:
 
 
 def main() -> None:
-    parts = {"file": large_file, "workers": two_workers, "commands": commands}
+    # Workers come last: Dask leaves its thread limits in this process's environment.
+    parts = {"file": large_file, "commands": commands, "workers": two_workers}
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     options = parser.parse_args()
-    for part in options.parts or parts:
+    for part in sorted(options.parts or parts, key=list(parts).index):
         with TemporaryDirectory() as folder:
             parts[part](Path(folder), options.scale)
 

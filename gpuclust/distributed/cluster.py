@@ -28,6 +28,8 @@ _CHUNK_BYTES = 1 << 27
 _CHUNKS_PER_THREAD = 4
 # Dask would otherwise serve status pages on every interface, even with the dashboard off.
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+# By default Dask makes malloc return memory at once, so that every temporary array has to be mapped afresh.
+_KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def local_cluster(count: int) -> Iterator[Client]:
     """`count` single-thread worker processes, on loopback only. Any GPUs are dealt out among them."""
     with ExitStack() as stack:
         scratch = stack.enter_context(TemporaryDirectory(prefix="gpuclust-"))
-        stack.enter_context(dask.config.set(temporary_directory=scratch))
+        stack.enter_context(dask.config.set(_KEEP_FREED_MEMORY, temporary_directory=scratch))
         # Dask's own limit would count the pages of a memory-mapped file, and pause the workers.
         options = _LOOPBACK | {
             "nthreads": 1,
