@@ -21,9 +21,8 @@ ONE_OF_EACH = [
 
 
 @pytest.mark.parametrize("instance", INSTANCES, ids=lambda instance: instance.expression)
-def test_each_instance_compiles_for_sm_90_without_spills(instance, record_property):
+def test_each_instance_compiles_for_sm_90_without_spills(instance):
     used = compiler.compile_instance(instance, 90)
-    record_property("resources", used)
     assert used.registers > 0
     assert used.spilled_bytes == 0, used
 
