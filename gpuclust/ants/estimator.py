@@ -152,7 +152,8 @@ class AntClustering(Clusterer):
 
 def _number_or_auto(name: str, value: Any, minimum: float, maximum: float) -> float | None:
     if isinstance(value, str):
-        check_choice(f"{name}, if no number,", value, ["auto"])
+        if value != "auto":
+            raise InputError(f"{name} must be a number or 'auto', not {value!r}")
         return None
     check_number(name, value, minimum, maximum, above=minimum == 0)
     return float(value)

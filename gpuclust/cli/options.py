@@ -81,7 +81,7 @@ def in_flags(message: str) -> str:
     """An estimator's message, with the parameters in it under the names that the user typed."""
     names = [field.name for field in (*fields(Settings), *fields(Job))]
     # Plain words count only as the subject of the message.
-    subject = rf"^(?:{'|'.join(names)})(?= must | \(unless |, if )"
+    subject = rf"^(?:{'|'.join(names)})(?= must | \(unless )"
     anywhere = rf"(?<![\w'/])(?:{'|'.join(name for name in names if '_' in name)})(?![\w'])"
     message = re.sub(r" \(n_samples=\d+\)$", "", message)
     message = re.sub(r"(?:^|(?<=, but ))X(?= has )|(?<= rows of )X$", "the input", message)

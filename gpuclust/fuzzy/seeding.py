@@ -68,7 +68,7 @@ def plain_sample(data: Rows, fewest: int, random: np.random.Generator, size: int
         sample = take_sample(data, draw)
     if len(sample) < fewest:
         raise InputError(
-            f"n_clusters={fewest} is more than the {len(sample)} distinct rows of X (n_samples={data.weighted_rows})"
+            f"n_clusters is {fewest}, more than the {len(sample)} distinct rows of X (n_samples={data.weighted_rows})"
         )
     return draw, sample
 

@@ -88,7 +88,9 @@ def _cut(skeleton: Skeleton, settings: Settings, backend: Backend) -> Clusters:
         every_root = xp.flatnonzero(lowest == xp.arange(m)).astype(np.int32)
         roots, of_point = number_trees(lowest, skeleton.copies, max(settings.min_cluster_size, 2), backend)
     if not (len(edges) and len(roots)):
-        reason = "The tree has no edge to cut." if len(roots) else "The radius joins no group as large as a cluster."
+        reason = (
+            "Each cluster is one repeated row." if len(roots) else "The radius joins no group as large as a cluster."
+        )
         return Clusters(of_point, len(roots), Count.only(len(roots), reason))
     if settings.n_clusters and (settings.cut, settings.prune, settings.min_cluster_size) == ("length", 0, 1):
         return _single_linkage(skeleton, of_point, max(0, settings.n_clusters - len(roots)), backend)
