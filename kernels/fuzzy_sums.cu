@@ -7,7 +7,7 @@
 // That is 3 float operations for each (row, centre, column), and one power for each (row, centre).
 //
 // Tiles form slabs, and slab s of the whole input always goes to block s % gridDim.x, which adds it to its own
-// float64 totals. So the sums have one order, however the input is cut into launches.
+// float64 totals. So the sums have one order, however the input is cut into launches. The first clears them.
 //
 // With more centres than a block holds, blockIdx.y splits them, and step 2 uses what `assign_rows` found.
 // WIDE rows span several chunks: step 3 reads them again from the cache, in slices of 32 packs.
@@ -174,6 +174,10 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     };
 
     int tile = (blockIdx.x + gridDim.x - first_slab % gridDim.x) % gridDim.x * slab_tiles, stage = 0;
+    if (first_slab == 0) {
+#pragma unroll 1
+        for (int i = lane; i < GROUP * pitch; i += WARP) totals.rows[i] = 0;
+    }
     if (tile >= tiles) return;
     if (!WIDE) fetch_centers<GROUP>(stages + own_centers, centers, points, group, 0);
     if (looks_ahead) fetch(1, tile, 0);

@@ -28,7 +28,7 @@ _ASSIGN_GROUP_BYTES = 64
 _TOTALS_VALUES, _MOST_RUNS = 8, 64
 _SPLIT_WARPS = 4
 _RESERVED_SHARED_BYTES = 1024  # by the driver, for each block
-_MOST_SLAB_TILES = 50
+_MOST_SLAB_TILES = 100
 _MOST_TOTALS_BYTES = 1 << 28
 
 
@@ -54,7 +54,7 @@ def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndar
     for_assign = (
         _packed(model.centers, _ASSIGN_GROUP_BYTES // rows.dtype.itemsize, k, rows.dtype) if plan.splits > 1 else None
     )
-    totals = cp.zeros((plan.parts, padded, plan.pitch))
+    totals = cp.empty((plan.parts, padded, plan.pitch))
     slab_rows = plan.slab_tiles * _TILE_ROWS
 
     def add_batch(first: int, points: Array) -> None:
