@@ -33,8 +33,9 @@ def _ours(name: str) -> Callable[[Task, str], Any]:
 
 def _estimator(module: str, name: str, options: Callable[[Task], dict[str, Any]]) -> Prepare:
     def prepare(task: Task) -> Any:
-        estimator = getattr(import_module(module), name)(**options(task))
-        return lambda: estimator.fit_predict(task.input)
+        # A new estimator for each run: Lumbermark keeps its tree for the next fit of the same array.
+        estimator = getattr(import_module(module), name)
+        return lambda: estimator(**options(task)).fit_predict(task.input)
 
     return prepare
 
@@ -99,7 +100,8 @@ def _check_labels(finds_no_groups: bool) -> Callable[[Task, Any], Check]:
 
 def _make_with_centers(case: Case, settings: Settings, folder: Path) -> Task:
     task = make_rows(case, settings, folder)
-    return replace(task, given=to_host(task.input[: _count(task)]).astype(np.float64) + 0.01)
+    rows = task.input.astype(case.options.get("dtype", np.float32), copy=False)
+    return replace(task, input=rows, given=to_host(rows[: _count(task)]).astype(np.float64) + 0.01)
 
 
 def _memberships(X: Any, centers: Any, m: float) -> Any:

@@ -59,6 +59,7 @@ def _cpu_targets() -> list[Case]:
             Case(ITERATION, "blobs", 200_000, 32, {"clusters": 20, "m": m}, targets=(Faster(times),))
             for m, times in ((2, 15), (1.3, 10))
         ),
+        *(Case(ITERATION, "blobs", 200_000, 32, {"clusters": 20, "m": m, "dtype": "float64"}) for m in (2, 1.3)),
         Case(FUZZY, "blobs", 2 * M, 32, {"clusters": 100}, peers=(), targets=(Memory(3e8, beyond_input=True),)),
         Case(ANTS, "r8", 7_674, 128, targets=(Faster(5),)),
         few_ants,
