@@ -29,8 +29,8 @@ def main() -> NoReturn:
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
-    # Importing the libraries makes a million objects that all live to the end. Searching them for cycles, then and
-    # at the exit, would take a quarter of a small run.
+    # The objects that importing the libraries makes all live to the end. Searching them for cycles, then and at
+    # the exit, only slows a small run.
     gc.set_threshold(200_000)
     try:
         sys.exit(run(sys.argv[1:]))

@@ -28,9 +28,9 @@ class DaskRows(RemoteRows):
             if np.isnan(lengths).any():  # as after a filter, or from a data frame
                 lengths = list(map(result_of, client.map(len, futures)))
         self._futures = [future for future, length in zip(futures, lengths, strict=True) if length]
-        self._starts = np.cumsum([0, *filter(None, lengths)])
-        self.chunks = [slice(int(first), int(stop)) for first, stop in pairwise(self._starts)]
-        self.shape, self.dtype = (int(self._starts[-1]), array.shape[1]), array.dtype
+        starts = np.cumsum([0, *filter(None, lengths)])
+        self.chunks = [slice(int(first), int(stop)) for first, stop in pairwise(starts)]
+        self.shape, self.dtype = (int(starts[-1]), array.shape[1]), array.dtype
 
     def __getitem__(self, selection: slice | np.ndarray) -> np.ndarray:
         with cluster_errors():
