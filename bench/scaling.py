@@ -74,7 +74,7 @@ def _clusters_in(folder: Path) -> np.ndarray:
 
 
 def two_workers(folder: Path, scale: float) -> None:
-    from gpuclust.distributed.cluster import local_cluster, spread
+    from gpuclust.core.distributed.cluster import local_cluster, spread
 
     def sized(n: int) -> int:
         return max(2000, int(scale * n))

@@ -9,28 +9,28 @@ if TYPE_CHECKING:
     from gpuclust.geometry.api import minimum_spanning_tree as minimum_spanning_tree
     from gpuclust.geometry.api import nearest_neighbors as nearest_neighbors
     from gpuclust.geometry.api import radius_neighbors as radius_neighbors
-    from gpuclust.io.interest import interest_matrix as interest_matrix
-    from gpuclust.io.models import load as load
-    from gpuclust.io.models import save as save
+    from gpuclust.io.logs.interest import interest_matrix as interest_matrix
     from gpuclust.io.rows import ParquetRows as ParquetRows
-    from gpuclust.io.vectorizer import DocumentVectorizer as DocumentVectorizer
     from gpuclust.mst.estimator import MSTClustering as MSTClustering
+    from gpuclust.persistence.models import load as load
+    from gpuclust.persistence.models import save as save
+    from gpuclust.text.vectorizer import DocumentVectorizer as DocumentVectorizer
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `gpuclust --help` loads neither NumPy nor scikit-learn.
 _HOMES = {
     "AntClustering": "ants.estimator",
-    "DocumentVectorizer": "io.vectorizer",
+    "DocumentVectorizer": "text.vectorizer",
     "FuzzyCMeans": "fuzzy.estimator",
     "MSTClustering": "mst.estimator",
     "ParquetRows": "io.rows",
-    "interest_matrix": "io.interest",
-    "load": "io.models",
+    "interest_matrix": "io.logs.interest",
+    "load": "persistence.models",
     "minimum_spanning_tree": "geometry.api",
     "nearest_neighbors": "geometry.api",
     "radius_neighbors": "geometry.api",
-    "save": "io.models",
+    "save": "persistence.models",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ from bench import datasets
 from bench.speed import checks
 from bench.speed.model import Case, Check, Peer, Settings, Task, Unavailable, Work
 from gpuclust.backends import select_backend, to_host
-from gpuclust.geometry.duplicates import merge_duplicates
+from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.geometry.tiles import partition
 
 K = 15

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 from sklearn.pipeline import make_pipeline
 
 import gpuclust
-from gpuclust.io.interest import load_logs
+from gpuclust.io.logs.interest import load_logs
 from gpuclust.report import explain
 
 SECTIONS = ("pricing", "docs", "blog", "jobs", "shop")

@@ -18,7 +18,7 @@ from gpuclust.ants.measures import (
     squared_distances,
 )
 from gpuclust.ants.quantise import Frame
-from gpuclust.geometry.cloud import is_featureless
+from gpuclust.selection.cloud import is_featureless
 
 _LEAST_COHESION = 1 / 3  # of a level worth considering
 _COHESION_OF_NOISE = 0.45  # no level of noise in many dimensions is above this

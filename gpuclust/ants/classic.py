@@ -12,9 +12,9 @@ from gpuclust.ants.rounds import round_keys, run_resumably
 from gpuclust.ants.rows import Objects
 from gpuclust.backends import Backend, to_host
 from gpuclust.backends.protocol.ants import LIFTED, ONE, PLACE_BITS, SIMILARITY_BITS, Plane
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.jobs import Workers
 from gpuclust.errors import InputError
-from gpuclust.workers import Workers
 
 MAX_OBJECTS = 20_000  # all their similarities are held, two bytes each
 MAX_SLOPE = 1000

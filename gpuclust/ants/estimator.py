@@ -14,12 +14,12 @@ from gpuclust.ants.rows import find_objects
 from gpuclust.backends import Array
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.ants import CELLS
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.estimator import Clusterer, like_input, numbers_by_size, rows_to_keep
+from gpuclust.core.jobs import choose_workers
+from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number
 from gpuclust.errors import InputError
-from gpuclust.estimator import Clusterer, like_input, numbers_by_size, rows_to_keep
 from gpuclust.geometry.predict import nearest_labels
-from gpuclust.validation import METRICS, check_choice, check_integer, check_number
-from gpuclust.workers import choose_workers
 
 RULES = ("memory", "classic")
 _FINEST_GRANULARITY = 1e-4

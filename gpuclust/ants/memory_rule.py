@@ -9,15 +9,15 @@ from gpuclust import progress
 from gpuclust.ants.choose import Choice, choose_level
 from gpuclust.ants.gather import Gatherer, list_share
 from gpuclust.ants.memory import Landmarks, arrange_landmarks, draw_landmarks, recall, remember, swap_landmarks
+from gpuclust.ants.micro_clusters import FEWEST_SPECKS, are_specks, find_specks
 from gpuclust.ants.result import Nest
 from gpuclust.ants.rows import Objects
 from gpuclust.ants.sort import positions, sort
-from gpuclust.ants.specks import FEWEST_SPECKS, are_specks, find_specks
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH
-from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
-from gpuclust.validation import finite_rows
-from gpuclust.workers import Job, Workers
+from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.core.jobs import Job, Workers
+from gpuclust.core.validation import finite_rows
 
 _ZOOM = 8
 _BYTES_PER_OBJECT = 220

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
 
 
 def round_keys(count: int, *seeds: int) -> list[int]:

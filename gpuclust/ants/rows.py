@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
+from gpuclust.core.jobs import Part, Workers, batches
+from gpuclust.core.validation import finite_rows
 from gpuclust.geometry.points import row_magnitudes
-from gpuclust.validation import finite_rows
-from gpuclust.workers import Part, Workers, batches
 
 _WORKING_BYTES_PER_VALUE = 40  # the rows, their float64 copies and their points
 

@@ -9,7 +9,7 @@ from gpuclust.ants.memory import front
 from gpuclust.ants.rounds import round_keys, run_resumably
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, SIDE, Memory, Stage
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
 
 _SKETCH_RADIUS = 32
 _SKETCH_ROUNDS = 40

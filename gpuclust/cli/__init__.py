@@ -11,7 +11,7 @@ import typer
 
 from gpuclust.cli.commands import app
 from gpuclust.errors import GpuclustError
-from gpuclust.io.signals import STOP_SIGNALS
+from gpuclust.persistence.signals import STOP_SIGNALS
 from gpuclust.report.words import printable
 
 

@@ -27,7 +27,7 @@ def workplace(job: Job) -> Iterator[HandOver]:
         return
     if find_spec("distributed") is None:
         raise BackendError("--workers and --scheduler need Dask; install gpuclust with its 'distributed' extra")
-    from gpuclust.distributed.cluster import connected, local_cluster, spread
+    from gpuclust.core.distributed.cluster import connected, local_cluster, spread
 
     with ExitStack() as stack:
         client = stack.enter_context(connected(job.scheduler) if job.scheduler else local_cluster(job.workers or 1))

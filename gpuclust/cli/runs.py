@@ -18,10 +18,10 @@ from gpuclust.cli import terminal
 from gpuclust.cli.cluster import HandOver, workplace
 from gpuclust.cli.options import Job, Settings, flag, in_flags
 from gpuclust.errors import InputError
-from gpuclust.io import models
-from gpuclust.io.labels import write_labels
-from gpuclust.io.output import LABELS, MODEL, REPORT, ResultFolder, summary_text
-from gpuclust.io.runs import RunModel, read_input
+from gpuclust.persistence import models
+from gpuclust.persistence.labels import write_labels
+from gpuclust.persistence.output import LABELS, MODEL, REPORT, ResultFolder, summary_text
+from gpuclust.persistence.runs import RunModel, read_input
 from gpuclust.report.explanation import Report
 from gpuclust.report.words import counted, printable, settings_of
 

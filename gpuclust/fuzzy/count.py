@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.sample import Sample
-from gpuclust.geometry.cloud import is_featureless
+from gpuclust.selection.cloud import is_featureless
 
 WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters
 _CLEAR_SCORE, _SUGGESTIVE_SCORE, _LIKELY_SCORE = 3.6, 2.5, 1.55

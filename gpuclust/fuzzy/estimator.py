@@ -10,8 +10,10 @@ from sklearn.utils import Tags
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.fuzzy import Model
-from gpuclust.checkpoint import Checkpoint
-from gpuclust.estimator import Clusterer
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.estimator import Clusterer
+from gpuclust.core.jobs import Workers, choose_workers
+from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number
 from gpuclust.fuzzy import labeling
 from gpuclust.fuzzy.explanation import count_reason
 from gpuclust.fuzzy.fitting import Settings, fit_centers
@@ -19,8 +21,6 @@ from gpuclust.fuzzy.inputs import checked_goal, checked_init, checked_weights, g
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.rows import Rows, open_rows
 from gpuclust.fuzzy.seeding import Goal
-from gpuclust.validation import METRICS, check_choice, check_integer, check_number
-from gpuclust.workers import Workers, choose_workers
 
 _USUAL_CLUSTERS, _USUAL_PASSES = 20, 25
 

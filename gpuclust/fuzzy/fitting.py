@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.protocol.fuzzy import Model
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.fuzzy.fuzzifier import closest_pairs, has_collapsed, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.network import Network

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import Array, Backend, to_host
+from gpuclust.core.validation import finite_rows
 from gpuclust.errors import InputError
-from gpuclust.validation import finite_rows
 
 # Ordinary data is used as it is, so that it is never copied.
 _SAFE_SPREADS = (2.0**-20, 2.0**10)

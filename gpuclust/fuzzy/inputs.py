@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend, to_host
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.validation import as_matrix, check_choice, check_integer, check_number
 from gpuclust.errors import InputError
 from gpuclust.fuzzy.frame import headroom
 from gpuclust.fuzzy.rows import Rows
 from gpuclust.fuzzy.seeding import Goal
-from gpuclust.validation import as_matrix, check_choice, check_integer, check_number
 
 _INITS = ("immune", "k-means++", "random")
 

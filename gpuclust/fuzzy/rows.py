@@ -11,10 +11,10 @@ from scipy import sparse
 from gpuclust.backends import CPU, Array, Backend, to_host
 from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
+from gpuclust.core.jobs import Job, Part, RemoteRows, Workers
+from gpuclust.core.validation import float_type
 from gpuclust.errors import InputError
 from gpuclust.fuzzy.frame import Frame, choose_frame, has_direction
-from gpuclust.validation import float_type
-from gpuclust.workers import Job, Part, RemoteRows, Workers
 
 _FRAME_ROWS = 512
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
 from gpuclust.backends.memory import limited_to
+from gpuclust.core.estimator import like_input, open_matrix
+from gpuclust.core.jobs import choose_workers
+from gpuclust.core.space import Space, choose_space, zero_rows
+from gpuclust.core.validation import METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
 from gpuclust.errors import InputError
-from gpuclust.estimator import like_input, open_matrix
 from gpuclust.geometry.neighbors import core_distances, nearest, search_seconds, within
 from gpuclust.geometry.points import connect, distinct_points, place
-from gpuclust.geometry.space import Space, choose_space, zero_rows
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
-from gpuclust.validation import METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
-from gpuclust.workers import choose_workers
 
 
 def nearest_neighbors(X: Any, k: int, *, metric: str = "euclidean", backend: str = "auto") -> tuple[Array, Array]:

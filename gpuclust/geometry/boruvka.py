@@ -8,7 +8,7 @@ from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.boruvka import Edges
 from gpuclust.backends.protocol.search import Membership, Neighbors, SearchIndex
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
 
 # Components whose lists cannot prove their best edge wait while this share of all components can:
 # most are absorbed meanwhile, and never need a search.

@@ -5,8 +5,8 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors
-from gpuclust.geometry.duplicates import cap_copies
-from gpuclust.geometry.space import choose_space
+from gpuclust.core.duplicates import cap_copies
+from gpuclust.core.space import choose_space
 from gpuclust.geometry.tiles import build_index
 
 # A float64 and an int32, and what putting them in order takes.

@@ -15,12 +15,12 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.search import Neighbors
-from gpuclust.checkpoint import Checkpoint
-from gpuclust.geometry.space import Space
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.jobs import Job, Part, Workers
+from gpuclust.core.space import Space
+from gpuclust.core.validation import finite_rows
 from gpuclust.geometry.spanning import Forest, forest_of_edges, neighbor_lists, spanning_forest
 from gpuclust.geometry.tiles import build_index
-from gpuclust.validation import finite_rows
-from gpuclust.workers import Job, Part, Workers
 
 _NO_ROW = np.iinfo(np.int32).max
 

@@ -10,16 +10,16 @@ import numpy as np
 from gpuclust.backends import Array, Backend, is_on_device, to_host
 from gpuclust.backends.memory import format_size
 from gpuclust.backends.protocol.search import Neighbors
-from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.core.duplicates import Distinct, group_copies, merge_duplicates
+from gpuclust.core.jobs import Job, Part, Workers, batches
+from gpuclust.core.space import Space, choose_space, space_for, zero_rows
+from gpuclust.core.validation import finite_rows, float_type
 from gpuclust.errors import TooLargeError
 from gpuclust.geometry import pairs
-from gpuclust.geometry.duplicates import Distinct, group_copies, merge_duplicates
 from gpuclust.geometry.pairs import StreamedPoints
-from gpuclust.geometry.space import Space, choose_space, space_for, zero_rows
 from gpuclust.geometry.spanning import Forest, neighbor_lists, spanning_forest
 from gpuclust.geometry.tiles import build_index
-from gpuclust.validation import finite_rows, float_type
-from gpuclust.workers import Job, Part, Workers, batches
 
 # An array on the backend, or streamed points. Either has a length, and takes ascending indices.
 Points = Any

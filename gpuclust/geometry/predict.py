@@ -9,11 +9,11 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.memory import limited_to
-from gpuclust.estimator import like_input, open_matrix
+from gpuclust.core.estimator import like_input, open_matrix
+from gpuclust.core.jobs import Job, Part, batches, choose_workers
+from gpuclust.core.space import zero_rows
+from gpuclust.core.validation import finite_rows
 from gpuclust.geometry.neighbors import nearest_row, search_seconds
-from gpuclust.geometry.space import zero_rows
-from gpuclust.validation import finite_rows
-from gpuclust.workers import Job, Part, batches, choose_workers
 
 _WORKING_BYTES_PER_VALUE = 32
 _WORKING_BYTES_PER_ROW = 256

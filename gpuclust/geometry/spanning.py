@@ -8,10 +8,10 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors, SearchIndex
-from gpuclust.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.core.duplicates import Distinct
+from gpuclust.core.space import Space
 from gpuclust.geometry.boruvka import boruvka, boruvka_of_edges
-from gpuclust.geometry.duplicates import Distinct
-from gpuclust.geometry.space import Space
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Tables, web logs, documents and model files."""
+"""Files and their encodings: tables, web logs and documents."""

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
-from gpuclust.io import cells
 from gpuclust.io.files import Paths
-from gpuclust.io.grids import some
-from gpuclust.io.sources import dataset_files, side_by_side
+from gpuclust.io.tables import cells
+from gpuclust.io.tables.sources import dataset_files, side_by_side
 
 _BATCH_CELLS = 1_000_000
 _READ_BUFFER_BYTES = 1 << 16  # for each column
@@ -38,7 +38,7 @@ class ParquetRows:
                 usable = {field.name: kind for field in file.schema_arrow if (kind := _number_type(field.type))}
                 self.columns = self.columns or [name for name in usable if not name.startswith("__index_level_")]
                 if absent := [name for name in self.columns if name not in usable]:
-                    raise InputError(f"{path} has no column of numbers named {some(absent)}")
+                    raise InputError(f"{path} has no column of numbers named {format_names(absent)}")
                 types.update(usable[name] for name in self.columns)
                 for group in range(file.num_row_groups):
                     if rows := file.metadata.row_group(group).num_rows:

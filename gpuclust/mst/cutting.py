@@ -11,12 +11,12 @@ from gpuclust.mst.counting import PLAIN_GAP, Count, choose_count, gap_ratios
 from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
 from gpuclust.mst.graph import dimension_of, nearness, neighbor_graph
 from gpuclust.mst.merging import Hierarchy, PieceGraph, join_pieces
+from gpuclust.mst.neighbor_tree import Skeleton
 from gpuclust.mst.noise import flag_outliers
+from gpuclust.mst.propagation import label_totals, vote
+from gpuclust.mst.refinement import trade_pieces
 from gpuclust.mst.rooting import number_trees, prune_leaves, root_forest
-from gpuclust.mst.skeleton import Skeleton
 from gpuclust.mst.splitting import Pieces, first_cuts, split_forest
-from gpuclust.mst.trading import trade_pieces
-from gpuclust.mst.voting import label_totals, vote
 
 CUTS = ("graph", "local", "length")
 BYTES_PER_POINT = 700  # at the peak, the skeleton included

@@ -10,17 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backends import Array, to_host
 from gpuclust.backends.memory import limited_to
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.estimator import Clusterer, like_input, rows_to_keep
+from gpuclust.core.jobs import choose_workers
+from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number
 from gpuclust.errors import InputError
-from gpuclust.estimator import Clusterer, like_input, rows_to_keep
 from gpuclust.geometry.neighbors import search_seconds
 from gpuclust.geometry.predict import nearest_labels
 from gpuclust.geometry.spanning import SpanningTree
+from gpuclust.graph.dendrogram import linkage_matrix
 from gpuclust.mst.cutting import CUTS, Settings
 from gpuclust.mst.fitting import fit_rows
-from gpuclust.mst.linkage import linkage_matrix
-from gpuclust.validation import METRICS, check_choice, check_integer, check_number
-from gpuclust.workers import choose_workers
 
 _CUTTING_SECONDS_PER_ROW = 4e-6  # a rough cost on the CPU, for choosing a backend
 

@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.backends import Array, Backend
 from gpuclust.geometry.spanning import Forest
 from gpuclust.mst.graph import near_distances
-from gpuclust.mst.skeleton import Skeleton
+from gpuclust.mst.neighbor_tree import Skeleton
 
 _TINY = 1e-150  # distinct points can lie at a distance that rounds to 0
 _FACTOR_RANGE = (1e-30, 1e30)

@@ -7,15 +7,15 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends import Backend
-from gpuclust.checkpoint import Checkpoint
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.estimator import numbers_by_size
+from gpuclust.core.jobs import Workers
 from gpuclust.errors import InputError
-from gpuclust.estimator import numbers_by_size
 from gpuclust.geometry.points import Placement, distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
 from gpuclust.mst.counting import Count
 from gpuclust.mst.cutting import BYTES_PER_POINT, Clusters, Settings, find_clusters
-from gpuclust.mst.skeleton import NEIGHBORS, measure, near_duplicates
-from gpuclust.workers import Workers
+from gpuclust.mst.neighbor_tree import NEIGHBORS, measure, near_duplicates
 
 
 @dataclass(frozen=True)

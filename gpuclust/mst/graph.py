@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import Graph, Rooted, Similarity
-from gpuclust.mst.skeleton import NEIGHBORS, Skeleton
+from gpuclust.mst.neighbor_tree import NEIGHBORS, Skeleton
 
 # Density is read at the last neighbour, the wide distance, where it is steady. A gap shows against a near one.
 _NEAR_RANK = 3

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.geometry.neighbors import core_distances
-from gpuclust.mst.skeleton import Skeleton
+from gpuclust.mst.neighbor_tree import Skeleton
 
 _CORE_ROWS = 6  # the row and five others
 # Where distances hardly vary, as on a grid, the quartiles alone would flag the rim.

@@ -14,9 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import to_host
+from gpuclust.core.validation import as_matrix
 from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
-from gpuclust.io.output import whole_file
+from gpuclust.persistence.output import whole_file
 from gpuclust.report import plots
 from gpuclust.report.clusters import describe_clusters
 from gpuclust.report.count import count_choice
@@ -24,7 +25,6 @@ from gpuclust.report.layout import Map, draw_map
 from gpuclust.report.page import render_page
 from gpuclust.report.sample import cluster_sizes, draw_sample
 from gpuclust.report.words import NOUNS, counted
-from gpuclust.validation import as_matrix
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

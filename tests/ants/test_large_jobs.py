@@ -11,9 +11,9 @@ from gpuclust.ants import memory, memory_rule, specks
 from gpuclust.ants.memory_rule import MemoryRule
 from gpuclust.ants.rows import Objects
 from gpuclust.backends import CPU, select_backend, to_host
-from gpuclust.checkpoint import NO_CHECKPOINT
+from gpuclust.core.checkpoint import NO_CHECKPOINT
+from gpuclust.core.jobs import Workers
 from gpuclust.errors import InputError, TooLargeError
-from gpuclust.workers import Workers
 from tests import emulator
 from tests.ants.samples import blobs, nested, same_groups
 

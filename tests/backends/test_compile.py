@@ -38,7 +38,7 @@ def test_each_kernel_compiles_for_other_cards(instance, capability):
 
 def test_each_global_function_has_a_launcher():
     declaration = re.compile(r"__global__(?:\s+void|\s+__\w+__\((?:[^()]|\([^()]*\))*\))+\s+(\w+)")
-    sources = (Path(__file__).parents[2] / "kernels").glob("*.cu*")
+    sources = (Path(__file__).parents[2] / "kernels").glob("*/*.cu*")
     written = {name for path in sources for name in declaration.findall(path.read_text())}
     assert written == {compiler.function_name(instance) for instance in INSTANCES}
 

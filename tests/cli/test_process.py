@@ -11,8 +11,8 @@ import textwrap
 import pytest
 
 from gpuclust import cli
-from gpuclust.io import models
-from gpuclust.io.signals import STOP_SIGNALS
+from gpuclust.persistence import models
+from gpuclust.persistence.signals import STOP_SIGNALS
 from tests.cli import samples
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")

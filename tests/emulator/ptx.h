@@ -1,4 +1,4 @@
-// The wrappers of kernels/ptx.cuh.
+// The wrappers of kernels/common/ptx.cuh.
 #pragma once
 #include "cuda.h"
 

@@ -15,7 +15,7 @@ emulated = pytest.mark.emulated
 def kernel(body, parameters="const float* in, float* out", qualifiers=""):
     from gpuclust.backends.cuda.launch import OPTIONS, source_text
 
-    code = f"""{source_text("ptx.cuh")}
+    code = f"""{source_text("common/ptx.cuh")}
         __global__ void {qualifiers} planted({parameters}) {{ const int i = threadIdx.x; {body} }}"""
     return cp.RawModule(code=code, options=OPTIONS, name_expressions=["planted"]).get_function("planted")
 

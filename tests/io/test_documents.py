@@ -12,9 +12,9 @@ pytest.importorskip("selectolax")
 pytest.importorskip("rjieba")
 
 from gpuclust.errors import InputError  # noqa: E402
-from gpuclust.io.corpus import decode  # noqa: E402
-from gpuclust.io.documents import load_documents  # noqa: E402
-from gpuclust.io.main_text import html_text, markdown_text  # noqa: E402
+from gpuclust.io.documents.corpus import decode  # noqa: E402
+from gpuclust.io.documents.load import load_documents  # noqa: E402
+from gpuclust.io.documents.main_text import html_text, markdown_text  # noqa: E402
 
 TEXTS = [
     'The striker scored a goal, and the crowd sang "victory".',
@@ -173,7 +173,7 @@ def test_the_profile_holds_each_documents_terms(clean):
 
 
 def test_no_file_stops_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuclust.io.corpus.MAX_DOCUMENT_BYTES", 50_000)
+    monkeypatch.setattr("gpuclust.io.documents.corpus.MAX_DOCUMENT_BYTES", 50_000)
     bad = {"binary.txt": b"\0\1\2", "cut.txt.gz": b"\x1f\x8b\x08", "deep.html": "<div>" * 6000, "paper.pdf": "%PDF"}
     bad |= {"large.txt": "goal " * 20_000}
     empty = {"blank.txt": " \n", "menu.html": "<nav>goal</nav>"}
@@ -182,7 +182,7 @@ def test_no_file_stops_a_folder(tmp_path, monkeypatch):
     (tmp_path / "gone.txt").symlink_to("nowhere")
     (tmp_path / "loop").symlink_to(".")
     os.mkfifo(tmp_path / "pipe.txt")
-    monkeypatch.setattr("gpuclust.io.vectorizer._COVERAGE", 0.8)
+    monkeypatch.setattr("gpuclust.text.vectorizer._COVERAGE", 0.8)
     found = load_documents(tmp_path)
     assert found.accounting["documents"] == {"total": 16, "kept": 6, "empty": 2, "no_known_term": 1, "unreadable": 7}
     assert found.accounting["other_files"] == {".png": 1}

@@ -15,7 +15,7 @@ pytest.importorskip("duckdb")
 
 from gpuclust import interest_matrix
 from gpuclust.errors import InputError
-from gpuclust.io.interest import load_logs
+from gpuclust.io.logs.interest import load_logs
 
 START = 1_704_150_000
 
@@ -45,9 +45,9 @@ def test_interest_worked_by_hand(log):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_interest_equals_a_plain_loop(log, seed, monkeypatch):
-    monkeypatch.setattr("gpuclust.io.interest._BLOCK_CELLS", 300)
-    monkeypatch.setattr("gpuclust.io.weblog.lines._PIECE_BYTES", 5000)
-    monkeypatch.setattr("gpuclust.io.weblog.lines._BLOCK_PIECES", 6)
+    monkeypatch.setattr("gpuclust.io.logs.interest._BLOCK_CELLS", 300)
+    monkeypatch.setattr("gpuclust.io.logs.lines._PIECE_BYTES", 5000)
+    monkeypatch.setattr("gpuclust.io.logs.lines._BLOCK_PIECES", 6)
     rng = random.Random(seed)
     views = [(f"h{rng.randrange(150)}", rng.randrange(9000), f"/{int(rng.expovariate(0.1))}") for _ in range(700)]
     ordered = sorted(views)
@@ -181,7 +181,9 @@ def test_the_order_of_a_date_is_never_a_blind_guess(log, dates, outcome):
 
 
 def test_the_reader_starts_without_the_heavy_libraries():
-    code = "import sys, gpuclust.io.interest; sys.exit(str({'sklearn', 'scipy', 'pandas'} & set(sys.modules) or ''))"
+    code = (
+        "import sys, gpuclust.io.logs.interest; sys.exit(str({'sklearn', 'scipy', 'pandas'} & set(sys.modules) or ''))"
+    )
     assert not subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.strip()
 
 

@@ -12,8 +12,9 @@ from numpy.testing import assert_array_equal
 
 from gpuclust import FuzzyCMeans
 from gpuclust.backends.memory import limited_to
+from gpuclust.core import spools
 from gpuclust.errors import InputError, TooLargeError
-from gpuclust.io import rows, spools
+from gpuclust.io import rows
 from gpuclust.io.rows import ParquetRows
 from gpuclust.io.tables import load_table
 

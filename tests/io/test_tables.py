@@ -13,8 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust.errors import InputError
-from gpuclust.io import cells
-from gpuclust.io.tables import load_table
+from gpuclust.io.tables import cells, load_table
 
 NAN = float("nan")
 

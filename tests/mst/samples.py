@@ -5,7 +5,7 @@ from gpuclust import MSTClustering
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.geometry.spanning import Forest
-from gpuclust.mst.skeleton import Skeleton, measure
+from gpuclust.mst.neighbor_tree import Skeleton, measure
 
 
 def blobs(sizes, d=2, apart=30.0, seed=0):

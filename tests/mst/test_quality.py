@@ -6,7 +6,7 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust.mst.merging import PieceGraph
-from gpuclust.mst.trading import trade_pieces
+from gpuclust.mst.refinement import trade_pieces
 from tests.mst.samples import blobs, fit, same_partition
 
 

@@ -16,8 +16,8 @@ import dask.array as da
 import gpuclust
 from gpuclust import AntClustering, FuzzyCMeans, MSTClustering, progress
 from gpuclust.cli import run
-from gpuclust.distributed import cluster, workers
-from gpuclust.distributed.rows import DaskRows
+from gpuclust.core.distributed import cluster, workers
+from gpuclust.core.distributed.rows import DaskRows
 from gpuclust.errors import BackendError, InputError
 from tests.geometry import truth
 

@@ -10,12 +10,12 @@ from gpuclust.backends.cuda.launch import Kernel, current_device
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, Memory, Plane, Stage
 
-NEAREST_MEMBERS = Kernel("ant_memory.cu", "nearest_members")
-SURVEY = Kernel("ant_moves.cu", "survey")
-MOVE_OBJECTS = Kernel("ant_moves.cu", "move_objects", [(False,), (True,)])
-TRAFFIC = Kernel("ant_moves.cu", "traffic")
-SIMILARITIES = Kernel("ant_classic.cu", "similarities")
-CLASSIC_ROUND = Kernel("ant_classic.cu", "classic_round")
+NEAREST_MEMBERS = Kernel("ants/memory.cu", "nearest_members")
+SURVEY = Kernel("ants/moves.cu", "survey")
+MOVE_OBJECTS = Kernel("ants/moves.cu", "move_objects", [(False,), (True,)])
+TRAFFIC = Kernel("ants/moves.cu", "traffic")
+SIMILARITIES = Kernel("ants/classic.cu", "similarities")
+CLASSIC_ROUND = Kernel("ants/classic.cu", "classic_round")
 
 _THREADS = 256
 _WARP = 32

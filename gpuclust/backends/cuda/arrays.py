@@ -10,11 +10,11 @@ from gpuclust.backends.memory import capped
 from gpuclust.backends.protocol import Array
 
 ADD_AT = Kernel(
-    "scatter.cu",
+    "common/scatter.cu",
     "add_at",
     [(index, value) for index in ("int", "long long") for value in ("int", "long long")],
 )
-MINIMUM_AT = Kernel("scatter.cu", "minimum_at", ADD_AT.instances)
+MINIMUM_AT = Kernel("common/scatter.cu", "minimum_at", ADD_AT.instances)
 
 
 def available_bytes() -> int:

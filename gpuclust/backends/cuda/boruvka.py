@@ -1,4 +1,4 @@
-"""Launchers of boruvka.cu."""
+"""Launchers of forest/boruvka.cu."""
 
 import cupy as cp
 import numpy as np
@@ -9,11 +9,11 @@ from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.boruvka import Edges
 from gpuclust.backends.protocol.search import Membership, Neighbors
 
-LIGHTEST_LISTED = Kernel("boruvka.cu", "lightest_listed")
-LEAST_WEIGHTS = Kernel("boruvka.cu", "least_weights")
-LEAST_ENDS = Kernel("boruvka.cu", "least_ends")
-UNPACK_ENDS = Kernel("boruvka.cu", "unpack_ends")
-JUMP_TO_ROOTS = Kernel("boruvka.cu", "jump_to_roots")
+LIGHTEST_LISTED = Kernel("forest/boruvka.cu", "lightest_listed")
+LEAST_WEIGHTS = Kernel("forest/boruvka.cu", "least_weights")
+LEAST_ENDS = Kernel("forest/boruvka.cu", "least_ends")
+UNPACK_ENDS = Kernel("forest/boruvka.cu", "unpack_ends")
+JUMP_TO_ROOTS = Kernel("forest/boruvka.cu", "jump_to_roots")
 
 
 def lightest_listed(lists: Neighbors, membership: Membership, rows: Array) -> Edges:

@@ -16,12 +16,12 @@ from gpuclust.backends.protocol.streams import RowStream
 # For each type and number of centres in a warp: the warps whose registers fit one multiprocessor.
 _MOST_WARPS = {("float", 16): 12, ("float", 8): 16, ("double", 8): 12}
 ADD_CENTER_SUMS = Kernel(
-    "fuzzy_sums.cu",
+    "fuzzy/sums.cu",
     "add_center_sums",
     [(name, group, wide, warps) for (name, group), warps in _MOST_WARPS.items() for wide in (False, True)],
 )
-ADD_TOTALS = Kernel("fuzzy_sums.cu", "add_totals")
-ASSIGN_ROWS = Kernel("fuzzy_assign.cu", "assign_rows", FLOAT_TYPES)
+ADD_TOTALS = Kernel("fuzzy/sums.cu", "add_totals")
+ASSIGN_ROWS = Kernel("fuzzy/assign.cu", "assign_rows", FLOAT_TYPES)
 
 _WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS = 32, 16, 64, 8
 _ASSIGN_GROUP_BYTES = 64

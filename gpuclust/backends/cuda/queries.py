@@ -1,4 +1,4 @@
-"""The structs of queries.cuh, and the sorts of lists.cu, which both kinds of index use."""
+"""The structs of search/queries.cuh, and the sorts of search/lists.cu, which both kinds of index use."""
 
 from abc import ABC, abstractmethod
 
@@ -9,8 +9,8 @@ from gpuclust.backends.cuda.launch import Kernel, Struct
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Membership, Neighbors
 
-SORT_LISTS = Kernel("lists.cu", "sort_lists")
-SORT_COLUMNS = Kernel("lists.cu", "sort_columns")
+SORT_LISTS = Kernel("search/lists.cu", "sort_lists")
+SORT_COLUMNS = Kernel("search/lists.cu", "sort_columns")
 
 
 def empty_lists(n: int, k: int) -> Neighbors:

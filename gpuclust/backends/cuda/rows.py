@@ -1,4 +1,4 @@
-"""Launchers of rows.cu."""
+"""Launchers of common/rows.cu."""
 
 import cupy as cp
 import numpy as np
@@ -6,12 +6,12 @@ import numpy as np
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, current_device, pointer_type
 from gpuclust.backends.protocol import Array
 
-FLAG_NON_FINITE = Kernel("rows.cu", "flag_non_finite", FLOAT_TYPES)
-MAGNITUDES = Kernel("rows.cu", "magnitudes", FLOAT_TYPES)
-UNIT_ROWS = Kernel("rows.cu", "unit_rows", FLOAT_TYPES)
-FIND_COPIES = Kernel("rows.cu", "find_copies", FLOAT_TYPES)
-FIT_SPLITS = Kernel("rows.cu", "fit_splits", FLOAT_TYPES)
-ASSIGN_SIDES = Kernel("rows.cu", "assign_sides", FLOAT_TYPES)
+FLAG_NON_FINITE = Kernel("common/rows.cu", "flag_non_finite", FLOAT_TYPES)
+MAGNITUDES = Kernel("common/rows.cu", "magnitudes", FLOAT_TYPES)
+UNIT_ROWS = Kernel("common/rows.cu", "unit_rows", FLOAT_TYPES)
+FIND_COPIES = Kernel("common/rows.cu", "find_copies", FLOAT_TYPES)
+FIT_SPLITS = Kernel("common/rows.cu", "fit_splits", FLOAT_TYPES)
+ASSIGN_SIDES = Kernel("common/rows.cu", "assign_sides", FLOAT_TYPES)
 _QUAD = 4
 _SAMPLE = 512
 

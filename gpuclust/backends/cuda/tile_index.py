@@ -1,4 +1,4 @@
-"""Searches among tiles: launchers of tiles.cu and sweep.cu."""
+"""Searches among tiles: launchers of search/tiles.cu and search/sweep.cu."""
 
 from __future__ import annotations
 
@@ -19,19 +19,23 @@ from gpuclust.backends.protocol.search import Membership, Neighbors, Partition
 _QUERIES = ("Nearest", "MutualNearest", "Within", "Foreign")
 _KINDS = ("float", "double")
 _TENSOR_ENGINES = ("TENSOR", "TENSOR_ONE_STEP")
-PACK_TILES = Kernel("tiles.cu", "pack_tiles", FLOAT_TYPES)
-PLANE_GAPS = Kernel("tiles.cu", "plane_gaps")
-PUBLISH_LIMITS = Kernel("sweep.cu", "publish_limits", FLOAT_TYPES)
-PUBLISH_COMPONENTS = Kernel("sweep.cu", "publish_components", FLOAT_TYPES)
-REACH_IN_FLOAT32 = Kernel("tiles.cu", "reach_towards", product(_KINDS, ["FLOAT32"]))
-REACH_ON_TENSOR_CORES = Kernel("tiles.cu", "reach_towards", product(_KINDS, _TENSOR_ENGINES), 80)
-SWEEP_IN_FLOAT32 = Kernel("sweep.cu", "sweep", product(_KINDS, _QUERIES, ["FLOAT32"]))
+PACK_TILES = Kernel("search/tiles.cu", "pack_tiles", FLOAT_TYPES)
+PLANE_GAPS = Kernel("search/tiles.cu", "plane_gaps")
+PUBLISH_LIMITS = Kernel("search/sweep.cu", "publish_limits", FLOAT_TYPES)
+PUBLISH_COMPONENTS = Kernel("search/sweep.cu", "publish_components", FLOAT_TYPES)
+REACH_IN_FLOAT32 = Kernel("search/tiles.cu", "reach_towards", product(_KINDS, ["FLOAT32"]))
+REACH_ON_TENSOR_CORES = Kernel("search/tiles.cu", "reach_towards", product(_KINDS, _TENSOR_ENGINES), 80)
+SWEEP_IN_FLOAT32 = Kernel("search/sweep.cu", "sweep", product(_KINDS, _QUERIES, ["FLOAT32"]))
 # At its default level the assembler hoists addresses out of the outer loops until registers spill.
 SWEEP_ON_TENSOR_CORES = Kernel(
-    "sweep.cu", "sweep", product(_KINDS, _QUERIES, _TENSOR_ENGINES), 80, ("--ptxas-options=--register-usage-level=2",)
+    "search/sweep.cu",
+    "sweep",
+    product(_KINDS, _QUERIES, _TENSOR_ENGINES),
+    80,
+    ("--ptxas-options=--register-usage-level=2",),
 )
 
-# As in filter.cuh.
+# As in search/filter.cuh.
 _BLOCK_ROWS = 256
 _CHUNK = 64
 _STEP_DIMS = 32

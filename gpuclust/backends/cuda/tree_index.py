@@ -1,4 +1,4 @@
-"""Searches in few dimensions: launchers of bvh_build.cu and bvh_search.cu."""
+"""Searches in few dimensions: launchers of search/bvh_build.cu and search/bvh_search.cu."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from gpuclust.backends.protocol.search import Membership, Neighbors
 
 COMPILED_DIMENSIONS = (2, 3, 4, 6, 8)
 _SHAPES = [(*kind, size) for kind in FLOAT_TYPES for size in COMPILED_DIMENSIONS]
-RUN_BOXES = Kernel("bvh_build.cu", "run_boxes", FLOAT_TYPES)
-MORTON_CODES = Kernel("bvh_build.cu", "morton_codes", FLOAT_TYPES)
-PART_NEIGHBOURS = Kernel("bvh_build.cu", "part_neighbours")
-LINK_NODES = Kernel("bvh_build.cu", "link_nodes", _SHAPES)
-TREE_NEAREST = Kernel("bvh_search.cu", "tree_nearest", _SHAPES)
-TREE_WITHIN = Kernel("bvh_search.cu", "tree_within", _SHAPES)
-TREE_FOREIGN = Kernel("bvh_search.cu", "tree_foreign", _SHAPES)
+RUN_BOXES = Kernel("search/bvh_build.cu", "run_boxes", FLOAT_TYPES)
+MORTON_CODES = Kernel("search/bvh_build.cu", "morton_codes", FLOAT_TYPES)
+PART_NEIGHBOURS = Kernel("search/bvh_build.cu", "part_neighbours")
+LINK_NODES = Kernel("search/bvh_build.cu", "link_nodes", _SHAPES)
+TREE_NEAREST = Kernel("search/bvh_search.cu", "tree_nearest", _SHAPES)
+TREE_WITHIN = Kernel("search/bvh_search.cu", "tree_within", _SHAPES)
+TREE_FOREIGN = Kernel("search/bvh_search.cu", "tree_foreign", _SHAPES)
 
-# As in bvh_search.cu.
+# As in search/bvh_search.cu.
 _TALLEST = 96
 _WALKERS = 128
 

@@ -1,7 +1,7 @@
 """The ants' moves under both rules. All of it is integer arithmetic, so every backend gives the same bits.
 
 Rounds are synchronous: all ants read the places that the last round left. Random numbers are a hash of the round's
-key, the ant's number and a slot. The constants are repeated in kernels/ants.cuh.
+key, the ant's number and a slot. The constants are repeated in kernels/ants/ants.cuh.
 """
 
 from collections.abc import Sequence

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gpuclust
 from gpuclust.cli import run
-from gpuclust.io.models import FORMAT_VERSION
+from gpuclust.persistence.models import FORMAT_VERSION
 from tests.cli import samples
 
 HOME = Path(__file__).parent

@@ -1,0 +1,1 @@
+"""What every method stands on: the estimator base, validation, rows, coordinates, jobs and checkpoints."""

@@ -1,0 +1,81 @@
+"""What the three estimators share."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.core.validation import as_matrix, checked_row_source, is_row_source
+from gpuclust.errors import BackendError
+
+
+class Clusterer(ClusterMixin, BaseEstimator):
+    """Fitted state is only arrays, numbers, strings, None, and lists or frozen dataclasses of them.
+
+    That is what a model file can hold. Arrays may live on either side, so `predict` adopts them first.
+    """
+
+    def _matrix(self, X: Any, *, fitting: bool, accept_sparse: bool = False) -> Any:
+        """`open_matrix`, with the columns recorded when fitting and compared otherwise."""
+        if not fitting:
+            check_is_fitted(self)
+        matrix = open_matrix(X, accept_sparse=accept_sparse)
+        validate_data(self, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True)
+        return matrix
+
+
+def open_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
+    """`as_matrix`, except that rows which live in a file or on a Dask cluster are left there."""
+    if isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())):
+        X = _dask_rows(X)
+    return checked_row_source(X) if is_row_source(X) else as_matrix(X, accept_sparse=accept_sparse)
+
+
+def _dask_rows(array: Any) -> Any:
+    """The array's rows on the cluster of the open client. Without one, it is read like any row source."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            client = distributed.get_client()
+        except ValueError:
+            if distributed.futures_of(array):
+                raise BackendError(
+                    "the rows were persisted on a Dask cluster whose client is closed; "
+                    "predict with a model, or save it, while the client is open"
+                ) from None
+        else:
+            from gpuclust.core.distributed.rows import DaskRows
+
+            return DaskRows(array, client)
+    return array.compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def rows_to_keep(X: Any, matrix: Any) -> Any:
+    """The training rows for `predict`: a copy of what is in memory, else the file or source itself."""
+    if is_row_source(X):
+        # A Dask array outlives the chunks that were computed from it, but may not know its own length.
+        return X if X.shape == matrix.shape else X.compute_chunk_sizes()
+    return matrix if isinstance(X, np.memmap) else matrix.copy()
+
+
+def like_input(result: Array, matrix: Any) -> Array:
+    """`result` on the device if `matrix` is there, else on the host."""
+    return select_backend("cuda").arrays.adopt(result) if is_on_device(matrix) else to_host(result)
+
+
+def numbers_by_size(labels: Array, count: int, backend: Backend, weights: Array | None = None) -> Array:
+    """(count + 1,) int32 new number of each label: largest cluster first, ties to the earliest row.
+
+    The last entry is -1, so indexing with `labels` keeps noise. Empty clusters come last. `weights` are integers.
+    """
+    xp = backend.xp
+    slots = xp.where(labels < 0, count, labels)
+    sizes = xp.zeros(count + 1, np.int64)
+    backend.arrays.add_at(sizes, slots, 1 if weights is None else weights)
+    first_rows = xp.full(count + 1, labels.size, np.int64)
+    backend.arrays.minimum_at(first_rows, slots, xp.arange(labels.size))
+    numbers = xp.full(count + 1, -1, np.int32)
+    numbers[xp.lexsort(xp.stack([first_rows[:count], -sizes[:count]]))] = xp.arange(count, dtype=np.int32)
+    return numbers

@@ -1,1 +1,0 @@
-"""Rows and workers on a Dask cluster. The methods see only the interfaces of `gpuclust.workers`."""

@@ -1,0 +1,1 @@
+"""Algorithms on graphs and trees that several methods share."""

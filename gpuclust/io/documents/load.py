@@ -1,0 +1,166 @@
+"""Documents from folders and tables, as vectors."""
+
+import tempfile
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust import progress
+from gpuclust.core.spools import Spool
+from gpuclust.core.wording import format_names
+from gpuclust.errors import InputError
+from gpuclust.io.database import temporary_database
+from gpuclust.io.dataset import Dataset
+from gpuclust.io.documents.corpus import Corpus, decode
+from gpuclust.io.files import Paths, path_list
+from gpuclust.text.stopwords import STOP_WORDS
+from gpuclust.text.vectorizer import DocumentVectorizer
+
+_CAPTION_LENGTH = 160
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class DocumentRecipe:
+    vectorizer: DocumentVectorizer
+    text_column: str | None
+    id_column: str | None
+
+
+class _Shelf(Sequence[str]):
+    """Texts kept in a file, so that a corpus may be larger than memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.offsets = array("q", [0])
+
+    def append(self, text: str) -> None:
+        self.offsets.append(self.offsets[-1] + self._file.write(text.encode(errors="replace")))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, position: Any) -> Any:
+        size = self.offsets[position + 1] - self.offsets[position]
+        self._file.seek(self.offsets[position])
+        return self._file.read(size).decode()
+
+
+def load_documents(
+    paths: Paths,
+    *,
+    recipe: DocumentRecipe | None = None,
+    text_column: str | None = None,
+    id_column: str | None = None,
+    weighting: str = "tfidf",
+    stop_words: str | Path | None = None,
+) -> Dataset:
+    """Every document of `paths`. `stop_words` is a file of words to ignore beside the usual ones."""
+    if recipe:
+        vectorizer = recipe.vectorizer
+        text_column, id_column = text_column or recipe.text_column, id_column or recipe.id_column
+    else:
+        ignored = sorted(STOP_WORDS | _words_in(Path(stop_words))) if stop_words else "auto"
+        vectorizer = DocumentVectorizer(weighting=weighting, stop_words=ignored)
+    corpus = Corpus(text_column, id_column)
+    ids: list[str] = []
+    captions: list[str] = []
+    unreadable: list[dict[str, str]] = []
+    has_text = bytearray()
+    with tempfile.TemporaryFile() as file:
+        texts = _Shelf(file)
+        with temporary_database() as database, progress.task("Reading documents") as advance:
+            for document in corpus.read(database, path_list(paths)):
+                body = document.text.body.strip()
+                ids.append(_printable(document.id or str(len(ids) + 1)))
+                has_text.append(bool(body))
+                if document.problem:
+                    unreadable.append({"id": ids[-1], "problem": document.problem})
+                if body:
+                    texts.append(body)
+                    caption = document.text.title.strip() or body[: 2 * _CAPTION_LENGTH]
+                    captions.append(_printable(" ".join(caption.split())[:_CAPTION_LENGTH]))
+                advance(1)
+        if not recipe:
+            _require_several(len(texts), len(ids), unreadable)
+        blocks = vectorizer.weigh(texts, fit=not recipe)
+        has_terms, features, profile = _collect(blocks, vectorizer, len(texts), texts.offsets[-1])
+    usable = np.array(has_text, bool)
+    usable[usable.copy()] = has_terms
+    accounting = {
+        "documents": {
+            "total": len(ids),
+            "kept": len(features),
+            "empty": len(ids) - len(captions) - len(unreadable),
+            "no_known_term": len(captions) - len(features),
+            "unreadable": len(unreadable),
+        },
+        "unreadable_examples": unreadable[:_EXAMPLES],
+        "other_files": dict(sorted(corpus.skipped.items())),
+        "terms": len(vectorizer.terms_),
+    }
+    captions = [captions[position] for position in np.flatnonzero(has_terms)]
+    recipe = recipe or DocumentRecipe(vectorizer, text_column, id_column)
+    notes = [*_describe(accounting), *corpus.notes]
+    return Dataset(
+        "docs", ids, usable, features, "cosine", profile, vectorizer.terms_, recipe, captions, notes, accounting
+    )
+
+
+def _printable(text: str) -> str:
+    """JSON can spell half a character, which no file can hold."""
+    return text.encode(errors="replace").decode()
+
+
+def _words_in(path: Path) -> set[str]:
+    try:
+        return set(decode(path.read_bytes()).replace(",", " ").split())
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot read the stop words in {path}: {getattr(error, 'strerror', error)}") from error
+
+
+def _require_several(texts: int, documents: int, unreadable: list[dict[str, str]]) -> None:
+    if texts < 2:
+        cause = f"; {unreadable[0]['id']} is unreadable: {unreadable[0]['problem']}" if unreadable else ""
+        if documents > texts and not unreadable:
+            cause = f"; {documents - texts:,} are empty"
+        elif documents == texts == 1:
+            cause = "; a text file is one document, so give a folder of them, or a table with a text column"
+        raise InputError(f"topics need at least 2 documents with text, and the input has {texts}{cause}")
+
+
+def _collect(
+    blocks: Iterator[tuple[sparse.csr_matrix, np.ndarray]], vectorizer: DocumentVectorizer, texts: int, size: int
+) -> tuple[np.ndarray, np.ndarray, sparse.csr_matrix]:
+    """Which texts have a known term, their vectors, and their term weights. Large arrays go to temporary files."""
+    vectors = Spool((texts, len(vectorizer.get_feature_names_out())), np.float32)
+    entries = min(size + texts, texts * len(vectorizer.terms_))  # a text has fewer terms than bytes
+    weights, columns = Spool((entries,), np.float32), Spool((entries,), np.int32)
+    has_terms, lengths = [np.empty(0, bool)], [np.zeros(1, np.int64)]
+    for block_weights, block_vectors in blocks:
+        has_terms.append(np.linalg.norm(block_vectors, axis=1) > 0)
+        vectors.append(block_vectors[has_terms[-1]])
+        kept = block_weights[has_terms[-1]]
+        weights.append(kept.data)
+        columns.append(kept.indices)
+        lengths.append(np.diff(kept.indptr))
+    features = vectors.finish()
+    parts = (weights.finish(), columns.finish(), np.cumsum(np.concatenate(lengths)))
+    return np.concatenate(has_terms), features, sparse.csr_matrix(parts, (len(features), len(vectorizer.terms_)))
+
+
+def _describe(accounting: dict[str, Any]) -> list[str]:
+    counts = accounting["documents"]
+    notes = [f"Read {counts['total']:,} documents, and compared them on {accounting['terms']:,} terms."]
+    kinds = {"empty": "empty", "no_known_term": "with none of those terms", "unreadable": "unreadable"}
+    if left_out := [f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind]]:
+        notes.append(f"These get the label -1: {', '.join(left_out)}.")
+    notes += [f"Unreadable: {found['id']!r} ({found['problem']})." for found in accounting["unreadable_examples"][:3]]
+    if others := accounting["other_files"]:
+        notes.append(f"Skipped {sum(others.values()):,} other files: {format_names(others)}.")
+    return notes

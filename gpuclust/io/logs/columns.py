@@ -1,0 +1,153 @@
+"""Which named column of a log holds what."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpuclust.core.wording import format_names
+from gpuclust.errors import InputError
+from gpuclust.io.logs.cells import Grammar, Part
+from gpuclust.io.sheets.sheet import find_column
+
+METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH", "CONNECT", "TRACE", "PROPFIND")
+
+# In order of preference, and compared by their letters and digits alone.
+_USUAL_NAMES = {
+    "user": """user_id userid uid user visitor_id visitor customer_id customer member_id account_id distinct_id
+        user_pseudo_id full_visitor_id anonymous_id client_id device_id cookie_id username cs-username remote_user
+        authuser 用户id 用户 访客id 访客""",
+    "client": """remote_addr client_ip c-ip request.client_ip request.remote_ip remote_ip source.ip ip ip_address
+        remote_host remote_address client_host client_addr client_address httpRequest.remoteIp req.remoteAddress
+        client remote ip地址 session_id session host hostname""",
+    "forwarded": "http_x_forwarded_for x_forwarded_for cs(X-Forwarded-For) xff",
+    "page": """request_uri cs-uri-stem cs-uri url.original url.path page_url page_path page_location url uri path page
+        request_url request_path client_request_uri request.uri httpRequest.requestUrl req.url request request_line
+        page_id page_name resource endpoint screen_name screen page_title 页面 网址""",
+    "query": "cs-uri-query query_string url.query args query",
+    "time": """timestamp time_iso8601 time_local datetime ts event_time event_timestamp time created_at
+        start_utc edge_start_timestamp visit_time visited_at viewed_at occurred_at logged_at time_utc timestamp_utc
+        timestamp_ms epoch unix_time msec date 时间 访问时间""",
+    "date": "date event_date day 日期",
+    "method": """method request_method cs-method http_method verb request.method http.request.method req.method
+        httpRequest.requestMethod client_request_method""",
+    "status": """status status_code sc-status http_status response response_code response_status downstream_status
+        http.response.status_code httpRequest.status res.statusCode edge_response_status code 状态码""",
+    "agent": """user_agent http_user_agent cs(User-Agent) agent ua user_agent.original request.headers.User-Agent
+        request_user_agent httpRequest.userAgent req.headers.user-agent client_request_user_agent""",
+    "site": "vhost virtual_host server_name http_host x-host-header cs-host request.host request_host host",
+}
+# Tables that are no web logs use these names too: a status of "paid", a method of "card".
+_SHAPES = {
+    "method": re.compile("|".join(METHODS), re.IGNORECASE),
+    "status": re.compile(r"[1-5]\d\d([.,]0*)?|[1-5]([.,]\d+)?[Ee]\+?0*2"),
+    "time": re.compile(r".*\d.*"),
+}
+# How databases and analytics tools export the user of an anonymous view.
+_NOBODY = r"'null', '\n', 'none', 'nan', 'n/a', 'undefined', '(not set)', 'anonymous'"
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M|Z| ?[+-][\d:]+)?", re.IGNORECASE)
+_DURATION = re.compile(r"\d{1,4}([.,]\d+)? ?(ms|s)?")
+_SPREADSHEET_DAYS = re.compile(r"[345]\d{4}[.,]\d{4,}")
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """The columns that the user chose."""
+
+    user: str | None = None
+    page: str | None = None
+    time: str | None = None
+
+
+def find_roles(
+    names: Sequence[str], samples: Callable[[int], Sequence[str]], named: NamedColumns, label: str
+) -> dict[str, int]:
+    """The position among `names` of each role that the log has. `samples` gives some values of a column."""
+    roles = {role: find_column(name, names, label) for role, name in vars(named).items() if name is not None}
+    positions = {_key(name): position for position, name in reversed(list(enumerate(names)))}
+    for role, usual in _USUAL_NAMES.items():
+        found = [positions[key] for key in map(_key, usual.split()) if key in positions]
+        if role == "time" and len(found) > 1:  # a `time` beside a `date` may be how long the answer took
+            found.sort(key=lambda position: _mostly(_DURATION, samples(position)))
+        for position in found:
+            free = role not in roles and position not in roles.values()
+            if free and (role not in _SHAPES or _mostly(_SHAPES[role], samples(position))):
+                roles[role] = position
+    _require(roles, names, label)
+    has_host = "client" in roles and _key(names[roles["client"]]) in ("host", "hostname")
+    if has_host and "user" in roles and len(set(samples(roles["client"]))) == 1:  # the server's own name
+        del roles["client"]
+    times = samples(roles["time"])
+    if not _mostly(_CLOCK, times):
+        roles.pop("date", None)
+        if _mostly(_SPREADSHEET_DAYS, times):
+            roles["days"] = roles["time"]
+    elif "date" not in roles:
+        raise InputError(f"{label}: the column {names[roles['time']]!r} has times of day, and no column has dates")
+    return roles
+
+
+def describe_roles(roles: Mapping[str, int], names: Sequence[str]) -> str:
+    def quoted(*wanted: str) -> str:
+        return " and ".join(repr(names[roles[role]]) for role in wanted if role in roles)
+
+    visitors = ", or else ".join(filter(None, [quoted("user"), quoted("client", "agent") if "client" in roles else ""]))
+    return f"Took visitors from {visitors}; pages from {quoted('page')}; times from {quoted('date', 'time')}."
+
+
+def grammar_of(roles: Collection[str]) -> Grammar:
+    """How to read cells that are named after their roles."""
+
+    def cell(role: str) -> str:
+        return f"""nullif(nullif(trim("{role}"), ''), '-')""" if role in roles else "NULL::VARCHAR"
+
+    def part(wanted: str, query: str) -> Part:
+        return Part([role for role in wanted.split() if role in roles], query)
+
+    sender = f"""
+        SELECT CASE WHEN lower({cell("user")}) NOT IN ({_NOBODY}) THEN {cell("user")} END AS account,
+            split_part({cell("client")}, ',', 1) AS client, {cell("forwarded")} AS forwarded,
+            {cell("agent")} AS agent, {cell("site")} AS site
+        FROM cells"""
+    page = cell("page")
+    is_request_line = f"regexp_matches({page}, '^({'|'.join(METHODS)}) (/|http)')"
+    ask = f"""
+        SELECT CASE WHEN {is_request_line} THEN split_part({page}, ' ', 1)
+                ELSE upper(coalesce({cell("method")}, 'GET')) END AS method,
+            CASE WHEN {is_request_line} THEN request_target({page}) ELSE {page} END
+                || CASE WHEN contains({page}, '?') THEN '' ELSE coalesce('?' || ltrim({cell("query")}, '?'), '') END
+                AS target,
+            {f"try_cast(replace({cell('status')}, ',', '.') AS SMALLINT)" if "status" in roles else "200"} AS status
+        FROM cells"""
+    stamp = cell("time")
+    if "date" in roles:  # a spreadsheet gives its dates a time of midnight
+        stamp = f"regexp_replace({cell('date')}, '[ T]00:00(:00)?$', '') || ' ' || {stamp}"
+    if "days" in roles:
+        stamp = f"round((as_number({stamp}) - 25569) * 86400)::VARCHAR"
+    moment = f"""
+        SELECT any_time(t) AS time, month_first_time(t) AS month_first, order_is_open(t) AS slashed
+        FROM (SELECT {stamp} AS t FROM cells)"""
+    return Grammar(
+        part("user client forwarded agent site", sender),
+        part("page query method status", ask),
+        part("time date", moment),
+    )
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def _mostly(shape: re.Pattern[str], values: Sequence[str]) -> bool:
+    written = [value.strip() for value in values if value.strip("- ")]
+    return 2 * sum(bool(shape.fullmatch(value)) for value in written) > len(written)
+
+
+def _require(roles: Mapping[str, int], names: Sequence[str], label: str) -> None:
+    missing = [role for role in ("user", "page", "time") if role not in roles]
+    if "client" in roles and "user" in missing:
+        missing.remove("user")
+    if missing:
+        raise InputError(
+            f"{label} is not a web log: it has no {' or '.join(missing)} column among {format_names(names)}; "
+            f"if it is a table of page views, give {' and '.join(f'--{role}-column' for role in missing)}"
+        )

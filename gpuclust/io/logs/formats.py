@@ -1,0 +1,190 @@
+"""Each log format as blocks of cells, with the grammar that reads them."""
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuclust.io.database import Database, literal
+from gpuclust.io.files import open_unpacked, plain_file, read_errors, utf8_file
+from gpuclust.io.logs.cells import Grammar
+from gpuclust.io.logs.columns import NamedColumns, describe_roles, find_roles, grammar_of
+from gpuclust.io.logs.common import COMMON, COMMON_WITH_ANY_TIME, cut_common
+from gpuclust.io.logs.lines import line_blocks, one_ahead
+from gpuclust.io.records import BINARY_TABLES, json_object
+from gpuclust.io.sheets.sheet import open_sheet
+
+_SAMPLE_LINES = 1000
+_TABLE_ROWS = 200_000
+_JSON_DEPTH = 4
+_COMMON_LINE = re.compile(r'[^"]{1,1000} \[(\d[^\]"]{9,40})\] "')
+_COMMON_TIME = re.compile(r"\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}")
+_FIELDS = "#Fields:"
+
+Blocks = Iterator[tuple[pa.Table, Grammar]]  # each table has `number`, `line` and the cells that its grammar names
+
+
+@dataclass
+class LogFile:
+    path: Path  # a regular file
+    label: str
+    named: NamedColumns
+    notes: list[str]
+    unit: str = "line"  # what `number` counts
+    ignored: int = 0  # blank lines and comments
+
+
+def parse(database: Database, log: LogFile) -> Blocks:
+    """The file's requests, in the format that its content shows."""
+    with read_errors(log.label), open_unpacked(log.path) as file:
+        start = file.read(8)
+    if start.startswith(BINARY_TABLES):
+        yield from _table(database, log)
+        return
+    path = log.path
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        path, _ = utf8_file(plain_file(path, database.scratch()), database.scratch(), log.label)
+    blocks = line_blocks(path, log.label)
+    first = next(blocks, None)
+    if first is None:
+        return
+    lines = first["line"]
+    spread = range(0, len(lines), len(lines) // _SAMPLE_LINES + 1)
+    sample = [line for position in spread if (line := lines[position].as_py()).strip()]
+    records = [_flatten(record) for record in map(json_object, sample) if record]
+    stamps = [match[1] for match in map(_COMMON_LINE.match, sample) if match]
+    blocks = chain([first], blocks)
+    if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
+        yield from _w3c(database, log, blocks)
+    elif len(records) > max(len(stamps), len(sample) // 10) and sample[0].strip() != "[":
+        yield from _split(database, _spoken(blocks, log), *_json_cells(records, log))
+    elif len(stamps) > len(sample) // 10 or not sample:
+        grammar = COMMON if all(map(_COMMON_TIME.fullmatch, stamps)) else COMMON_WITH_ANY_TIME
+        yield from ((block, grammar) for block in one_ahead(map(cut_common, _spoken(blocks, log))))
+    else:
+        yield from _table(database, log)
+
+
+def _spoken(blocks: Iterable[pa.Table], log: LogFile) -> Iterator[pa.Table]:
+    """Without blank lines and comments, which are counted."""
+    for block in blocks:
+        silent = pc.or_(pc.ascii_is_space(block["line"]), pc.starts_with(block["line"], "#"))
+        count = pc.sum(silent, min_count=0).as_py()
+        log.ignored += count
+        if count < len(block):
+            yield block.filter(pc.invert(silent)) if count else block
+
+
+def _split(database: Database, blocks: Iterable[pa.Table], cells: dict[str, str], source: str) -> Blocks:
+    """`cells` has the SQL of each role's text in `source`, which reads the table `block`."""
+    for block in blocks:
+        database.connection.register("block", block)
+        yield (
+            database.connection.sql(f"SELECT number, line, {_named(cells)} FROM {source}").to_arrow_table(),
+            grammar_of(cells),
+        )
+
+
+def _named(cells: dict[str, str]) -> str:
+    return ", ".join(f'{cell} AS "{role}"' for role, cell in cells.items())
+
+
+def _roles(names: list[str], samples: Callable[[int], list[str]], log: LogFile) -> dict[str, int]:
+    roles = find_roles(names, samples, log.named, log.label)
+    if (note := describe_roles(roles, names)) not in log.notes:
+        log.notes.append(note)
+    return roles
+
+
+def _table(database: Database, log: LogFile) -> Blocks:
+    sheet = open_sheet(database, log.path, label=log.label)
+    log.unit = "row"
+    log.notes += sheet.notes
+
+    def samples(position: int) -> list[str]:
+        query = f"SELECT c{position}::VARCHAR FROM {sheet.sql} WHERE c{position} NOTNULL LIMIT {_SAMPLE_LINES}"
+        return [value for (value,) in database.connection.execute(query).fetchall()]
+
+    if not sheet.rows:  # a fresh file of a rotation, if its header is that of a log
+        find_roles(sheet.names, lambda _: ["0"], log.named, log.label)
+        return
+    roles = _roles(sheet.names, samples, log)
+    line = ", ".join(f"c{position}" for position in sorted(set(roles.values())))
+    cells = _named({role: f"c{position}::VARCHAR" for role, position in roles.items()})
+    number = 1
+    for batch in database.batches(f"SELECT concat_ws(', ', {line}) AS line, {cells} FROM {sheet.sql}", _TABLE_ROWS):
+        yield pa.table(batch).append_column("number", [np.arange(number, number + len(batch))]), grammar_of(roles)
+        number += len(batch)
+
+
+def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
+    """Each plain value by its path. A list stands for its first item, as Caddy writes a header."""
+    if isinstance(value, list):
+        value = {"0": value[0]} if value else {}
+    if not isinstance(value, dict):
+        return {path: value}
+    inner = value.items() if len(path) < _JSON_DEPTH else ()
+    return {found: leaf for key, item in inner for found, leaf in _flatten(item, (*path, key)).items()}
+
+
+def _json_cells(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> tuple[dict[str, str], str]:
+    paths = list(dict.fromkeys(chain.from_iterable(records)))
+    roles = _roles(
+        [".".join(path).removesuffix(".0") for path in paths],
+        lambda position: [str(value) for record in records if (value := record.get(paths[position])) is not None],
+        log,
+    )
+    pointers = ", ".join(_json_pointer(paths[position]) for position in roles.values())
+    cells = f"json_extract_string(CASE WHEN json_valid(line) THEN line END, [{pointers}])"
+    source = f"(SELECT *, {cells} AS cells FROM block)"
+    return {role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source
+
+
+def _json_pointer(path: tuple[str, ...]) -> str:
+    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
+
+
+def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Blocks:
+    """Each #Fields line governs the lines below it. Those of one layout are parsed together."""
+    layout: tuple[tuple[str, ...], str] = ((), "")  # the fields, and the day if they have no date
+    day = ""
+    for block in blocks:
+        directives = block.filter(pc.starts_with(block["line"], "#"))
+        starts = np.searchsorted(block["number"].to_numpy(), directives["number"].to_numpy()).tolist()
+        texts = ["", *directives["line"].to_pylist()]
+        stretches = defaultdict(list)
+        for start, stop, line in zip([0, *starts], [*starts, len(block)], texts, strict=True):
+            name, *values = line.replace(_FIELDS, _FIELDS + " ").split() or [""]
+            day = values[0] if name == "#Date:" and values else day
+            fields = tuple(values) if name == _FIELDS else layout[0]
+            layout = (fields, "" if "date" in fields else day)
+            stretches[layout].append(block[start:stop])
+        for (fields, fixed_day), parts in stretches.items():
+            lines = _spoken([pa.concat_tables(parts)], log)
+            if not fields:  # lines above the first #Fields are of another format, or broken
+                yield from ((cut_common(part), COMMON) for part in lines)
+            elif spoken := list(lines):
+                yield from _split(database, spoken, *_w3c_cells(fields, fixed_day, log))
+
+
+def _w3c_cells(fields: tuple[str, ...], day: str, log: LogFile) -> tuple[dict[str, str], str]:
+    typical = {"time": "00:00:00", "sc-status": "200", "cs-method": "GET", "date": "0"}
+    names = [*fields, "date"]
+    roles = find_roles(names, lambda position: [typical.get(names[position].lower(), "")], log.named, log.label)
+    cells = {role: f"cells[{position + 1}]" for role, position in roles.items()}
+    if "agent" in cells:
+        cells["agent"] = f"replace(replace({cells['agent']}, '+', ' '), '%20', ' ')"
+    split = r"""CASE WHEN contains(line, chr(9)) THEN string_split(rtrim(line), chr(9))
+        WHEN contains(line, ' "') THEN [trim(cell, '"') FOR cell IN regexp_extract_all(line, '"(?:[^"]|"")*"|\S+')]
+        ELSE string_split(trim(line), ' ') END"""
+    whole = f"CASE WHEN len(split) = {len(fields)} THEN list_append(split, {literal(day)}) END"
+    lines = "(SELECT number, rtrim(line, chr(10)) AS line FROM block)"
+    return cells, f"(SELECT number, line, {whole} AS cells FROM (SELECT *, {split} AS split FROM {lines}))"

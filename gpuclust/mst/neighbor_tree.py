@@ -1,0 +1,67 @@
+"""All that cutting needs to know of the rows: neighbour lists, the spanning forest, and how often each point occurs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuclust.backends import Array, Backend
+from gpuclust.backends.protocol.search import Neighbors
+from gpuclust.backends.protocol.trees import LINKS
+from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
+from gpuclust.geometry.points import Points, connect
+from gpuclust.geometry.spanning import Forest
+
+NEIGHBORS = LINKS - 1
+# Near-duplicates: the tree's edge lengths jump by this ratio, above edges that join at least this share of the points.
+_JITTER_RATIO = 100
+_JITTER_SHARE = 0.01
+# Tight groups are clusters, not near-duplicates, if there are few or if nearly all are large enough.
+_FEWEST_SITES = 32
+_SHARE_OF_SMALL_SITES = 0.1
+# A group with more of the rows than this is the data itself, seen from far outliers.
+_LARGEST_SITE_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """Of m distinct points."""
+
+    lists: Neighbors  # min(NEIGHBORS, m - 1) for each point
+    forest: Forest
+    copies: Array  # (m,) int32: the rows that each point stands for
+    limit: float  # the squared radius, or infinity
+
+
+def measure(
+    points: Points, copies: Array, limit: float, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT
+) -> Skeleton:
+    return Skeleton(*connect(points, NEIGHBORS, limit, backend, checkpoint=checkpoint), copies, limit)
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Groups of points that differ only by jitter."""
+
+    first_points: Array  # (sites,)
+    of_point: Array  # (m,)
+    copies: Array  # (sites,) int32
+
+
+def near_duplicates(skeleton: Skeleton, min_cluster_size: int, backend: Backend) -> Sites | None:
+    """The sites to measure again in place of the points, if jittered copies would fill the neighbour lists."""
+    xp = backend.xp
+    m = len(skeleton.copies)
+    skipped = int(_JITTER_SHARE * m)
+    squared = skeleton.forest.squared[skipped : max(0, m - _FEWEST_SITES + 1)]
+    jumps = xp.flatnonzero(squared[1:] > _JITTER_RATIO**2 * squared[:-1])
+    if not jumps.size:
+        return None
+    lowest = backend.trees.lowest_connected(skeleton.forest.edges[: skipped + int(jumps[0]) + 1], m)
+    is_first = lowest == xp.arange(m)
+    first_points, of_point = xp.flatnonzero(is_first), (xp.cumsum(is_first) - 1)[lowest]
+    copies = xp.zeros(len(first_points), np.int32)
+    backend.arrays.add_at(copies, of_point, skeleton.copies)
+    if int(xp.count_nonzero(copies < max(min_cluster_size, 2))) < _SHARE_OF_SMALL_SITES * len(copies):
+        return None
+    is_the_data = int(copies.max()) > _LARGEST_SITE_SHARE * int(copies.sum())
+    return None if is_the_data else Sites(first_points, of_point, copies)

@@ -1,0 +1,1 @@
+"""A method's levels, their score, and the test for no structure."""

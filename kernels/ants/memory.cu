@@ -1,0 +1,78 @@
+// Each point's nearest members of its block of landmarks, in exact integer arithmetic.
+//
+// blockIdx.y is the block of landmarks. A warp takes 4 points and goes through the members 256 at a time, 8 to a
+// lane, in 32 accumulators. It keeps each point's 64 least keys sorted in registers, ranks 2l and 2l + 1 in lane l.
+// Cost for a point: size * d wide multiply-adds, and about 64 (1 + ln(size / 64)) insertions.
+#include "ants/ants.cuh"
+
+constexpr int POINTS = 4;
+constexpr int MEMBERS = 8;
+constexpr i64 NO_KEY = 1LL << 62;
+
+struct Shortlist {
+    i64 even = NO_KEY, odd = NO_KEY;
+
+    __device__ __forceinline__ i64 at(int rank) const { return __shfl_sync(ALL_LANES, rank & 1 ? odd : even, rank / 2); }
+
+    // Takes in every lane's key that is among the `length` least.
+    __device__ __forceinline__ void offer(i64 key, int length, int lane) {
+        for (u32 lanes = __ballot_sync(ALL_LANES, key < at(length - 1)); lanes; lanes &= lanes - 1) {
+            const i64 entering = __shfl_sync(ALL_LANES, key, __ffs(lanes) - 1);
+            const i64 before = __shfl_up_sync(ALL_LANES, odd, 1);
+            if (entering < odd) {
+                odd = max(even, entering);
+                if (entering < even) even = lane ? max(before, entering) : entering;
+            }
+        }
+    }
+};
+
+// `known` is (blocks, d, size), and `offsets` is (blocks, size): |member|^2 * MAX_LANDMARKS + its number. The launcher
+// pads size to a multiple of 256 with offsets of NO_KEY.
+__global__ void __launch_bounds__(256, 2) nearest_members(
+    short* lists, const int* __restrict__ points, const short* __restrict__ own, const int* __restrict__ known,
+    const i64* __restrict__ offsets, int n, int d, int size, int length, int first_block) {
+    const int lane = threadIdx.x % WARP, blocks = gridDim.y;
+    const i64 first = (blockIdx.y + blocks - first_block) % blocks + thread_number() / WARP * POINTS * blocks;
+    known += (i64)blockIdx.y * d * size;
+    offsets += (i64)blockIdx.y * size;
+    const int* rows[POINTS];
+#pragma unroll
+    for (int p = 0; p < POINTS; ++p) rows[p] = points + min(first + p * blocks, n - 1LL) * d;
+
+    Shortlist nearest[POINTS];
+    for (int tile = 0; tile < size; tile += WARP * MEMBERS) {
+        __syncthreads();  // warps in step find the tile in L1
+        if (first >= n) continue;
+        i64 dots[POINTS][MEMBERS] = {};
+        const uint4* column = (const uint4*)(known + tile) + lane;
+#pragma unroll 2
+        for (int k = 0; k < d; ++k, column += size / 4) {
+            const uint4 low = column[0], high = column[WARP];
+            const u32 values[MEMBERS] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+            for (int p = 0; p < POINTS; ++p) {
+                const int coordinate = rows[p][k];
+#pragma unroll
+                for (int m = 0; m < MEMBERS; ++m) dots[p][m] += (i64)coordinate * (int)values[m];
+            }
+        }
+#pragma unroll
+        for (int p = 0; p < POINTS; ++p) {
+            const int itself = own[min(first + p * blocks, n - 1LL)];
+#pragma unroll
+            for (int m = 0; m < MEMBERS; ++m) {
+                const i64 offset = offsets[tile + m / 4 * 4 * WARP + 4 * lane + m % 4];
+                const bool is_itself = (offset & (MAX_LANDMARKS - 1)) == itself;
+                nearest[p].offer(is_itself ? NO_KEY : offset - 2 * MAX_LANDMARKS * dots[p][m], length, lane);
+            }
+        }
+    }
+#pragma unroll
+    for (int p = 0; p < POINTS; ++p) {
+        if (first + p * blocks >= n) break;
+        short* list = lists + (first + p * blocks) * LIST_WIDTH;
+        list[2 * lane] = 2 * lane < length ? nearest[p].even & (MAX_LANDMARKS - 1) : 0;
+        list[2 * lane + 1] = 2 * lane + 1 < length ? nearest[p].odd & (MAX_LANDMARKS - 1) : 0;
+    }
+}

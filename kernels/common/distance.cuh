@@ -1,0 +1,57 @@
+// Float64 squared distances between rows. The four lanes of a quad share each row, so reads are whole lines.
+#include "common/ptx.cuh"
+
+constexpr int QUAD = 4;
+constexpr int LANE_DIMS = 8;                 // a lane's share of one step
+constexpr int STEP_DIMS = QUAD * LANE_DIMS;  // the dimensions that a quad covers at once
+
+__device__ __forceinline__ u32 lane_number() { return threadIdx.x % WARP; }
+
+// row[first .. first + 8), with zeros past d.
+template <typename T>
+__device__ __forceinline__ void load_eight(const T* row, int first, int d, T (&values)[LANE_DIMS]) {
+    struct alignas(16) Vector {
+        T at[16 / sizeof(T)];
+    };
+    constexpr int WIDTH = 16 / sizeof(T);
+    if (first + LANE_DIMS <= d && (u64)row % 16 == 0) {
+#pragma unroll
+        for (int v = 0; v < LANE_DIMS / WIDTH; ++v) {
+            const Vector vector = ((const Vector*)(row + first))[v];
+#pragma unroll
+            for (int j = 0; j < WIDTH; ++j) values[v * WIDTH + j] = vector.at[j];
+        }
+    } else {
+#pragma unroll
+        for (int j = 0; j < LANE_DIMS; ++j) values[j] = first + j < d ? row[first + j] : T(0);
+    }
+}
+
+// |a[a_row] - b[b_row]|^2 for each lane's own pair. The whole warp must call it.
+// The order of the sum depends on d alone, so a pair has the same bits from either end.
+template <typename T>
+__device__ __forceinline__ double squared_distance(const T* a, int a_row, const T* b, int b_row, int d) {
+    const int member = threadIdx.x % QUAD;
+    double sums[QUAD] = {};
+    for (int first = member * LANE_DIMS; first - member * LANE_DIMS < d; first += STEP_DIMS) {
+#pragma unroll
+        for (int owner = 0; owner < QUAD; ++owner) {
+            T x[LANE_DIMS], y[LANE_DIMS];
+            load_eight(a + (i64)__shfl_sync(ALL_LANES, a_row, owner, QUAD) * d, first, d, x);
+            load_eight(b + (i64)__shfl_sync(ALL_LANES, b_row, owner, QUAD) * d, first, d, y);
+#pragma unroll
+            for (int j = 0; j < LANE_DIMS; ++j) {
+                const double difference = widen(x[j]) - widen(y[j]);
+                sums[owner] = fma(difference, difference, sums[owner]);
+            }
+        }
+    }
+    // Each lane ends with (s0 + s1) + (s2 + s3) of its own pair, in three exchanges.
+    const bool odd = member & 1, upper = member & 2;
+    const double low = (odd ? sums[1] : sums[0]) + __shfl_xor_sync(ALL_LANES, odd ? sums[0] : sums[1], 1);
+    const double high = (odd ? sums[3] : sums[2]) + __shfl_xor_sync(ALL_LANES, odd ? sums[2] : sums[3], 1);
+    return (upper ? high : low) + __shfl_xor_sync(ALL_LANES, upper ? low : high, 2);
+}
+
+// Covers the relative rounding of squared_distance and of a few float64 operations on its result.
+__device__ __forceinline__ double distance_rounding(int d) { return (d + 16) * 0x1p-52; }

@@ -1,0 +1,259 @@
+// The sweep: every search among tiles. A block of 8 warps takes 256 rows through the tiles, nearest first, and
+// skips a tile when the plane gap rules it out for all of them. Each warp filters 32 x 64 pairs at a time
+// (search/filter.cuh), queues the survivors, and decides 32 of them at once in float64.
+// Cost: 2d float16 operations and about two others for each pair of rows in a visited pair of tiles.
+#include "search/sweep_queries.cuh"
+
+constexpr int WARPS = BLOCK_ROWS / WARP;
+
+// What a block keeps in shared memory, so that the registers are left to the product.
+struct alignas(16) Desk {
+    // For each thread's row. In the current tile, a pair can win only if product + term >= base - gain * limit.
+    // The filter tests that as e = start + product + term >= -allowance.
+    float2 start[BLOCK_ROWS];  // twice, as the matrix instruction takes it
+    u32 allowance[BLOCK_ROWS];
+    double base[BLOCK_ROWS], gain[BLOCK_ROWS];
+    int row[BLOCK_ROWS], slot[BLOCK_ROWS], tile[BLOCK_ROWS], component[BLOCK_ROWS];
+    short agenda_item[BLOCK_ROWS];
+    bool searching[BLOCK_ROWS];
+    // For each warp: its survivors, as (thread of the row, slot of the column).
+    int2 queue[WARPS][2 * WARP];
+    // For the block.
+    Rounding rounding;
+    int agenda[BLOCK_ROWS], agenda_size, turns_taken, rows_in_use;
+    bool is_last_agenda;
+    u32 wanted[WARPS];
+    u64 filtered, decided;
+};
+
+// Tunes the filter to this thread's limit; a negative one passes nothing. Where columns have allowances of their own,
+// the row's must stay apart from its start. Elsewhere it is folded in, in float64.
+template <Words WORDS>
+__device__ __forceinline__ void set_threshold(Desk& desk, double limit) {
+    const int own = threadIdx.x;
+    const double allowance = desk.gain[own] * limit;
+    const float start =
+        limit < 0 ? (float)-infinity() : desk.rounding.raised((WORDS == ALLOWANCES ? 0.0 : allowance) - desk.base[own]);
+    __syncwarp();
+    desk.start[own] = make_float2(start, start);
+    if constexpr (WORDS == ALLOWANCES) desk.allowance[own] = allowance_bits(allowance);
+    __syncwarp();
+}
+
+// Bit 16 r + c is set for each of the lane's pairs that passes. Nearly always none does, which is settled first.
+// As unsigned bits, e >= -allowance reads bits(e) <= bits(-allowance), and sm_90 takes the least of three at once.
+template <Words WORDS>
+__device__ __forceinline__ u64 survivors(Products& products, const Columns& columns, const Desk& desk) {
+    const int first_row = threadIdx.x / QUAD * QUAD;
+    const auto key = [&](int r, int c) { return __float_as_uint(products.at(r, c)); };
+    const auto allowance = [&](int r) { return WORDS == ALLOWANCES ? desk.allowance[first_row + r] : 0x80000000u; };
+    u32 least[QUAD] = {~0u, ~0u, ~0u, ~0u};
+    bool for_column = false;
+#pragma unroll
+    for (int c = 0; c < LANE_COLUMNS; c += 2) {
+        const float2 terms = *(const float2*)(columns.terms + Products::column(c));
+#pragma unroll
+        for (int r = 0; r < QUAD; ++r) {
+            products.at(r, c) += terms.x, products.at(r, c + 1) += terms.y;
+            least[r] = min(least[r], min(key(r, c), key(r, c + 1)));
+        }
+        if constexpr (WORDS == ALLOWANCES) {
+            const uint2 words = *(const uint2*)(columns.words + Products::column(c));
+            for_column |= min(min(key(0, c), key(1, c)), min(key(2, c), key(3, c))) <= words.x;
+            for_column |= min(min(key(0, c + 1), key(1, c + 1)), min(key(2, c + 1), key(3, c + 1))) <= words.y;
+        }
+    }
+    bool any = for_column;
+#pragma unroll
+    for (int r = 0; r < QUAD; ++r) any |= least[r] <= allowance(r);
+    if (!__any_sync(ALL_LANES, any)) return 0;
+
+    const volatile u32* words = columns.words;  // read again, not held in registers
+    u64 mask = 0;
+#pragma unroll
+    for (int r = 0; r < QUAD; ++r) {
+        if (!__any_sync(ALL_LANES, for_column || least[r] <= allowance(r))) continue;
+        const u32 own_allowance = allowance(r), own_component = WORDS == COMPONENTS ? desk.component[first_row + r] : 0;
+        u32 bits = 0;
+#pragma unroll
+        for (int c = 0; c < LANE_COLUMNS; ++c) {
+            const u32 word = WORDS == NO_WORDS ? 0 : words[Products::column(c)];
+            const bool passes = key(r, c) <= (WORDS == ALLOWANCES ? max(word, own_allowance) : own_allowance);
+            if (passes && (WORDS != COMPONENTS || word != own_component)) bits |= 1u << c;
+        }
+        mask |= (u64)bits << LANE_COLUMNS * r;
+    }
+    return mask;
+}
+
+// Moves one bit of each lane's mask to the warp's queue. A quad's lanes start on different rows, to spread a flood.
+__device__ __forceinline__ void enqueue(Desk& desk, int& queued, u64& mask, u32 lanes_with_bits, int chunk) {
+    const int turn = threadIdx.x % QUAD * LANE_COLUMNS;
+    if (mask) {
+        const int bit = (__ffsll(mask >> turn | mask << (64 - turn) % 64) - 1 + turn) % 64;
+        mask ^= 1ull << bit;
+        desk.queue[threadIdx.x / WARP][queued + __popc(lanes_with_bits & ((1u << lane_number()) - 1))] = make_int2(
+            threadIdx.x / QUAD * QUAD + bit / LANE_COLUMNS, chunk * CHUNK + Products::column(bit % LANE_COLUMNS));
+    }
+    queued += __popc(lanes_with_bits);
+}
+
+// Decides the warp's newest survivors, one a lane.
+template <typename T, typename Query>
+__device__ __forceinline__ void decide(
+    Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
+    const int taken = min(queued, WARP);
+    queued -= taken;
+    if (lane_number() == 0) atomicAdd(&desk.decided, (u64)taken);
+    __syncwarp();
+    const int2 entry = desk.queue[threadIdx.x / WARP][queued + min((int)lane_number(), taken - 1)];
+    Survivor pair{desk.row[entry.x], tiles.rows[entry.y], desk.slot[entry.x], entry.y, 0};
+    pair.distance = squared_distance(seekers.points, pair.row, tiles.points, max(pair.column, 0), tiles.d);
+    query.take((int)lane_number() < taken && pair.column >= 0, pair, tiles, plan);
+    __syncwarp();
+}
+
+// Whether this thread's row may find something in `tile`.
+__device__ __forceinline__ bool wants(int tile, double limit, const Desk& desk, const Routes& routes) {
+    const int own = threadIdx.x;
+    const bool foreign = !routes.tile_component || routes.tile_component[tile] != desk.component[own];
+    return (own < desk.rows_in_use) & foreign & (routes.gaps[(i64)desk.tile[own] * routes.tiles + tile] <= limit);
+}
+
+// The block's rows against one tile, unless none of them wants it any longer.
+template <Engine ENGINE, typename T, typename Query>
+__device__ __forceinline__ void visit(
+    int tile, Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan,
+    const Query& query) {
+    // Deciding stalls the whole block, so all warps do it together, as soon as one has this many waiting.
+    // Foreign decides at once, since every other block gains from the bound that it finds.
+    constexpr int RIPE = 24;
+    constexpr bool EAGER = Query::WORDS == COMPONENTS;
+    DYNAMIC_SHARED(shared);
+    const int own = threadIdx.x;
+    desk.searching[own] = wants(tile, query.limit(desk.row[own]), desk, plan.routes);
+    if (!__syncthreads_or(desk.searching[own])) return;
+
+    TileStream<ENGINE, T> stream(shared, tiles, tile, Query::WORDS == NO_WORDS ? nullptr : plan.words);
+    uint4* fragments = warp_fragments(shared, ENGINE == TENSOR_ONE_STEP ? nullptr : plan.overflow, stream.steps());
+    RowRegisters rows;
+    const auto reload = [&] {
+        set_threshold<Query::WORDS>(desk, desk.searching[own] ? query.limit(desk.row[own]) : -1.0);
+        rows.load(fragments, lane_number());
+    };
+    const double scale = tiles.scales[tile];
+    const Seen seen(squared_distance<T>(seekers.points, desk.row[own], tiles.centres, tile, tiles.d), scale);
+    const double gain = seen.shrink * scale * scale / 2;
+    // The column term is not shrunk with the row, which costs at most |v|^2 / 2.
+    const double slack = desk.rounding.row_slack(seen.length) + (seen.shrink < 1 ? 0.5 : 0.0);
+    desk.base[own] = gain * seen.squared * (1 - desk.rounding.exact) - slack;
+    desk.gain[own] = gain * (1 + desk.rounding.exact);
+    if (own == 0) desk.filtered += (u64)(stream.end - stream.chunk) * CHUNK * BLOCK_ROWS;
+    store_fragments<T>(
+        fragments, seekers.points, desk.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
+    reload();
+
+    for (; stream.chunk < stream.end; ++stream.chunk) {
+        Products products;
+        if constexpr (EAGER) queued = 0;  // as it is already, which frees a register
+        bool ripe = !EAGER && queued >= RIPE;
+        multiply_chunk(products, *(const Starts*)(desk.start + own / QUAD * QUAD), stream, rows, fragments, ripe);
+        u64 mask = survivors<Query::WORDS>(products, stream.columns(), desk);
+        for (u32 lanes; (lanes = __ballot_sync(ALL_LANES, mask != 0)) || queued >= (EAGER || ripe ? 1 : WARP);) {
+            if (lanes && queued < WARP) {
+                enqueue(desk, queued, mask, lanes, stream.chunk);
+            } else {
+                decide(desk, queued, seekers, tiles, plan, query);
+                reload();
+            }
+        }
+    }
+}
+
+// Lists in desk.agenda those of the block's next BLOCK_ROWS tiles that some row wants. Most tiles are skipped, and a
+// barrier for each would cost too much. The block follows the order of its first row's tile.
+// Not inlined, or its constants would take registers from the product.
+__device__ __noinline__ void draw_up_agenda(Desk& desk, Routes routes, double limit) {
+    const int own = threadIdx.x, first_turn = desk.turns_taken;
+    const int turns = min(BLOCK_ROWS, (routes.tiles - (int)blockIdx.y - 1) / (int)gridDim.y + 1 - first_turn);
+    const int tile =
+        own < turns ? routes.visit_order[(i64)desk.tile[0] * routes.tiles + (first_turn + own) * gridDim.y + blockIdx.y]
+                    : 0;
+    __syncthreads();
+    desk.agenda[own] = tile;
+    if (own < WARPS) desk.wanted[own] = 0;
+    __syncthreads();
+    for (int group = 0; group * WARP < turns; ++group) {
+        u32 wanted = 0;
+#pragma unroll 8
+        for (int i = 0; i < WARP; ++i)
+            wanted |= (u32)__any_sync(ALL_LANES, wants(desk.agenda[group * WARP + i], limit, desk, routes)) << i;
+        if (lane_number() == 0) atomicOr(desk.wanted + group, wanted);
+    }
+    __syncthreads();
+    const bool is_wanted = own < turns && desk.wanted[own / WARP] >> lane_number() & 1;
+    int place = __popc(desk.wanted[own / WARP] & ((1u << lane_number()) - 1));
+    for (int group = 0; group < own / WARP; ++group) place += __popc(desk.wanted[group]);
+    if (is_wanted) desk.agenda[place] = tile;
+    const int size = __syncthreads_count(is_wanted);
+    if (own == 0)
+        desk.agenda_size = size, desk.turns_taken = first_turn + turns, desk.is_last_agenda = turns < BLOCK_ROWS;
+    __syncthreads();
+}
+
+// Block (x, y) takes 256 of the plan's rows through every gridDim.y-th tile. Only Foreign allows gridDim.y > 1.
+template <typename T, typename Query, Engine ENGINE>
+__global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(
+    Tiles<T> seekers, Tiles<T> tiles, Plan plan, Query query) {
+    __shared__ Desk desk;
+    const int own = threadIdx.x;
+    const int slot = plan.slots[min(thread_number(), (i64)plan.count - 1)];
+    desk.slot[own] = slot, desk.row[own] = seekers.rows[slot], desk.tile[own] = seekers.chunk_tile[slot / CHUNK];
+    if constexpr (Query::WORDS == COMPONENTS) desk.component[own] = query.crossings.component[desk.row[own]];
+    if (own == 0) {
+        desk.filtered = desk.decided = desk.turns_taken = 0;
+        desk.rows_in_use = min((i64)BLOCK_ROWS, plan.count - thread_number());
+        desk.rounding = Rounding(tiles.d);
+    }
+    __syncthreads();
+
+    int queued = 0;
+    do {
+        draw_up_agenda(desk, plan.routes, query.limit(desk.row[own]));
+        for (short& item = desk.agenda_item[own] = 0; item < desk.agenda_size; ++item)
+            visit<ENGINE>(desk.agenda[item], desk, queued, seekers, tiles, plan, query);
+    } while (!desk.is_last_agenda);
+    if (Query::WORDS != COMPONENTS && queued) decide(desk, queued, seekers, tiles, plan, query);
+    __syncthreads();
+    if (own == 0) {
+        atomicAdd((u64*)plan.work, desk.filtered);
+        atomicAdd((u64*)plan.work + 1, desk.decided);
+    }
+}
+
+// Before a MutualNearest sweep: each column's allowance, and the largest limit in each tile. One thread a slot.
+template <typename T>
+__global__ void publish_limits(Tiles<T> tiles, Lists lists, u32* words, double* tile_limits, int slots) {
+    const i64 slot = thread_number();
+    if (slot >= slots) return;
+    const int row = tiles.rows[slot], tile = tiles.chunk_tile[slot / CHUNK];
+    const double limit = row < 0 ? 0.0 : lists.limit(row);
+    words[slot] = column_allowance(limit, tiles.scales[tile], tiles.d);
+    if (limit > *(volatile double*)(tile_limits + tile))
+        atomicMax((i64*)tile_limits + tile, __double_as_longlong(limit));
+}
+
+// Before a Foreign sweep: each column's component, and each tile's if it has only one. One block a tile.
+template <typename T>
+__global__ void publish_components(Tiles<T> tiles, const int* component, u32* words, int* tile_component) {
+    const int first = tiles.first_chunk[blockIdx.x] * CHUNK, end = tiles.first_chunk[blockIdx.x + 1] * CHUNK;
+    const int leading = component[tiles.rows[first]];
+    bool mixed = false;
+    for (int slot = first + threadIdx.x; slot < end; slot += blockDim.x) {
+        const int own = tiles.rows[slot] < 0 ? leading : component[tiles.rows[slot]];
+        words[slot] = own;
+        mixed |= own != leading;
+    }
+    mixed = __syncthreads_or(mixed);
+    if (threadIdx.x == 0) tile_component[blockIdx.x] = mixed ? -1 : leading;
+}
