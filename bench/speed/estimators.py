@@ -129,7 +129,7 @@ def _our_iterations(task: Task, backend: str) -> Any:
 
     engine = select_backend(backend)
     rows = open_rows(task.input, "euclidean", engine)
-    start = State(Model(rows.frame.place(task.given, select_backend("cpu")), task.case.options["m"]))
+    start = State(Model(rows.frame.transform(task.given, select_backend("cpu")), task.case.options["m"]))
     rows.center_sums(start.model)  # the first pass also validates the rows
     return lambda: rows.frame.restore(iterate(rows.center_sums, start, -1, _ITERATIONS, "euclidean").model.centers)
 

@@ -164,7 +164,7 @@ def _torch_radius(task: Task) -> Any:
 
 def _our_duplicates(task: Task, backend: str) -> Any:
     engine = select_backend(backend)
-    return lambda: merge_duplicates(engine.arrays.adopt(task.input), engine).of_row
+    return lambda: merge_duplicates(engine.arrays.asarray(task.input), engine).of_row
 
 
 def _numpy_duplicates(task: Task) -> Any:
@@ -180,7 +180,7 @@ def _check_duplicates(task: Task, groups: Any) -> Check:
 
 def _our_tiles(task: Task, backend: str) -> Any:
     engine = select_backend(backend)
-    return partial(partition, engine.arrays.adopt(task.input), _TILE_ROWS, engine)
+    return partial(partition, engine.arrays.asarray(task.input), _TILE_ROWS, engine)
 
 
 def _check_tiles(task: Task, tiles: Any) -> Check:

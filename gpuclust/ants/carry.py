@@ -1,37 +1,37 @@
-"""Carrying whole heaps onto each other. It needs only their traffic, a small matrix, so it runs on the host."""
+"""Carrying whole heaps onto each other. It needs only their adjacency, a small matrix, so it runs on the host."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 
-def carry_heaps(traffic: np.ndarray, pressure: float) -> np.ndarray:
-    """Each heap's new number, once no two exchange more than `pressure` times the traffic expected by chance."""
+def carry_heaps(adjacency: np.ndarray, resolution: float) -> np.ndarray:
+    """Each heap's new number, once no two exchange more than `resolution` times the adjacency expected by chance."""
 
     def gain(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        gains = seen - pressure * expected
+        gains = seen - resolution * expected
         return np.where(gains > 0, gains, -np.inf)
 
-    return _merge(traffic, gain, lambda count: count)
+    return _merge(adjacency, gain, lambda count: count)
 
 
-def carry_down_to(traffic: np.ndarray, target: int) -> np.ndarray:
-    """Each heap's new number among `target`, merging first those whose traffic is highest against chance."""
+def carry_down_to(adjacency: np.ndarray, target: int) -> np.ndarray:
+    """Each heap's new number among `target`, merging first those whose adjacency is highest against chance."""
 
     def ratio(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        return (seen + 1) / (expected + 1)  # of heaps with no traffic between them, the smallest merge first
+        return (seen + 1) / (expected + 1)  # of heaps with no adjacency between them, the smallest merge first
 
     # A quarter of the way at a time, so that a poor pair does not go before a good one that it has yet to see.
-    return _merge(traffic, ratio, lambda count: -(-(count - target) // 4))
+    return _merge(adjacency, ratio, lambda count: -(-(count - target) // 4))
 
 
 def _merge(
-    traffic: np.ndarray, rate: Callable[[np.ndarray, np.ndarray], np.ndarray], most_pairs: Callable[[int], int]
+    adjacency: np.ndarray, rate: Callable[[np.ndarray, np.ndarray], np.ndarray], most_pairs: Callable[[int], int]
 ) -> np.ndarray:
     """Merge mutual best pairs until none is left or allowed. Ties go to the lower numbers."""
-    heaps = np.arange(len(traffic))
-    sent, received = traffic.sum(axis=1) / traffic.sum(), traffic.sum(axis=0).astype(np.float64)
-    seen = (traffic + traffic.T).astype(np.float64)
+    heaps = np.arange(len(adjacency))
+    sent, received = adjacency.sum(axis=1) / adjacency.sum(), adjacency.sum(axis=0).astype(np.float64)
+    seen = (adjacency + adjacency.T).astype(np.float64)
     owner = heaps.copy()
 
     def rates_of(some: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Choosing a granularity: the level whose heaps last, are of comparable size, and keep their memories to themselves.
 
-Topics nest, and text seldom marks one depth clearly, so a weak preference for a count that grows with the size and
+Topics result, and text seldom marks one depth clearly, so a weak preference for a count that grows with the size and
 variety of the corpus decides where the evidence does not. The weights were fitted on labelled corpora.
 """
 
@@ -10,18 +10,18 @@ import numpy as np
 
 from gpuclust.ants.gather import Level
 from gpuclust.ants.measures import (
-    agreement,
+    adjusted_rand,
     centre_distances,
-    cohesion,
     effective_dimensions,
+    modularity,
     silhouette,
     squared_distances,
 )
 from gpuclust.ants.quantise import Frame
 from gpuclust.selection.cloud import is_featureless
 
-_LEAST_COHESION = 1 / 3  # of a level worth considering
-_COHESION_OF_NOISE = 0.45  # no level of noise in many dimensions is above this
+_LEAST_MODULARITY = 1 / 3  # of a level worth considering
+_MODULARITY_OF_NOISE = 0.45  # no level of noise in many dimensions is above this
 _MOST_CLOUD_COLUMNS, _FEWEST_CLOUD_ROWS, _CLOUD_SIGNIFICANCE = 32, 100, 0.01
 _LEVELS_TO_LAST = 3
 _FULL_LIFETIME = 2.9
@@ -35,7 +35,7 @@ _USUAL_COUNT, _USUAL_SIZE, _USUAL_DIMENSIONS = 7, 3000, 80
 _LEAST_VARIETY = 0.4
 _VARIETY_SAMPLE_SIZE = 512
 # Parts that share no memories, such as languages, are corpora of their own, and each has its topics.
-_COHESION_OF_SEPARATE_PARTS = 0.985
+_MODULARITY_OF_SEPARATE_PARTS = 0.985
 _COUNT_FACTOR_OF_SEPARATE_PARTS = 3.5
 _LEVEL_OF_ISLANDS = 3
 _WIDTHS_TO_AN_ISLAND = 2.5
@@ -54,16 +54,16 @@ class Choice:
 
 def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray, frame: Frame) -> Choice:
     """`points` are those of the landmarks numbered `sample`."""
-    cohesions = np.array([cohesion(level.traffic) for level in levels])
-    if cohesions.max() < _COHESION_OF_NOISE or _is_one_cloud(cohesions.max(), frame.restore(points)):
+    modularities = np.array([modularity(level.adjacency) for level in levels])
+    if modularities.max() < _MODULARITY_OF_NOISE or _is_one_cloud(modularities.max(), frame.restore(points)):
         whole = Level(levels[-1].granularity, np.zeros_like(levels[-1].heaps), np.ones((1, 1), np.int32))
         reason = "No grouping, fine or coarse, kept similar items together much better than it would in one cloud."
         return Choice(whole, reason, np.ones(1, np.int64), np.zeros(1))
 
-    places = np.flatnonzero(cohesions >= _LEAST_COHESION)
+    places = np.flatnonzero(modularities >= _LEAST_MODULARITY)
     variety = np.clip(effective_dimensions(points[:_VARIETY_SAMPLE_SIZE]) / _USUAL_DIMENSIONS, _LEAST_VARIETY, 1)
     expected_count = _USUAL_COUNT * variety * np.sqrt(len(levels[0].heaps) / _USUAL_SIZE)
-    if cohesions.max() >= _COHESION_OF_SEPARATE_PARTS:
+    if modularities.max() >= _MODULARITY_OF_SEPARATE_PARTS:
         expected_count *= _COUNT_FACTOR_OF_SEPARATE_PARTS
     sampled = [np.unique(level.heaps[sample], return_inverse=True)[1] for level in levels]
     scores, silhouettes = np.zeros((2, len(levels)))
@@ -71,7 +71,7 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray, fr
         silhouettes[place] = silhouette(points, sampled[place])
         separation = max(0, np.log((1.01 - _CLEAR_SILHOUETTE) / (1.01 - silhouettes[place])))
         lasted = lifetime(sampled[max(place + 1 - _LEVELS_TO_LAST, 0) : place + 1])
-        sizes = _score_sizes(levels[place].heaps, cohesions[place], expected_count, lasted >= _FULL_LIFETIME)
+        sizes = _score_sizes(levels[place].heaps, modularities[place], expected_count, lasted >= _FULL_LIFETIME)
         scores[place] = np.log(lasted) + _SEPARATION_WEIGHT * separation + sizes
     best = places[scores[places].argmax()]
     level = _set_islands_apart(levels[best], levels[min(_LEVEL_OF_ISLANDS, best)], sample, points)
@@ -86,19 +86,19 @@ def choose_level(levels: list[Level], sample: np.ndarray, points: np.ndarray, fr
     return Choice(level, reason, distinct, best_scores, bool(is_too_coarse))
 
 
-def _is_one_cloud(best_cohesion: float, rows: np.ndarray) -> bool:
+def _is_one_cloud(best_modularity: float, rows: np.ndarray) -> bool:
     """In few dimensions any cut is cohesive, so the rows themselves are tested. Too few would pass any test."""
     n, d = rows.shape
-    if d > _MOST_CLOUD_COLUMNS or n < _FEWEST_CLOUD_ROWS or best_cohesion >= _COHESION_OF_SEPARATE_PARTS:
+    if d > _MOST_CLOUD_COLUMNS or n < _FEWEST_CLOUD_ROWS or best_modularity >= _MODULARITY_OF_SEPARATE_PARTS:
         return False
     return is_featureless(rows, np.full(n, 1 / n), _CLOUD_SIGNIFICANCE)
 
 
-def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_lasting: bool) -> float:
+def _score_sizes(heaps: np.ndarray, modularity: float, expected_count: float, is_lasting: bool) -> float:
     shares = np.bincount(heaps) / len(heaps)
     entropy = -shares @ np.log(shares)  # the logarithm of a count in which small heaps weigh little
     imbalance = entropy + np.log(shares @ shares)  # zero for equal heaps
-    leak = (1 - cohesion) * np.exp(-entropy)  # a few large heaps must be cleaner than many small ones
+    leak = (1 - modularity) * np.exp(-entropy)  # a few large heaps must be cleaner than many small ones
     excess = entropy - np.log(expected_count)
     surprise = 0 if is_lasting and excess > 0 else excess**2  # many heaps do not last by accident
     return -float(_IMBALANCE_WEIGHT * imbalance + _LEAK_WEIGHT * leak + _SURPRISE_WEIGHT * surprise)
@@ -106,7 +106,7 @@ def _score_sizes(heaps: np.ndarray, cohesion: float, expected_count: float, is_l
 
 def lifetime(labelings: list[np.ndarray]) -> float:
     """For how many of these levels the last one has lasted, with part marks for a likeness."""
-    return 1 + sum(max(agreement(labelings[-1], finer), 0) ** 2 for finer in labelings[:-1])
+    return 1 + sum(max(adjusted_rand(labelings[-1], finer), 0) ** 2 for finer in labelings[:-1])
 
 
 def _set_islands_apart(level: Level, fine: Level, sample: np.ndarray, points: np.ndarray) -> Level:

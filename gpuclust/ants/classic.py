@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpuclust.ants.quantise import choose_frame
-from gpuclust.ants.result import Nest
+from gpuclust.ants.result import Result
 from gpuclust.ants.rounds import round_keys, run_resumably
 from gpuclust.ants.rows import Objects
 from gpuclust.backends import Backend, to_host
@@ -39,7 +39,7 @@ class ClassicRule:
     ants: int | None
     rounds: int | None
 
-    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Nest:
+    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Result:
         """Cluster two or more objects."""
         n, backend = len(objects), workers.backend
         if n > MAX_OBJECTS:
@@ -68,8 +68,8 @@ class ClassicRule:
         reason = "Each cluster is a group of items that the ants left close together on the plane."
         if self.count:
             heaps, reason = _steer(heaps, to_host(points), self.count), "The count was given."
-        positions = backend.arrays.adopt((places / _STEPS_PER_UNIT).astype(np.float32))
-        return Nest(backend.arrays.adopt(heaps), int(heaps.max()) + 1, positions, reason)
+        positions = backend.arrays.asarray((places / _STEPS_PER_UNIT).astype(np.float32))
+        return Result(backend.arrays.asarray(heaps), int(heaps.max()) + 1, positions, reason)
 
     def _calibrate(self, sample: np.ndarray, step_length: float) -> tuple[float, float]:
         """(alpha as a distance between points, or its square under cosine; slope)."""
@@ -93,7 +93,7 @@ class ClassicRule:
         x, y = random.integers(side, size=(2, n), dtype=np.int32)
         loads = backend.xp.full(min(self.ants or -(-n // _OBJECTS_PER_ANT), n), -1, np.int32)
         radius = round(min(self.radius * _STEPS_PER_UNIT, 2 * side))
-        return Plane(backend.arrays.adopt(y << PLACE_BITS | x), loads, side, radius, round(slope * ONE))
+        return Plane(backend.arrays.asarray(y << PLACE_BITS | x), loads, side, radius, round(slope * ONE))
 
     def _collect(self, places: np.ndarray, radius: float, first_copies: np.ndarray) -> np.ndarray:
         """Heaps in which equal objects are together, collected more narrowly until there are enough."""

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from gpuclust.ants.classic import MAX_SLOPE, ClassicRule
 from gpuclust.ants.memory_rule import MemoryRule
-from gpuclust.ants.result import Nest
+from gpuclust.ants.result import Result
 from gpuclust.ants.rows import find_objects
 from gpuclust.backends import Array
 from gpuclust.backends.memory import limited_to
@@ -104,17 +104,17 @@ class AntClustering(Clusterer):
             if (rule.count or 0) > len(objects):
                 raise InputError(f"n_clusters is {rule.count:,}, but X has only {len(objects):,} usable rows")
             if len(objects) > 1:
-                nest = rule.run(objects, Checkpoint.open(self.checkpoint, asdict(rule), matrix), workers)
+                result = rule.run(objects, Checkpoint.open(self.checkpoint, asdict(rule), matrix), workers)
             else:
                 heaps, positions = xp.zeros(len(objects), np.int32), xp.zeros((len(objects), 2), np.float32)
-                nest = Nest(heaps, len(objects), positions, "There are too few rows to compare.")
-        labels = numbers_by_size(nest.heaps.astype(np.int32), nest.count, backend)[nest.heaps]
+                result = Result(heaps, len(objects), positions, "There are too few rows to compare.")
+        labels = numbers_by_size(result.heaps.astype(np.int32), result.count, backend)[result.heaps]
         self.labels_ = like_input(objects.spread(labels, backend), matrix)
-        self.n_clusters_ = nest.count
-        self.positions_ = like_input(objects.spread(nest.positions, backend), matrix)
-        self.granularity_ = nest.granularity
-        self.candidate_counts_, self.count_scores_ = nest.candidate_counts, nest.count_scores
-        self.count_reason_ = nest.reason
+        self.n_clusters_ = result.count
+        self.positions_ = like_input(objects.spread(result.positions, backend), matrix)
+        self.granularity_ = result.granularity
+        self.candidate_counts_, self.count_scores_ = result.candidate_counts, result.count_scores
+        self.count_reason_ = result.reason
         self.training_rows_ = rows_to_keep(X, matrix)
         self.backend_ = workers.backend_name
         return self

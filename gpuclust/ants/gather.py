@@ -28,13 +28,13 @@ class Level:
 
     granularity: float
     heaps: np.ndarray  # (landmarks,) int16, counted from 0 without gaps
-    traffic: np.ndarray  # (count, count) weight of the memories from each heap to each
-    islands: int = 0  # the last heaps, set apart after `traffic` was counted; nothing leaves or joins them
+    adjacency: np.ndarray  # (count, count) weight of the memories from each heap to each
+    islands: int = 0  # the last heaps, set apart after `adjacency` was counted; nothing leaves or joins them
     is_fixed: bool = False  # then that holds for all heaps
 
     @property
     def count(self) -> int:
-        return len(self.traffic) + self.islands
+        return len(self.adjacency) + self.islands
 
 
 def list_share(granularity: float | None, count: int | None) -> float:
@@ -51,7 +51,7 @@ class Gatherer:
 
     def __init__(self, memory: Memory, first_copies: Array, share: float, seed: int, backend: Backend) -> None:
         self._first_copies = first_copies
-        self._landmark_copies = to_host(first_copies[: len(memory.popularity)])
+        self._landmark_copies = to_host(first_copies[: len(memory.in_strength)])
         self._share = share
         self._seed = seed
         self._backend = backend
@@ -83,7 +83,7 @@ class Gatherer:
             raise InputError(f"n_clusters is {count:,}, but only {distinct.max() + 1:,} distinct rows were found")
         enough = [level for level in levels if level.count >= count]
         level = enough[-1] if enough else self._level(distinct % CELLS, levels[0].granularity)
-        steered = self._level(carry_down_to(level.traffic, count)[level.heaps], level.granularity)
+        steered = self._level(carry_down_to(level.adjacency, count)[level.heaps], level.granularity)
         return replace(steered, is_fixed=level.is_fixed)
 
     def fix(self, heaps: np.ndarray) -> Level:
@@ -94,7 +94,7 @@ class Gatherer:
         """(n,) int16 heap of every object. No heap of `level` is lost."""
         backend = self._backend
         memory, stage = self._colony(level.granularity, landmarks_only=False)
-        heaps = backend.arrays.adopt(level.heaps)
+        heaps = backend.arrays.asarray(level.heaps)
         cells = heaps[memory.lists[:, 0]]
         cells[: len(heaps)] = heaps
         if level.is_fixed:
@@ -102,30 +102,30 @@ class Gatherer:
         start = cells.copy()
         with progress.task("Settling"):
             backend.ants.move_objects(memory, cells, stage, round_keys(_SETTLE_ROUNDS, self._seed, 2))
-        cells = backend.xp.where(backend.xp.maximum(start, cells) >= len(level.traffic), start, cells)
+        cells = backend.xp.where(backend.xp.maximum(start, cells) >= len(level.adjacency), start, cells)
         settled = to_host(cells[: len(heaps)])[self._landmark_copies]
         while (is_lost := ~np.isin(level.heaps, settled)).any():
             settled = np.where(is_lost, level.heaps, settled)
-        cells[: len(heaps)] = backend.arrays.adopt(settled)
+        cells[: len(heaps)] = backend.arrays.asarray(settled)
         return cells[self._first_copies]
 
     def _coarsen(self, level: Level, granularity: float) -> Level:
         if level.count == 1:
             return replace(level, granularity=granularity)
-        numbers = carry_heaps(level.traffic, _WIDEST_SHARE / granularity)
+        numbers = carry_heaps(level.adjacency, _WIDEST_SHARE / granularity)
         return self._gather(numbers[level.heaps], granularity, _LEVEL_ROUNDS)
 
     def _gather(self, heaps: np.ndarray, granularity: float, rounds: int) -> Level:
         memory, stage = self._colony(granularity, landmarks_only=True)
-        cells = self._backend.arrays.adopt(heaps.astype(np.int16))
-        self._backend.ants.move_objects(memory, cells, stage, round_keys(rounds, self._seed, 1, stage.pressure))
+        cells = self._backend.arrays.asarray(heaps.astype(np.int16))
+        self._backend.ants.move_objects(memory, cells, stage, round_keys(rounds, self._seed, 1, stage.resolution))
         return self._level(to_host(cells)[self._landmark_copies], granularity)
 
     def _level(self, cells: np.ndarray, granularity: float) -> Level:
         heaps = (np.cumsum(np.bincount(cells) > 0) - 1).astype(np.int16)[cells]
         memory, _ = self._colony(granularity, landmarks_only=True)
-        traffic = self._backend.ants.traffic(memory, self._backend.arrays.adopt(heaps), int(heaps.max()) + 1)
-        return Level(granularity, heaps, to_host(traffic))
+        adjacency = self._backend.ants.adjacency(memory, self._backend.arrays.asarray(heaps), int(heaps.max()) + 1)
+        return Level(granularity, heaps, to_host(adjacency))
 
     def _colony(self, granularity: float, *, landmarks_only: bool) -> tuple[Memory, Stage]:
         if granularity not in self._fronts:
@@ -133,5 +133,5 @@ class Gatherer:
             self._fronts[granularity] = front(self.memory, part, self._backend)
         memory = self._fronts[granularity]
         if landmarks_only:
-            memory = replace(memory, lists=memory.lists[: len(memory.popularity)])
+            memory = replace(memory, lists=memory.lists[: len(memory.in_strength)])
         return memory, Stage(1, round(ONE * _WIDEST_SHARE / granularity))

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 
-def cohesion(traffic: np.ndarray) -> float:
-    """The share of the traffic that stays within its heap, on a scale from 0 for chance to 1 for all of it."""
-    total = traffic.sum()
-    by_chance = (traffic.sum(axis=0) / total) @ (traffic.sum(axis=1) / total)
-    return float((np.trace(traffic) / total - by_chance) / (1 - by_chance)) if by_chance < 1 else 0.0
+def modularity(adjacency: np.ndarray) -> float:
+    """The share of the adjacency that stays within its heap, on a scale from 0 for chance to 1 for all of it."""
+    total = adjacency.sum()
+    by_chance = (adjacency.sum(axis=0) / total) @ (adjacency.sum(axis=1) / total)
+    return float((np.trace(adjacency) / total - by_chance) / (1 - by_chance)) if by_chance < 1 else 0.0
 
 
 def effective_dimensions(points: np.ndarray) -> float:
@@ -20,7 +20,7 @@ def effective_dimensions(points: np.ndarray) -> float:
     return float(mean_square**2 / max(np.mean(products**2), 1))
 
 
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
+def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
     """The adjusted Rand index. scikit-learn's spends most of its time checking the input."""
 
     def pairs(labels: np.ndarray) -> float:

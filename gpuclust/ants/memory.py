@@ -72,41 +72,41 @@ def arrange_landmarks(
     if _MOST_SITES < len(firsts) < (1 - _HARMLESS_REPEATS) * len(objects):
         kept = _in_own_places(objects[firsts])
         order = np.argsort(objects)
-        objects, rows = kept, rows[backend.arrays.adopt(order[np.searchsorted(objects, kept, sorter=order)])]
+        objects, rows = kept, rows[backend.arrays.asarray(order[np.searchsorted(objects, kept, sorter=order)])]
         shuffled = shuffled[shuffled < len(objects)]
     return Landmarks(objects, shuffled, frame, frame.quantise(rows, backend), share)
 
 
 def remember(rows: Array, first: int, landmarks: Landmarks, backend: Backend) -> tuple[Array, Array]:
     """(lists, int64 fingerprints) of the objects from number `first` on, whose finite rows are `rows`."""
-    adopt = backend.arrays.adopt
+    asarray = backend.arrays.asarray
     numbers = np.flatnonzero((landmarks.objects >= first) & (landmarks.objects < first + len(rows)))
     own = backend.xp.full(len(rows), -1, np.int16)
-    own[adopt(landmarks.objects[numbers] - first)] = adopt(numbers.astype(np.int16))
+    own[asarray(landmarks.objects[numbers] - first)] = asarray(numbers.astype(np.int16))
     points = landmarks.frame.quantise(rows, backend)
-    known, members = adopt(landmarks.points), adopt(landmarks.members)
+    known, members = asarray(landmarks.points), asarray(landmarks.members)
     lists = backend.ants.nearest_members(points, own, first, known, members, landmarks.length)
     multipliers = np.random.default_rng(0).integers(2**63, size=points.shape[1])
-    return lists, (points * adopt(multipliers)).sum(axis=1)
+    return lists, (points * asarray(multipliers)).sum(axis=1)
 
 
 def swap_landmarks(values: Array, landmarks: Landmarks, backend: Backend) -> None:
     """Exchange entries so that the landmarks' come first, as the rounds need. A second call undoes it."""
     places = np.flatnonzero(landmarks.objects != np.arange(len(landmarks.objects)))
-    here, there = backend.arrays.adopt(places), backend.arrays.adopt(landmarks.objects[places])
+    here, there = backend.arrays.asarray(places), backend.arrays.asarray(landmarks.objects[places])
     values[here], values[there] = values[there], values[here]
 
 
 def recall(lists: Array, length: int, landmark_count: int, backend: Backend) -> Memory:
     """The memory made of the first `length` entries of lists in which the landmarks' come first."""
     xp = backend.xp
-    popularity = xp.zeros(landmark_count, np.int32)
+    in_strength = xp.zeros(landmark_count, np.int32)
     weights = xp.tile(xp.arange(length, 0, -1, dtype=np.int32), landmark_count)
-    backend.arrays.add_at(popularity, lists[:landmark_count, :length].astype(np.int64).ravel(), weights)
-    return Memory(lists, length, popularity)
+    backend.arrays.add_at(in_strength, lists[:landmark_count, :length].astype(np.int64).ravel(), weights)
+    return Memory(lists, length, in_strength)
 
 
 def front(memory: Memory, part: float, backend: Backend) -> Memory:
     """The memory made of the nearest `part` of each list."""
     length = max(round(memory.length * part), _SHORTEST_FRONT)
-    return memory if length >= memory.length else recall(memory.lists, length, len(memory.popularity), backend)
+    return memory if length >= memory.length else recall(memory.lists, length, len(memory.in_strength), backend)

@@ -9,8 +9,8 @@ from gpuclust import progress
 from gpuclust.ants.choose import Choice, choose_level
 from gpuclust.ants.gather import Gatherer, list_share
 from gpuclust.ants.memory import Landmarks, arrange_landmarks, draw_landmarks, recall, remember, swap_landmarks
-from gpuclust.ants.micro_clusters import FEWEST_SPECKS, are_specks, find_specks
-from gpuclust.ants.result import Nest
+from gpuclust.ants.micro_clusters import FEWEST_MICRO_CLUSTERS, are_micro_clusters, find_micro_clusters
+from gpuclust.ants.result import Result
 from gpuclust.ants.rows import Objects
 from gpuclust.ants.sort import positions, sort
 from gpuclust.backends import Array, Backend, to_host
@@ -32,26 +32,28 @@ class MemoryRule:
     granularity: float | None  # None to choose one
     count: int | None  # overrides the granularity
 
-    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Nest:
+    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Result:
         """Cluster two or more objects. All workers build the lists, and one of them runs the rounds."""
         n, d, backend = len(objects), objects.matrix.shape[1], workers.backend
         drawn = draw_landmarks(n, self.seed)
         needed = n * _BYTES_PER_OBJECT + len(drawn) * d * _BYTES_PER_LANDMARK_VALUE
         backend.require(needed, f"ant clustering of {n:,} rows")
 
-        def attempt(landmarks: Landmarks, may_zoom: bool = False, has_specks: bool = False) -> Any:
+        def attempt(landmarks: Landmarks, may_zoom: bool = False, has_micro_clusters: bool = False) -> Any:
             remembered = _remember_all(objects, landmarks, checkpoint, workers)
             # A cluster's workers may not see the checkpoint's folder.
             for_rounds = NO_CHECKPOINT if workers.slots else checkpoint
-            (nest,) = workers.run([Job(self._organise, *remembered, landmarks, may_zoom, has_specks, for_rounds)])
-            return nest
+            (result,) = workers.run(
+                [Job(self._organise, *remembered, landmarks, may_zoom, has_micro_clusters, for_rounds)]
+            )
+            return result
 
         share = list_share(self.granularity, self.count)
         landmarks = arrange_landmarks(drawn, objects.read(drawn, backend), share, self.metric, self.seed, backend)
-        may_have_specks = self.count >= FEWEST_SPECKS if self.count else not self.granularity
-        if may_have_specks and are_specks(_host_points(landmarks.points), landmarks.shuffled):
+        may_have_micro_clusters = self.count >= FEWEST_MICRO_CLUSTERS if self.count else not self.granularity
+        if may_have_micro_clusters and are_micro_clusters(_host_points(landmarks.points), landmarks.shuffled):
             in_one_block = replace(landmarks, share=min(share, LIST_WIDTH / len(landmarks.objects)))
-            return attempt(in_one_block, has_specks=True)
+            return attempt(in_one_block, has_micro_clusters=True)
         may_zoom = not (self.count or self.granularity)
         return attempt(landmarks, may_zoom) or attempt(replace(landmarks, share=share / _ZOOM))
 
@@ -61,14 +63,14 @@ class MemoryRule:
         fingerprints: Array,
         landmarks: Landmarks,
         may_zoom: bool,
-        has_specks: bool,
+        has_micro_clusters: bool,
         checkpoint: Checkpoint,
         backend: Backend,
-    ) -> Nest | None:
+    ) -> Result | None:
         """All the rounds. None if `may_zoom` and the clusters are too small for these lists."""
-        adopt = backend.arrays.adopt
-        gatherer = _prepare(adopt(lists), adopt(fingerprints), landmarks, self.seed, backend)
-        choice = _choose_specks(gatherer, landmarks) if has_specks else None
+        asarray = backend.arrays.asarray
+        gatherer = _prepare(asarray(lists), asarray(fingerprints), landmarks, self.seed, backend)
+        choice = _choose_micro_clusters(gatherer, landmarks) if has_micro_clusters else None
         if choice and choice.level.count >= (self.count or 0):
             levels = [choice.level]
         else:
@@ -89,20 +91,20 @@ class MemoryRule:
         for values in (heaps, cells):
             swap_landmarks(values, landmarks, backend)
         places = positions(cells, self.seed, backend)
-        return Nest(heaps, level.count, places, reason, level.granularity, choice.counts, choice.scores)
+        return Result(heaps, level.count, places, reason, level.granularity, choice.counts, choice.scores)
 
 
 def _host_points(points: Array) -> np.ndarray:
     return to_host(points).astype(np.float64)
 
 
-def _choose_specks(gatherer: Gatherer, landmarks: Landmarks) -> Choice | None:
+def _choose_micro_clusters(gatherer: Gatherer, landmarks: Landmarks) -> Choice | None:
     """None if they are more than the plane has cells, or run together."""
     lists = to_host(gatherer.memory.lists[: len(landmarks.objects), : landmarks.length])
-    specks = find_specks(_host_points(landmarks.points), lists)
-    if not FEWEST_SPECKS / 2 <= specks.max() < CELLS:
+    micro_clusters = find_micro_clusters(_host_points(landmarks.points), lists)
+    if not FEWEST_MICRO_CLUSTERS / 2 <= micro_clusters.max() < CELLS:
         return None
-    level = gatherer.fix(specks)
+    level = gatherer.fix(micro_clusters)
     reason = f"The items fall into {level.count} small groups with clear gaps between them."
     return Choice(level, reason, np.array([level.count]), np.zeros(1))
 
@@ -118,17 +120,17 @@ def _prepare(lists: Array, fingerprints: Array, landmarks: Landmarks, seed: int,
 def _remember_all(
     objects: Objects, landmarks: Landmarks, checkpoint: Checkpoint, workers: Workers
 ) -> tuple[Array, Array]:
-    n, xp, adopt = len(objects), workers.backend.xp, workers.backend.arrays.adopt
+    n, xp, asarray = len(objects), workers.backend.xp, workers.backend.arrays.asarray
     lists, fingerprints = xp.empty((n, LIST_WIDTH), np.int16), xp.empty(n, np.int64)
     stage, done = f"memory-{landmarks.length}-of-{landmarks.block_size}-from-", 0
     while saved := checkpoint.load(f"{stage}{done}"):
         span = slice(done, done := done + len(saved["lists"]))
-        lists[span], fingerprints[span] = adopt(saved["lists"]), adopt(saved["fingerprints"])
+        lists[span], fingerprints[span] = asarray(saved["lists"]), asarray(saved["fingerprints"])
     spans = [slice(max(span.start, done), span.stop) for span in objects.batches(workers) if span.stop > done]
     jobs = (Job(_remember, objects.part(span), span.start, landmarks) for span in spans)
     with progress.task("Remembering neighbours", n - done) as advance:
         for span, remembered in zip(spans, workers.run(jobs), strict=True):
-            lists[span], fingerprints[span] = map(adopt, remembered)
+            lists[span], fingerprints[span] = map(asarray, remembered)
             if span.stop - done >= _OBJECTS_PER_CHECKPOINT or span.stop == n:
                 unsaved = slice(done, span.stop)
                 checkpoint.save(f"{stage}{done}", lists=lists[unsaved], fingerprints=fingerprints[unsaved])

@@ -39,7 +39,7 @@ class Frame:
     def quantise(self, rows: Array, backend: Backend) -> Array:
         """(n, d) int32 points of finite rows."""
         points = _halves(rows, self.metric, backend)
-        points -= backend.arrays.adopt(self.half_centre)
+        points -= backend.arrays.asarray(self.half_centre)
         points.clip(-self.half_reach, self.half_reach, out=points)
         points /= self.half_reach
         points *= self.steps

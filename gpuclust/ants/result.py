@@ -8,7 +8,7 @@ from gpuclust.backends import Array
 
 
 @dataclass(frozen=True)
-class Nest:
+class Result:
     heaps: Array  # (objects,) integers from 0 to count - 1
     count: int
     positions: Array  # (objects, 2) float32

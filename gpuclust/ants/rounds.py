@@ -22,7 +22,7 @@ def run_resumably(
     if saved := checkpoint.load(name):
         done = int(saved["done"])
         for field, array in state.items():
-            array[...] = backend.arrays.adopt(saved[field])
+            array[...] = backend.arrays.asarray(saved[field])
     with progress.task(name.capitalize(), len(steps) - done) as advance:
         for number in range(done, len(steps)):
             steps[number]()

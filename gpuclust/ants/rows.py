@@ -29,7 +29,7 @@ class Objects:
 
     def read(self, numbers: np.ndarray, backend: Backend) -> Array:
         ascending, places = np.unique(numbers, return_inverse=True)
-        return finite_rows(self.part(ascending).read(), backend)[backend.arrays.adopt(places)]
+        return finite_rows(self.part(ascending).read(), backend)[backend.arrays.asarray(places)]
 
     def batches(self, workers: Workers) -> list[slice]:
         """Stretches of all the objects, each small enough for a job."""
@@ -41,11 +41,11 @@ class Objects:
 
     def spread(self, values: Array, backend: Backend) -> Array:
         """One entry for each object as one for each row, with -1 for the rows left out."""
-        values = backend.arrays.adopt(values)
+        values = backend.arrays.asarray(values)
         if self.kept is None:
             return values
         spread = backend.xp.full((self.matrix.shape[0], *values.shape[1:]), -1, values.dtype)
-        spread[backend.arrays.adopt(self.kept)] = values
+        spread[backend.arrays.asarray(self.kept)] = values
         return spread
 
 

@@ -38,12 +38,12 @@ def sort(memory: Memory, heaps: Array, seed: int, checkpoint: Checkpoint, backen
 
     The landmarks sketch the map. Each heap then starts in one piece where its landmarks lie thickest, and spreads.
     """
-    count = len(memory.popularity)
+    count = len(memory.in_strength)
     sketch = scatter(count, seed, backend)
     landmarks = replace(memory, lists=memory.lists[:count])
     backend.ants.move_objects(landmarks, sketch, Stage(_SKETCH_RADIUS, ONE), round_keys(_SKETCH_ROUNDS, seed, 3))
     starts = _thickest_cells(to_host(sketch), to_host(heaps[:count]))
-    cells = backend.arrays.adopt(starts)[heaps]
+    cells = backend.arrays.asarray(starts)[heaps]
     # Lists that reach well past a small heap would pull the heaps on top of each other.
     memory = front(memory, _HEAPS_WITH_WHOLE_LISTS / len(starts), backend)
     steps = [

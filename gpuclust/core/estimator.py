@@ -62,7 +62,7 @@ def rows_to_keep(X: Any, matrix: Any) -> Any:
 
 def like_input(result: Array, matrix: Any) -> Array:
     """`result` on the device if `matrix` is there, else on the host."""
-    return select_backend("cuda").arrays.adopt(result) if is_on_device(matrix) else to_host(result)
+    return select_backend("cuda").arrays.asarray(result) if is_on_device(matrix) else to_host(result)
 
 
 def numbers_by_size(labels: Array, count: int, backend: Backend, weights: Array | None = None) -> Array:

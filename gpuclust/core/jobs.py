@@ -29,7 +29,7 @@ class Part:
         """The rows as an array or CSR matrix, on the side where the source is."""
         source, selection = self.source, self.selection
         if is_on_device(source):
-            return source[selection if isinstance(selection, slice) else CUDA.arrays.adopt(selection)]
+            return source[selection if isinstance(selection, slice) else CUDA.arrays.asarray(selection)]
         if isinstance(source, np.ndarray) or sparse.issparse(source):
             return source[selection]
         if isinstance(selection, slice) or isinstance(source, RemoteRows):
@@ -49,7 +49,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Workers:
-    """This process alone. Results of other kinds of workers arrive on the host, so callers adopt them."""
+    """This process alone. Results of other kinds of workers arrive on the host, so callers asarray them."""
 
     backend: Backend  # for the arrays that this process holds
 

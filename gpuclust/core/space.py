@@ -25,7 +25,7 @@ class Space:
     metric: str
     exponent: int = 0
 
-    def place(self, rows: Array, backend: Backend) -> Array:
+    def transform(self, rows: Array, backend: Backend) -> Array:
         """The points that searches work on. Under cosine, leave out the `zero_rows` first."""
         if self.metric == "cosine":
             return backend.rows.unit_rows(rows)

@@ -39,7 +39,7 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     from sklearn.utils import check_array  # late, here and below: the log reader needs neither it nor SciPy
 
     if is_on_device(X):
-        X = select_backend("cuda").arrays.adopt(X)
+        X = select_backend("cuda").arrays.asarray(X)
         if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
             raise InputError(f"X must be a 2-D array of real numbers with rows and columns, not {X.dtype} {X.shape}")
     else:
@@ -106,7 +106,7 @@ def finite_rows(matrix: Any, backend: Backend, first_row: int = 0) -> Array:
             raise _not_finite(matrix.data[bad[0]], first_row + row, matrix.indices[bad[0]])
         return matrix
     xp = backend.xp
-    rows = xp.ascontiguousarray(backend.arrays.adopt(matrix), dtype=float_type(matrix))
+    rows = xp.ascontiguousarray(backend.arrays.asarray(matrix), dtype=float_type(matrix))
     if not backend.rows.all_finite(rows):
         row = int(xp.argmin(xp.isfinite(rows).all(axis=1)))
         column = int(xp.argmin(xp.isfinite(rows[row])))

@@ -29,7 +29,7 @@ class Neighborhood:
 def find_neighborhood(sample: Sample, backend: Backend) -> Neighborhood:
     """The sample has at least two rows."""
     s = len(sample)
-    found = nearest(backend.arrays.adopt(sample.points), min(_NEIGHBORS, s - 1), backend)
+    found = nearest(backend.arrays.asarray(sample.points), min(_NEIGHBORS, s - 1), backend)
     squared, indices = to_host(found.squared), to_host(found.indices)
     close, partners = squared[:, : FEWEST_ROWS - 1], indices[:, : FEWEST_ROWS - 1]
     # A link must be short as seen from its far end too, or an outlier would join the nearest group.
@@ -71,7 +71,7 @@ def choose_candidates(
     """Which `count` of these peaks to keep: the densest of each group, then those far from any denser peak."""
     if len(points) <= count:
         return np.arange(len(points))
-    on_backend = backend.arrays.adopt(points)
+    on_backend = backend.arrays.asarray(points)
     found = nearest_among(on_backend, on_backend, min(2 * _NEIGHBORS, len(points)), backend)
     squared, is_denser = to_host(found.squared), density[to_host(found.indices)] > density[:, None]
     # A peak that no listed peak tops stands out further than the list reaches.

@@ -101,7 +101,7 @@ class FuzzyCMeans(Clusterer):
         # Centres keep their own order inside, so that ties in `predict` fall as they did here.
         self._frame, self._centers, self._numbers = data.frame, state.model.centers, np.argsort(order)
         self.labels_ = self._numbered(labels, is_zero, owner)
-        self.cluster_centers_ = owner.arrays.adopt(data.frame.restore(self._centers[order]).astype(data.dtype))
+        self.cluster_centers_ = owner.arrays.asarray(data.frame.restore(self._centers[order]).astype(data.dtype))
         self.n_clusters_, self.backend_ = len(order), workers.backend_name
         self.m_, self.n_iter_, self.converged_ = state.model.m, state.iterations, state.converged
         self.objective_, self.xie_beni_, self.n_outliers_ = quality.objective, quality.xie_beni, quality.outliers
@@ -179,5 +179,5 @@ class FuzzyCMeans(Clusterer):
 
 def _zeroed(values: Array, is_zero: Array | None, value: int, owner: Backend) -> Array:
     if is_zero is not None:
-        values[owner.arrays.adopt(is_zero)] = value
+        values[owner.arrays.asarray(is_zero)] = value
     return values

@@ -25,10 +25,10 @@ class Frame:
     origin: np.ndarray | None = None
     is_double: bool = False  # then new float32 rows are placed in float64 too
 
-    def place(self, rows: Any, backend: Backend) -> Any:
+    def transform(self, rows: Any, backend: Backend) -> Any:
         if sparse.issparse(rows):
             if self.origin is not None:
-                return self.place(rows.toarray(), backend)
+                return self.transform(rows.toarray(), backend)
             rows = rows.copy()
             rows.data = _unit_values(rows) if self.metric == "cosine" else np.ldexp(rows.data, self.exponent)
             return rows
@@ -36,7 +36,7 @@ class Frame:
             return backend.rows.unit_rows(rows).astype(rows.dtype, copy=False)
         if self.exponent:
             rows = backend.xp.ldexp(rows, np.int32(self.exponent))
-        return rows if self.origin is None else rows - backend.arrays.adopt(self.origin.astype(rows.dtype))
+        return rows if self.origin is None else rows - backend.arrays.asarray(self.origin.astype(rows.dtype))
 
     def restore(self, points: np.ndarray) -> np.ndarray:
         """Host points in the user's coordinates."""

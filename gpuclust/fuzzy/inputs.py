@@ -34,7 +34,7 @@ def checked_init(init: Any, columns: int) -> str | np.ndarray:
 def placed_init(init: str | np.ndarray, data: Rows) -> str | np.ndarray:
     if isinstance(init, str):
         return init
-    centers = data.frame.place(init, CPU)
+    centers = data.frame.transform(init, CPU)
     if abs(centers).max() > 2.0 ** headroom(data.dtype):
         raise InputError("init holds a centre too far from the rows of X")
     return centers
@@ -61,7 +61,7 @@ def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | Non
         return None
     try:
         if is_on_device(sample_weight):
-            weights = select_backend("cuda").arrays.adopt(sample_weight)
+            weights = select_backend("cuda").arrays.asarray(sample_weight)
         else:
             weights = np.asarray(sample_weight, np.float64)
     except (TypeError, ValueError) as error:
@@ -70,7 +70,7 @@ def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | Non
         weights = np.full(n, float(weights))
     if weights.shape != (n,):
         raise InputError(f"sample_weight must have the shape ({n},), not {weights.shape}")
-    weights = backend.arrays.adopt(weights).astype(np.float64, copy=False)
+    weights = backend.arrays.asarray(weights).astype(np.float64, copy=False)
     if (is_bad := ~backend.xp.isfinite(weights) | (weights < 0)).any():
         row = int(is_bad.argmax())
         raise InputError(f"sample_weight must be finite and at least 0, but row {row} has {float(weights[row])}")

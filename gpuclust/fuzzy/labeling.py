@@ -29,7 +29,7 @@ def label_rows(data: Rows, model: Model, owner: Backend) -> tuple[Array, np.ndar
     weights = None if data.weights is None else data.whole_weights()
     for part in data.assign(model):
         here = slice(part.first_row, part.first_row + len(part.labels))
-        labels[here] = owner.arrays.adopt(part.labels)
+        labels[here] = owner.arrays.asarray(part.labels)
         measures.append(part.measures)
         if weights is None:
             sizes += xp.bincount(part.labels, minlength=k)
@@ -45,7 +45,7 @@ def label_rows(data: Rows, model: Model, owner: Backend) -> tuple[Array, np.ndar
 
 
 def renumber(labels: Array, numbers: np.ndarray, owner: Backend) -> None:
-    table = owner.arrays.adopt(numbers)
+    table = owner.arrays.asarray(numbers)
     for start in range(0, len(labels), _LABELS_AT_ONCE):
         labels[start : start + _LABELS_AT_ONCE] = table[labels[start : start + _LABELS_AT_ONCE]]
 
@@ -56,7 +56,7 @@ def top_memberships(data: Rows, model: Model, owner: Backend) -> tuple[Array, Ar
     labels, memberships = owner.xp.empty(n, np.int32), owner.xp.empty(n, data.dtype)
     for part in data.assign(model):
         here = slice(part.first_row, part.first_row + len(part.labels))
-        labels[here], memberships[here] = owner.arrays.adopt(part.labels), owner.arrays.adopt(part.membership)
+        labels[here], memberships[here] = owner.arrays.asarray(part.labels), owner.arrays.asarray(part.membership)
     return labels, memberships
 
 
@@ -65,5 +65,5 @@ def all_memberships(data: Rows, model: Model, owner: Backend) -> Array:
     owner.require(math.prod(shape) * np.dtype(data.dtype).itemsize, "a table of {:,} x {:,} memberships".format(*shape))
     memberships = owner.xp.empty(shape, data.dtype)
     for part in data.assign(model, keep_memberships=True):
-        memberships[part.first_row : part.first_row + len(part.labels)] = owner.arrays.adopt(part.memberships)
+        memberships[part.first_row : part.first_row + len(part.labels)] = owner.arrays.asarray(part.memberships)
     return memberships

@@ -46,7 +46,7 @@ class _Placer:
     def __call__(self, first_row: int, rows: Any) -> Any:
         if not self.is_checked:
             self.frame.check(self.first_row + first_row, rows, self.backend)
-        return self.frame.place(rows, self.backend)
+        return self.frame.transform(rows, self.backend)
 
 
 # Takes a stream, its weights and its backend, and gives the results of one pass over it.
@@ -104,7 +104,7 @@ class Rows:
         ends = xp.cumsum(self.whole_weights())
         total = int(ends[-1])
         marks = np.minimum((np.arange(size) + random.random(size)) * (total / size), total - 1).astype(np.int64)
-        hits = to_host(xp.searchsorted(ends, self.backend.arrays.adopt(marks), side="right"))
+        hits = to_host(xp.searchsorted(ends, self.backend.arrays.asarray(marks), side="right"))
         indices, times = np.unique(hits, return_counts=True)
         return Draw(indices, times * (self.total_weight / size), times.astype(np.float64))
 
@@ -113,12 +113,12 @@ class Rows:
         ones = np.ones(len(indices))
         if self._given is None:
             return Draw(indices, ones, ones)
-        mass = to_host(self._given[self.backend.arrays.adopt(indices)])
+        mass = to_host(self._given[self.backend.arrays.asarray(indices)])
         return Draw(indices, mass / self.weight_unit, mass if (mass == np.rint(mass)).all() else ones)
 
     def farther_than(self, centers: np.ndarray, limits: np.ndarray, most: int) -> Draw:
         """The rows beyond their nearest centre's limit (a squared distance), thinned evenly to `most`."""
-        xp, on_backend = self.backend.xp, self.backend.arrays.adopt(limits.astype(self.dtype))
+        xp, on_backend = self.backend.xp, self.backend.arrays.asarray(limits.astype(self.dtype))
         found = []
         for part in self.assign(Model(centers, 1)):
             is_far = part.squared > on_backend[part.labels]
@@ -138,7 +138,7 @@ class Rows:
         except InputError:
             list(self._pass(_have_direction))  # raises with the true row number
             raise
-        return self.frame.place(rows, CPU)
+        return self.frame.transform(rows, CPU)
 
     def whole_weights(self) -> Array:
         """(n,) int64 in proportion to the weights, for sums that must not depend on their order."""
@@ -187,7 +187,7 @@ def _pass_over_chunk(
     chunk: Any, weights: np.ndarray | None, dtype: type[np.floating], placer: _Placer, work: _Pass, backend: Backend
 ) -> list[Any]:
     stream = backend.streams.open_stream(chunk, dtype, replace(placer, backend=backend))
-    return list(work(stream, None if weights is None else backend.arrays.adopt(weights), backend))
+    return list(work(stream, None if weights is None else backend.arrays.asarray(weights), backend))
 
 
 def _center_sums(model: Model, stream: RowStream, weights: Array | None, backend: Backend) -> list[np.ndarray]:

@@ -31,7 +31,7 @@ class Sample:
         return self if kept.all() else Sample(*(part[kept] for part in vars(self).values()))
 
     def on(self, backend: Backend, *, sketched: bool) -> Rows:
-        return Rows(self.points if sketched else self.rows, Frame(), backend, backend.arrays.adopt(self.mass))
+        return Rows(self.points if sketched else self.rows, Frame(), backend, backend.arrays.asarray(self.mass))
 
     def offsets(self) -> np.ndarray:
         """(s, columns) float64 points less their mean."""

@@ -90,4 +90,4 @@ def _points(matrix: Any, metric: str, backend: str) -> tuple[Array, Space, Backe
     rows = finite_rows(matrix, engine)
     _refuse_zero_rows(zero_rows(rows, metric, engine))
     space = choose_space(metric, engine, rows)
-    return space.place(rows, engine), space, engine
+    return space.transform(rows, engine), space, engine

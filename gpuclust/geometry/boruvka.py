@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.boruvka import Edges
-from gpuclust.backends.protocol.search import Membership, Neighbors, SearchIndex
+from gpuclust.backends.protocol.search import Components, Neighbors, SearchIndex
 from gpuclust.core.checkpoint import Checkpoint
 
 # Components whose lists cannot prove their best edge wait while this share of all components can:
@@ -40,7 +40,7 @@ def boruvka(
     n = len(lists.indices)
     limit = min(limit, float(np.finfo(np.float64).max))  # infinity then means "no edge"
     if stored := checkpoint.load("round"):
-        state = _State(**{name: backend.arrays.adopt(array) for name, array in stored.items()})
+        state = _State(**{name: backend.arrays.asarray(array) for name, array in stored.items()})
     else:
         state = _first_state(lists, core, backend)
     with progress.task("Joining the tree", float(np.log(len(state.component_floor)))) as advance:
@@ -71,7 +71,7 @@ def _round(
     """Join components along edges proven least. None when no edge is left."""
     xp = backend.xp
     count = len(state.component_floor)
-    membership = Membership(state.component, core)
+    membership = Components(state.component, core)
     listed = backend.boruvka.lightest_listed(lists, membership, state.listing)
     best = backend.boruvka.best_edges(listed, state.component, count)
     bound = xp.minimum(best.weight, limit)
@@ -88,7 +88,7 @@ def _round(
 def _settle_doubts(
     state: _State,
     index: SearchIndex,
-    membership: Membership,
+    membership: Components,
     best: Edges,
     bound: Array,
     in_doubt: Array,

@@ -40,7 +40,7 @@ def nearest_among(points: Array, queries: Array, k: int, backend: Backend) -> Ne
 def nearest_row(rows: Array, new_rows: Array, metric: str, backend: Backend) -> tuple[Array, Array]:
     """For each of the user's `new_rows`: (distance to, index of) the nearest of `rows`. No zero rows under cosine."""
     space = choose_space(metric, backend, rows, new_rows)
-    found = nearest_among(space.place(rows, backend), space.place(new_rows, backend), 1, backend)
+    found = nearest_among(space.transform(rows, backend), space.transform(new_rows, backend), 1, backend)
     return space.distance(found.squared[:, 0]), found.indices[:, 0]
 
 
@@ -82,7 +82,7 @@ def _refuse_hopeless_radius(points: Array, limit: float, backend: Backend) -> No
     if n <= _SIZE_SAMPLE_ROWS or n * n * _BYTES_PER_PAIR <= available:
         return
     sample = np.random.default_rng(0).choice(n, _SIZE_SAMPLE_ROWS, replace=False)
-    counted = int(build_index(points[backend.arrays.adopt(sample)], backend).count_within(limit).sum())
+    counted = int(build_index(points[backend.arrays.asarray(sample)], backend).count_within(limit).sum())
     pairs = counted * n * (n - 1) / (_SIZE_SAMPLE_ROWS * (_SIZE_SAMPLE_ROWS - 1))
     if counted >= 200 and pairs * _BYTES_PER_PAIR > 2 * available:
         backend.require(pairs * _BYTES_PER_PAIR, f"a radius that joins about {pairs:.2g} pairs of rows")

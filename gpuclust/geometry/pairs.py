@@ -65,7 +65,7 @@ class StreamedPoints:
             for numbers in map(_numbers, pairs)
         )
         for pair, result in zip(pairs, self.workers.run(jobs), strict=True):
-            yield pair, self.workers.backend.arrays.adopt(_numbers(pair)), result
+            yield pair, self.workers.backend.arrays.asarray(_numbers(pair)), result
 
 
 def _numbers(pair: tuple[range, range]) -> np.ndarray:
@@ -80,8 +80,8 @@ def _on_points(
     arguments: tuple[Any, ...],
     backend: Backend,
 ) -> Any:
-    points = space.place(finite_rows(rows, backend), backend)
-    return work(points, None if values is None else backend.arrays.adopt(values), *arguments, backend)
+    points = space.transform(finite_rows(rows, backend), backend)
+    return work(points, None if values is None else backend.arrays.asarray(values), *arguments, backend)
 
 
 def first_copies(points: StreamedPoints, backend: Backend) -> Array:
@@ -89,7 +89,7 @@ def first_copies(points: StreamedPoints, backend: Backend) -> Array:
     first = backend.xp.arange(len(points), dtype=np.int32)
     with progress.task("Finding duplicates", len(points.pairs())) as advance:
         for _, numbers, found in points.run(_first_copies):
-            first[numbers] = backend.xp.minimum(first[numbers], numbers[backend.arrays.adopt(found)])
+            first[numbers] = backend.xp.minimum(first[numbers], numbers[backend.arrays.asarray(found)])
             advance(1)
     return first
 
@@ -102,20 +102,20 @@ def lists_and_forest(
     points: StreamedPoints, k: int, core: Array | None, limit: float, backend: Backend, checkpoint: Checkpoint
 ) -> tuple[Neighbors, Forest]:
     """As `neighbor_lists` and `spanning_forest` give them. A checkpoint resumes after the last finished job."""
-    xp, adopt = backend.xp, backend.arrays.adopt
+    xp, asarray = backend.xp, backend.arrays.asarray
     n, k = len(points), min(k, len(points) - 1)
     done, lists = 0, Neighbors(xp.full((n, k), np.inf), xp.full((n, k), _NO_ROW, np.int32))
     ends, squared = xp.empty((0, 2), np.int32), xp.empty(0)
     # Free memory and workers decide the groups, and change between runs. Smaller groups than needed do no harm.
     if (saved := checkpoint.load("pairs")) and saved["groups"] >= points.groups:
         points = replace(points, groups=int(saved["groups"]))
-        done, lists = int(saved["done"]), Neighbors(adopt(saved["distances"]), adopt(saved["indices"]))
-        ends, squared = adopt(saved["ends"]), adopt(saved["squared"])
+        done, lists = int(saved["done"]), Neighbors(asarray(saved["distances"]), asarray(saved["indices"]))
+        ends, squared = asarray(saved["ends"]), asarray(saved["squared"])
     with progress.task("Joining parts of the tree", len(points.pairs()) - done) as advance:
         for pair, numbers, (found, forest) in points.run(_lists_and_forest, k, limit, by_point=core, done=done):
-            _merge_lists(lists, pair, Neighbors(adopt(found.squared), numbers[adopt(found.indices)]), backend)
-            ends = xp.concatenate([ends, numbers[adopt(forest.edges)]])
-            squared = xp.concatenate([squared, adopt(forest.squared)])
+            _merge_lists(lists, pair, Neighbors(asarray(found.squared), numbers[asarray(found.indices)]), backend)
+            ends = xp.concatenate([ends, numbers[asarray(forest.edges)]])
+            squared = xp.concatenate([squared, asarray(forest.squared)])
             if len(squared) > 3 * n:
                 merged = forest_of_edges(ends, squared, n, backend)
                 ends, squared = merged.edges, merged.squared

@@ -48,8 +48,8 @@ def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int =
         rows = finite_rows(Part(matrix, slice(0, matrix.shape[0])).read(), backend)
         space, is_zero = choose_space(metric, backend, rows), zero_rows(rows, metric, backend)
         if is_zero.any():
-            return Placement(space.place(rows[~is_zero], backend), space, is_zero)
-        return Placement(space.place(rows, backend), space, None)
+            return Placement(space.transform(rows[~is_zero], backend), space, is_zero)
+        return Placement(space.transform(rows, backend), space, None)
     sizes = row_magnitudes(matrix, workers)
     space = space_for(metric, backend, [sizes], lambda _, row: Part(matrix, slice(row, row + 1)).read()[0])
     is_zero = (sizes == 0) & (metric == "cosine")
@@ -61,7 +61,7 @@ def row_magnitudes(matrix: Any, workers: Workers) -> Array:
     """(n,) each row's largest absolute value. A value that is not finite is refused."""
     spans = batches(matrix, 16 * matrix.shape[1] + 16, workers)
     sizes = workers.run(Job(_magnitudes, Part(matrix, span), span.start) for span in spans)
-    return workers.backend.xp.concatenate(list(map(workers.backend.arrays.adopt, sizes)))
+    return workers.backend.xp.concatenate(list(map(workers.backend.arrays.asarray, sizes)))
 
 
 def _magnitudes(rows: Any, first_row: int, backend: Backend) -> Array:

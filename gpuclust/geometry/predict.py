@@ -28,16 +28,16 @@ def nearest_labels(estimator: Any, matrix: Any, radius: float = math.inf) -> Arr
     n, d = training.shape
     with limited_to(estimator.memory_limit):
         workers = choose_workers(estimator.backend, search_seconds(n, d, matrix.shape[0]), matrix, training)
-        xp, adopt = workers.backend.xp, workers.backend.arrays.adopt
+        xp, asarray = workers.backend.xp, workers.backend.arrays.asarray
         row_bytes = _WORKING_BYTES_PER_VALUE * matrix.shape[1] + _WORKING_BYTES_PER_ROW
         spans = list(product(batches(matrix, row_bytes, workers), batches(training, row_bytes, workers)))
         jobs = (
             Job(_nearest, Part(matrix, new), new.start, Part(training, known), estimator.metric) for new, known in spans
         )
-        labels, found = adopt(estimator.labels_), xp.full(matrix.shape[0], -1, np.int32)
+        labels, found = asarray(estimator.labels_), xp.full(matrix.shape[0], -1, np.int32)
         with progress.task("Assigning rows", len(spans)) as advance:
             for (new, known), result in zip(spans, workers.run(jobs), strict=True):
-                distances, nearest = map(adopt, result)
+                distances, nearest = map(asarray, result)
                 if known.start == 0:
                     least = xp.full(len(distances), np.inf)
                 found[new] = xp.where((distances < least) & (distances <= radius), labels[known][nearest], found[new])

@@ -36,7 +36,7 @@ def neighbor_lists(index: SearchIndex, k: int, backend: Backend, checkpoint: Che
     if n == 1:
         return Neighbors(backend.xp.empty((1, 0)), backend.xp.empty((1, 0), np.int32))
     if stored := checkpoint.load("lists"):
-        return Neighbors(backend.arrays.adopt(stored["squared"]), backend.arrays.adopt(stored["indices"]))
+        return Neighbors(backend.arrays.asarray(stored["squared"]), backend.arrays.asarray(stored["indices"]))
     with progress.task("Finding neighbours"):
         lists = index.nearest(min(k, n - 1))
     checkpoint.save("lists", squared=lists.squared, indices=lists.indices)

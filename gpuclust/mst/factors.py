@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.backends import Array, Backend
 from gpuclust.geometry.spanning import Forest
 from gpuclust.mst.graph import near_distances
-from gpuclust.mst.neighbor_tree import Skeleton
+from gpuclust.mst.neighbor_tree import NeighborTree
 
 _TINY = 1e-150  # distinct points can lie at a distance that rounds to 0
 _FACTOR_RANGE = (1e-30, 1e30)
@@ -26,12 +26,12 @@ def distance_factors(forest: Forest, remains: Array, n: int, side_edges: int, ba
     return factors
 
 
-def listed_factors(skeleton: Skeleton, backend: Backend) -> Array:
+def listed_factors(neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """(e,) as `distance_factors`, with the spacing among each end's listed neighbours for its mean."""
     xp = backend.xp
-    spacing = backend.trees.neighbor_means(skeleton.lists.indices, near_distances(skeleton, backend))
+    spacing = backend.trees.neighbor_means(neighbor_tree.lists.indices, near_distances(neighbor_tree, backend))
     spacing = xp.maximum(spacing, _TINY)
-    lengths, edges = xp.sqrt(skeleton.forest.squared), skeleton.forest.edges
+    lengths, edges = xp.sqrt(neighbor_tree.forest.squared), neighbor_tree.forest.edges
     return lengths / spacing[edges[:, 0]] + lengths / spacing[edges[:, 1]]
 
 

@@ -54,13 +54,16 @@ def _fit_placed(
             f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={len(of_row)})"
         )
     backend.require(BYTES_PER_POINT * len(points), f"clustering {len(points):,} distinct rows")
-    skeleton = measure(points, distinct.copies, limit, backend, checkpoint)
-    tree = tree_of_rows(skeleton.forest, distinct, space, backend, limit=limit)
+    neighbor_tree = measure(points, distinct.copies, limit, backend, checkpoint)
+    tree = tree_of_rows(neighbor_tree.forest, distinct, space, backend, limit=limit)
     if radius is None and settings.cut != "length":
-        sites = near_duplicates(skeleton, settings.min_cluster_size, backend)
+        sites = near_duplicates(neighbor_tree, settings.min_cluster_size, backend)
         if sites is not None and len(sites.copies) >= wanted:
-            skeleton, of_row = measure(points[sites.first_points], sites.copies, limit, backend), sites.of_point[of_row]
+            neighbor_tree, of_row = (
+                measure(points[sites.first_points], sites.copies, limit, backend),
+                sites.of_point[of_row],
+            )
     with progress.task("Cutting the tree"):
-        clusters = find_clusters(skeleton, settings, backend)
-    numbers = numbers_by_size(clusters.labels, clusters.count, backend, skeleton.copies)
+        clusters = find_clusters(neighbor_tree, settings, backend)
+    numbers = numbers_by_size(clusters.labels, clusters.count, backend, neighbor_tree.copies)
     return Fit(Clusters(numbers[clusters.labels][of_row], clusters.count, clusters.evidence), tree)

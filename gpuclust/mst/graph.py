@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import Graph, Rooted, Similarity
-from gpuclust.mst.neighbor_tree import NEIGHBORS, Skeleton
+from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree
 
 # Density is read at the last neighbour, the wide distance, where it is steady. A gap shows against a near one.
 _NEAR_RANK = 3
@@ -29,13 +29,13 @@ _RIM_SHARE = 0.1
 _FEWEST_AT_A_PEAK = 30  # fewer copies than this often halve by chance from one step to the next
 
 
-def near_distances(skeleton: Skeleton, backend: Backend) -> Array:
-    return backend.xp.sqrt(_at_rank(skeleton, _NEAR_RANK))
+def near_distances(neighbor_tree: NeighborTree, backend: Backend) -> Array:
+    return backend.xp.sqrt(_at_rank(neighbor_tree, _NEAR_RANK))
 
 
-def nearness(skeleton: Skeleton, backend: Backend) -> Array:
+def nearness(neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """(m,) int64: each point's near distance over its wide one, in fixed point so that sums have no order."""
-    ratio = _at_rank(skeleton, _NEAR_RANK) / backend.xp.maximum(_at_rank(skeleton, NEIGHBORS), _TINY)
+    ratio = _at_rank(neighbor_tree, _NEAR_RANK) / backend.xp.maximum(_at_rank(neighbor_tree, NEIGHBORS), _TINY)
     return (backend.xp.sqrt(ratio) * _NEARNESS_UNIT).astype(np.int64)
 
 
@@ -44,48 +44,52 @@ def dimension_of(mean_nearness: np.ndarray) -> np.ndarray:
     return np.log(_NEAR_RANK / NEIGHBORS) / np.log(np.clip(mean_nearness / _NEARNESS_UNIT, 1e-6, 0.99))
 
 
-def neighbor_graph(skeleton: Skeleton, rooted: Rooted, rows: int, min_cluster_size: int, backend: Backend) -> Graph:
+def neighbor_graph(
+    neighbor_tree: NeighborTree, rooted: Rooted, rows: int, min_cluster_size: int, backend: Backend
+) -> Graph:
     """Links weigh less where rows are sparse, and where they are long for the spacing at their ends."""
     xp = backend.xp
-    wide = xp.maximum(_at_rank(skeleton, NEIGHBORS), _TINY)
+    wide = xp.maximum(_at_rank(neighbor_tree, NEIGHBORS), _TINY)
     similarity = Similarity(
         wide=wide,
-        near=near_distances(skeleton, backend),
-        mass=xp.minimum(skeleton.copies, NEIGHBORS).astype(np.float64),
+        near=near_distances(neighbor_tree, backend),
+        mass=xp.minimum(neighbor_tree.copies, NEIGHBORS).astype(np.float64),
         typical=float(xp.sort(wide)[len(wide) // 2]),
         crowding_range=_CROWDING_RANGE,
         unit=2.0 ** min(_MOST_UNIT_BITS, _UNIT_BITS_WITH_ROWS - rows.bit_length()),
-        limit=skeleton.limit,
+        limit=neighbor_tree.limit,
     )
-    graph = backend.trees.link(skeleton.lists, rooted.parent, skeleton.forest.squared[rooted.edge], similarity)
+    graph = backend.trees.link(
+        neighbor_tree.lists, rooted.parent, neighbor_tree.forest.squared[rooted.edge], similarity
+    )
     if rows > len(wide):
-        alone = _standing_alone(skeleton, rows, min_cluster_size, backend)
+        alone = _standing_alone(neighbor_tree, rows, min_cluster_size, backend)
         graph.neighbors[alone, NEIGHBORS - 1], graph.weights[alone, NEIGHBORS - 1] = alone, _OWN_WEIGHT
     return graph
 
 
-def _at_rank(skeleton: Skeleton, rank: int) -> Array:
-    squared = skeleton.lists.squared
+def _at_rank(neighbor_tree: NeighborTree, rank: int) -> Array:
+    squared = neighbor_tree.lists.squared
     return squared[:, min(rank, squared.shape[1]) - 1]
 
 
-def _standing_alone(skeleton: Skeleton, rows: int, min_cluster_size: int, backend: Backend) -> Array:
+def _standing_alone(neighbor_tree: NeighborTree, rows: int, min_cluster_size: int, backend: Backend) -> Array:
     """The points whose copies make a cluster by themselves."""
     xp = backend.xp
-    copies = skeleton.copies
+    copies = neighbor_tree.copies
     most_copied = xp.argsort(-copies, kind="stable")[: round(1 / _SPIKE_SHARE)]
     most_copied = most_copied[copies[most_copied] >= max(min_cluster_size, 2)]
     held = copies[most_copied]
     if int(held[:_FEW_POINTS].sum()) >= _NEARLY_ALL * rows:
-        return _peaks(most_copied, skeleton, backend) if _is_rounded(skeleton, backend) else most_copied
-    around = copies[skeleton.lists.indices[most_copied]].sum(axis=1)
+        return _peaks(most_copied, neighbor_tree, backend) if _is_rounded(neighbor_tree, backend) else most_copied
+    around = copies[neighbor_tree.lists.indices[most_copied]].sum(axis=1)
     return most_copied[(held >= _SPIKE_SHARE * rows) & (held >= _SPIKE_RATIO * around)]
 
 
-def _is_rounded(skeleton: Skeleton, backend: Backend) -> bool:
+def _is_rounded(neighbor_tree: NeighborTree, backend: Backend) -> bool:
     """Whether the points are the steps of a measuring scale, and not sites of their own."""
-    copies, squared = skeleton.copies, skeleton.forest.squared
-    step, wide = float(squared[0]), backend.xp.sort(_at_rank(skeleton, NEIGHBORS))
+    copies, squared = neighbor_tree.copies, neighbor_tree.forest.squared
+    step, wide = float(squared[0]), backend.xp.sort(_at_rank(neighbor_tree, NEIGHBORS))
     return (
         float(squared[3 * len(squared) // 4]) <= _STEP_TOLERANCE * step
         and float(wide[len(wide) // 2]) > _WIDE_STEPS_SQUARED * step
@@ -93,15 +97,15 @@ def _is_rounded(skeleton: Skeleton, backend: Backend) -> bool:
     )
 
 
-def _peaks(most_copied: Array, skeleton: Skeleton, backend: Backend) -> Array:
+def _peaks(most_copied: Array, neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """Those of a few points, by descending copies, from which every walk to an earlier one sinks under half height."""
-    points, held = to_host(most_copied), to_host(skeleton.copies[most_copied])
-    is_step = skeleton.lists.squared[most_copied] <= _STEP_TOLERANCE * skeleton.forest.squared[0]
-    beside = to_host(backend.xp.where(is_step, skeleton.lists.indices[most_copied], np.int32(-1)))
+    points, held = to_host(most_copied), to_host(neighbor_tree.copies[most_copied])
+    is_step = neighbor_tree.lists.squared[most_copied] <= _STEP_TOLERANCE * neighbor_tree.forest.squared[0]
+    beside = to_host(backend.xp.where(is_step, neighbor_tree.lists.indices[most_copied], np.int32(-1)))
     adjacent = (beside[:, :, None] == points).any(axis=1)
     is_peak = held >= _FEWEST_AT_A_PEAK
     for rank in np.flatnonzero(is_peak):
         high = np.count_nonzero(2 * held >= held[rank])
         hill = connected_components(adjacent[:high, :high], directed=False)[1]
         is_peak[rank] = hill[rank] not in hill[:rank]
-    return backend.arrays.adopt(points[is_peak & (is_peak.sum() > 1)])  # a lone peak would part from its own slopes
+    return backend.arrays.asarray(points[is_peak & (is_peak.sum() > 1)])  # a lone peak would part from its own slopes

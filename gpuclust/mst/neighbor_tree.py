@@ -23,7 +23,7 @@ _LARGEST_SITE_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
-class Skeleton:
+class NeighborTree:
     """Of m distinct points."""
 
     lists: Neighbors  # min(NEIGHBORS, m - 1) for each point
@@ -34,8 +34,8 @@ class Skeleton:
 
 def measure(
     points: Points, copies: Array, limit: float, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT
-) -> Skeleton:
-    return Skeleton(*connect(points, NEIGHBORS, limit, backend, checkpoint=checkpoint), copies, limit)
+) -> NeighborTree:
+    return NeighborTree(*connect(points, NEIGHBORS, limit, backend, checkpoint=checkpoint), copies, limit)
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,20 @@ class Sites:
     copies: Array  # (sites,) int32
 
 
-def near_duplicates(skeleton: Skeleton, min_cluster_size: int, backend: Backend) -> Sites | None:
+def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend: Backend) -> Sites | None:
     """The sites to measure again in place of the points, if jittered copies would fill the neighbour lists."""
     xp = backend.xp
-    m = len(skeleton.copies)
+    m = len(neighbor_tree.copies)
     skipped = int(_JITTER_SHARE * m)
-    squared = skeleton.forest.squared[skipped : max(0, m - _FEWEST_SITES + 1)]
+    squared = neighbor_tree.forest.squared[skipped : max(0, m - _FEWEST_SITES + 1)]
     jumps = xp.flatnonzero(squared[1:] > _JITTER_RATIO**2 * squared[:-1])
     if not jumps.size:
         return None
-    lowest = backend.trees.lowest_connected(skeleton.forest.edges[: skipped + int(jumps[0]) + 1], m)
+    lowest = backend.trees.lowest_connected(neighbor_tree.forest.edges[: skipped + int(jumps[0]) + 1], m)
     is_first = lowest == xp.arange(m)
     first_points, of_point = xp.flatnonzero(is_first), (xp.cumsum(is_first) - 1)[lowest]
     copies = xp.zeros(len(first_points), np.int32)
-    backend.arrays.add_at(copies, of_point, skeleton.copies)
+    backend.arrays.add_at(copies, of_point, neighbor_tree.copies)
     if int(xp.count_nonzero(copies < max(min_cluster_size, 2))) < _SHARE_OF_SMALL_SITES * len(copies):
         return None
     is_the_data = int(copies.max()) > _LARGEST_SITE_SHARE * int(copies.sum())

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.geometry.neighbors import core_distances
-from gpuclust.mst.neighbor_tree import Skeleton
+from gpuclust.mst.neighbor_tree import NeighborTree
 
 _CORE_ROWS = 6  # the row and five others
 # Where distances hardly vary, as on a grid, the quartiles alone would flag the rim.
@@ -12,18 +12,18 @@ _LEAST_RATIO = 1.5
 _LOW_BITS = (1 << 32) - 1
 
 
-def flag_outliers(labels: Array, count: int, skeleton: Skeleton, backend: Backend) -> Array:
+def flag_outliers(labels: Array, count: int, neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """`labels`, with -1 where the core distance is past the upper fence of log(core) in the cluster, zeros left out."""
     xp = backend.xp
-    core = core_distances(skeleton.lists, skeleton.copies, _CORE_ROWS, backend)
+    core = core_distances(neighbor_tree.lists, neighbor_tree.copies, _CORE_ROWS, backend)
     # One sort for all clusters: the label, then the leading half of the core's bits, which order as the core does.
     keys = xp.sort(labels.astype(np.int64) << 32 | core.view(np.int64) >> 32)
     bounds = np.arange(count, dtype=np.int64) << 32
-    first, end = to_host(xp.searchsorted(keys, backend.arrays.adopt(np.stack([bounds + 1, bounds + _LOW_BITS]))))
+    first, end = to_host(xp.searchsorted(keys, backend.arrays.asarray(np.stack([bounds + 1, bounds + _LOW_BITS]))))
     last = np.maximum(end - first - 1, 0)
     places = np.minimum(np.stack([first + last // 4, first + last - last // 4]), len(core) - 1)
-    quartiles = (to_host(keys[backend.arrays.adopt(places)]) << 32).view(np.float64)
+    quartiles = (to_host(keys[backend.arrays.asarray(places)]) << 32).view(np.float64)
     lower, upper = np.log(np.maximum(quartiles, 1e-300))
     fence = upper + np.maximum(1.5 * (upper - lower), 2 * np.log(_LEAST_RATIO))  # cores are squared
     fence = np.where(end > first, np.exp(np.minimum(fence, 700)), np.inf)
-    return xp.where(core > backend.arrays.adopt(fence)[labels], np.int32(-1), labels)
+    return xp.where(core > backend.arrays.asarray(fence)[labels], np.int32(-1), labels)

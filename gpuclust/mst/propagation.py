@@ -15,7 +15,7 @@ def label_totals(labels: Array, count: int, values: Array, backend: Backend) -> 
     return to_host(totals)[1:]
 
 
-def vote(
+def propagate_labels(
     graph: Graph, labels: Array, count: int, copies: Array, min_size: int, backend: Backend
 ) -> tuple[Array, np.ndarray]:
     """The new labels, and their sizes. A group that would fall under `min_size` rows keeps the points that it had."""
@@ -29,4 +29,4 @@ def vote(
         if not shrunk.size:
             return elected, sizes
         is_restored[shrunk] = True
-        elected = backend.xp.where(backend.arrays.adopt(is_restored)[labels], labels, elected)
+        elected = backend.xp.where(backend.arrays.asarray(is_restored)[labels], labels, elected)

@@ -11,7 +11,7 @@ _MOST_MOVES = 64
 _LEAST_GAIN = 1e-9
 
 
-def trade_pieces(graph: PieceGraph, cluster: np.ndarray) -> np.ndarray:
+def refine_normalised_cut(graph: PieceGraph, cluster: np.ndarray) -> np.ndarray:
     """Each piece's cluster after moves that lower the normalised cut, best first. No cluster is emptied."""
     count, pieces = int(cluster.max()) + 1, np.arange(len(cluster))
     if count > _MOST_CLUSTERS:

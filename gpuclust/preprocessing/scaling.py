@@ -10,11 +10,11 @@ from gpuclust.core.spools import Spool, row_blocks
 from gpuclust.geometry.api import nearest_neighbors
 from gpuclust.preprocessing.imputation import fill_from_donors, find_donors
 from gpuclust.preprocessing.statistics import (
+    asinh_transform,
     distinct_counts,
     heavy_tail_knees,
     moments,
     quantiles,
-    tame,
     trimmed_moments,
     usual_steps,
 )
@@ -52,7 +52,7 @@ class Scaling:
         np.copyto(values, self.fill, where=absent)
         if not self.keeps_values:
             with np.errstate(over="ignore"):
-                tame(values, self.knee)
+                asinh_transform(values, self.knee)
                 values -= self.centre
                 values /= self.spread
             values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
@@ -133,7 +133,7 @@ def _automatic(
     knee = heavy_tail_knees(ordered, sample[:, by_range.columns] == 0)
     if not levels.any() and _share_one_unit(ordered, trimmed_moments(ordered, by_range.spread)[1], knee > 0, stepped):
         return None
-    tame(ordered, knee)
+    asinh_transform(ordered, knee)
     centre, spread = trimmed_moments(ordered, by_range.spread)
     if smooth.any() and not knee[smooth].any() and _are_alike(ordered[:, smooth], spread[smooth]):
         spread[smooth] = spread[smooth].mean()  # keeps shapes as they are

@@ -41,7 +41,7 @@ def usual_steps(ordered: np.ndarray) -> np.ndarray:
     return np.nan_to_num(quantiles(np.sort(np.where(gaps > 0, gaps, np.nan), axis=0), [0.5])[0], nan=1.0)
 
 
-def tame(values: np.ndarray, knees: np.ndarray) -> None:
+def asinh_transform(values: np.ndarray, knees: np.ndarray) -> None:
     """In place: linear up to each column's knee and logarithmic beyond, on both sides of zero."""
     if (heavy := np.flatnonzero(knees)).size:
         values[:, heavy] = np.arcsinh(values[:, heavy] / knees[heavy])

@@ -3,18 +3,18 @@
 #include "ants/ants.cuh"
 
 // One block. Copies the landmarks' cells to `known`, and gives each cell its toll: the swarm similarity expected by
-// chance, which is the landmarks' popularity under the tent kernel, plus the crowd. `counts` is null unless sorting.
+// chance, which is the landmarks' in_strength under the tent kernel, plus the crowd. `counts` is null unless sorting.
 // Cost: one shared atomic for each landmark, and 4 * radius multiply-adds for each cell.
 __global__ void __launch_bounds__(1024) survey(
-    short* known, int* tolls, const short* __restrict__ cells, const int* __restrict__ popularity,
-    const int* __restrict__ counts, int n, int landmarks, int list_weight, int radius, int pressure) {
+    short* known, int* tolls, const short* __restrict__ cells, const int* __restrict__ in_strength,
+    const int* __restrict__ counts, int n, int landmarks, int list_weight, int radius, int resolution) {
     __shared__ int weights[CELLS], along_x[CELLS];
     for (int cell = threadIdx.x; cell < CELLS; cell += blockDim.x) weights[cell] = 0;
     __syncthreads();
     for (int j = threadIdx.x; j < landmarks; j += blockDim.x) {
         const short cell = cells[j];
         known[j] = cell;
-        atomicAdd(weights + cell, popularity[j]);
+        atomicAdd(weights + cell, in_strength[j]);
     }
     __syncthreads();
     for (int cell = threadIdx.x; cell < CELLS; cell += blockDim.x) {
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(1024) survey(
         for (int to = max(1 - radius, -y); to < min(radius, SIDE - y); ++to)
             sum += (i64)(radius - abs(to)) * along_x[cell + SIDE * to];
         const i64 crowd = counts ? (i64)counts[cell] * CROWDING / n : 0;
-        tolls[cell] = sum * pressure / ((i64)landmarks * list_weight * radius * radius) + crowd;
+        tolls[cell] = sum * resolution / ((i64)landmarks * list_weight * radius * radius) + crowd;
     }
 }
 
@@ -68,8 +68,8 @@ __device__ __forceinline__ void swarm_similarity(
 template <bool SORTING>
 __global__ void __launch_bounds__(256) move_objects(
     short* cells, int* counts, const short* __restrict__ lists, const uint4* __restrict__ frozen,
-    const int* __restrict__ tolls, const int* __restrict__ popularity, int n, int landmarks, int length, int radius,
-    int pressure, u32 key) {
+    const int* __restrict__ tolls, const int* __restrict__ in_strength, int n, int landmarks, int length, int radius,
+    int resolution, u32 key) {
     DYNAMIC_SHARED(memory);
     for (int i = threadIdx.x; 8 * i < landmarks; i += blockDim.x) ((uint4*)memory)[i] = frozen[i];
     __syncthreads();
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(256) move_objects(
         for (int o = 0; o < 3; ++o) f[o] = (sums[o] * scale >> 16) - tolls[options[o]];
         // An object pays no toll for itself.
         if (SORTING) f[0] += CROWDING / n;
-        else if (object < landmarks) f[0] += (i64)popularity[object] * pressure / (landmarks * list_weight);
+        else if (object < landmarks) f[0] += (i64)in_strength[object] * resolution / (landmarks * list_weight);
 
         const bool picked = visit >> 16 < ONE - f[0];
         const bool dropped = random_word(key, ant, 1) >> 16 < DROP_SLOPE * (max(f[1], f[2]) - f[0]);
@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(256) move_objects(
 }
 
 // One thread for each landmark. Memories within its own heap, which are most of them, make one atomic together.
-__global__ void traffic(int* flows, const short* lists, const short* heaps, int landmarks, int length, int count) {
+__global__ void adjacency(int* flows, const short* lists, const short* heaps, int landmarks, int length, int count) {
     const i64 i = thread_number();
     if (i >= landmarks) return;
     const int home = heaps[i];

@@ -7,21 +7,21 @@
 constexpr int WARPS = BLOCK_ROWS / WARP;
 
 // What a block keeps in shared memory, so that the registers are left to the product.
-struct alignas(16) Desk {
+struct alignas(16) SharedStorage {
     // For each thread's row. In the current tile, a pair can win only if product + term >= base - gain * limit.
     // The filter tests that as e = start + product + term >= -allowance.
     float2 start[BLOCK_ROWS];  // twice, as the matrix instruction takes it
     u32 allowance[BLOCK_ROWS];
     double base[BLOCK_ROWS], gain[BLOCK_ROWS];
     int row[BLOCK_ROWS], slot[BLOCK_ROWS], tile[BLOCK_ROWS], component[BLOCK_ROWS];
-    short agenda_item[BLOCK_ROWS];
+    short worklist_item[BLOCK_ROWS];
     bool searching[BLOCK_ROWS];
     // For each warp: its survivors, as (thread of the row, slot of the column).
     int2 queue[WARPS][2 * WARP];
     // For the block.
     Rounding rounding;
-    int agenda[BLOCK_ROWS], agenda_size, turns_taken, rows_in_use;
-    bool is_last_agenda;
+    int worklist[BLOCK_ROWS], worklist_size, turns_taken, rows_in_use;
+    bool is_last_worklist;
     u32 wanted[WARPS];
     u64 filtered, decided;
 };
@@ -29,24 +29,24 @@ struct alignas(16) Desk {
 // Tunes the filter to this thread's limit; a negative one passes nothing. Where columns have allowances of their own,
 // the row's must stay apart from its start. Elsewhere it is folded in, in float64.
 template <Words WORDS>
-__device__ __forceinline__ void set_threshold(Desk& desk, double limit) {
+__device__ __forceinline__ void set_threshold(SharedStorage& storage, double limit) {
     const int own = threadIdx.x;
-    const double allowance = desk.gain[own] * limit;
+    const double allowance = storage.gain[own] * limit;
     const float start =
-        limit < 0 ? (float)-infinity() : desk.rounding.raised((WORDS == ALLOWANCES ? 0.0 : allowance) - desk.base[own]);
+        limit < 0 ? (float)-infinity() : storage.rounding.raised((WORDS == ALLOWANCES ? 0.0 : allowance) - storage.base[own]);
     __syncwarp();
-    desk.start[own] = make_float2(start, start);
-    if constexpr (WORDS == ALLOWANCES) desk.allowance[own] = allowance_bits(allowance);
+    storage.start[own] = make_float2(start, start);
+    if constexpr (WORDS == ALLOWANCES) storage.allowance[own] = allowance_bits(allowance);
     __syncwarp();
 }
 
 // Bit 16 r + c is set for each of the lane's pairs that passes. Nearly always none does, which is settled first.
 // As unsigned bits, e >= -allowance reads bits(e) <= bits(-allowance), and sm_90 takes the least of three at once.
 template <Words WORDS>
-__device__ __forceinline__ u64 survivors(Products& products, const Columns& columns, const Desk& desk) {
+__device__ __forceinline__ u64 survivors(Products& products, const Columns& columns, const SharedStorage& storage) {
     const int first_row = threadIdx.x / QUAD * QUAD;
     const auto key = [&](int r, int c) { return __float_as_uint(products.at(r, c)); };
-    const auto allowance = [&](int r) { return WORDS == ALLOWANCES ? desk.allowance[first_row + r] : 0x80000000u; };
+    const auto allowance = [&](int r) { return WORDS == ALLOWANCES ? storage.allowance[first_row + r] : 0x80000000u; };
     u32 least[QUAD] = {~0u, ~0u, ~0u, ~0u};
     bool for_column = false;
 #pragma unroll
@@ -73,7 +73,7 @@ __device__ __forceinline__ u64 survivors(Products& products, const Columns& colu
 #pragma unroll
     for (int r = 0; r < QUAD; ++r) {
         if (!__any_sync(ALL_LANES, for_column || least[r] <= allowance(r))) continue;
-        const u32 own_allowance = allowance(r), own_component = WORDS == COMPONENTS ? desk.component[first_row + r] : 0;
+        const u32 own_allowance = allowance(r), own_component = WORDS == COMPONENTS ? storage.component[first_row + r] : 0;
         u32 bits = 0;
 #pragma unroll
         for (int c = 0; c < LANE_COLUMNS; ++c) {
@@ -87,12 +87,12 @@ __device__ __forceinline__ u64 survivors(Products& products, const Columns& colu
 }
 
 // Moves one bit of each lane's mask to the warp's queue. A quad's lanes start on different rows, to spread a flood.
-__device__ __forceinline__ void enqueue(Desk& desk, int& queued, u64& mask, u32 lanes_with_bits, int chunk) {
+__device__ __forceinline__ void enqueue(SharedStorage& storage, int& queued, u64& mask, u32 lanes_with_bits, int chunk) {
     const int turn = threadIdx.x % QUAD * LANE_COLUMNS;
     if (mask) {
         const int bit = (__ffsll(mask >> turn | mask << (64 - turn) % 64) - 1 + turn) % 64;
         mask ^= 1ull << bit;
-        desk.queue[threadIdx.x / WARP][queued + __popc(lanes_with_bits & ((1u << lane_number()) - 1))] = make_int2(
+        storage.queue[threadIdx.x / WARP][queued + __popc(lanes_with_bits & ((1u << lane_number()) - 1))] = make_int2(
             threadIdx.x / QUAD * QUAD + bit / LANE_COLUMNS, chunk * CHUNK + Products::column(bit % LANE_COLUMNS));
     }
     queued += __popc(lanes_with_bits);
@@ -101,29 +101,29 @@ __device__ __forceinline__ void enqueue(Desk& desk, int& queued, u64& mask, u32 
 // Decides the warp's newest survivors, one a lane.
 template <typename T, typename Query>
 __device__ __forceinline__ void decide(
-    Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
+    SharedStorage& storage, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
     const int taken = min(queued, WARP);
     queued -= taken;
-    if (lane_number() == 0) atomicAdd(&desk.decided, (u64)taken);
+    if (lane_number() == 0) atomicAdd(&storage.decided, (u64)taken);
     __syncwarp();
-    const int2 entry = desk.queue[threadIdx.x / WARP][queued + min((int)lane_number(), taken - 1)];
-    Survivor pair{desk.row[entry.x], tiles.rows[entry.y], desk.slot[entry.x], entry.y, 0};
+    const int2 entry = storage.queue[threadIdx.x / WARP][queued + min((int)lane_number(), taken - 1)];
+    Survivor pair{storage.row[entry.x], tiles.rows[entry.y], storage.slot[entry.x], entry.y, 0};
     pair.distance = squared_distance(seekers.points, pair.row, tiles.points, max(pair.column, 0), tiles.d);
     query.take((int)lane_number() < taken && pair.column >= 0, pair, tiles, plan);
     __syncwarp();
 }
 
 // Whether this thread's row may find something in `tile`.
-__device__ __forceinline__ bool wants(int tile, double limit, const Desk& desk, const Routes& routes) {
+__device__ __forceinline__ bool wants(int tile, double limit, const SharedStorage& storage, const Routes& routes) {
     const int own = threadIdx.x;
-    const bool foreign = !routes.tile_component || routes.tile_component[tile] != desk.component[own];
-    return (own < desk.rows_in_use) & foreign & (routes.gaps[(i64)desk.tile[own] * routes.tiles + tile] <= limit);
+    const bool foreign = !routes.tile_component || routes.tile_component[tile] != storage.component[own];
+    return (own < storage.rows_in_use) & foreign & (routes.gaps[(i64)storage.tile[own] * routes.tiles + tile] <= limit);
 }
 
 // The block's rows against one tile, unless none of them wants it any longer.
 template <Engine ENGINE, typename T, typename Query>
 __device__ __forceinline__ void visit(
-    int tile, Desk& desk, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan,
+    int tile, SharedStorage& storage, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan,
     const Query& query) {
     // Deciding stalls the whole block, so all warps do it together, as soon as one has this many waiting.
     // Foreign decides at once, since every other block gains from the bound that it finds.
@@ -131,73 +131,73 @@ __device__ __forceinline__ void visit(
     constexpr bool EAGER = Query::WORDS == COMPONENTS;
     DYNAMIC_SHARED(shared);
     const int own = threadIdx.x;
-    desk.searching[own] = wants(tile, query.limit(desk.row[own]), desk, plan.routes);
-    if (!__syncthreads_or(desk.searching[own])) return;
+    storage.searching[own] = wants(tile, query.limit(storage.row[own]), storage, plan.routes);
+    if (!__syncthreads_or(storage.searching[own])) return;
 
     TileStream<ENGINE, T> stream(shared, tiles, tile, Query::WORDS == NO_WORDS ? nullptr : plan.words);
     uint4* fragments = warp_fragments(shared, ENGINE == TENSOR_ONE_STEP ? nullptr : plan.overflow, stream.steps());
     RowRegisters rows;
     const auto reload = [&] {
-        set_threshold<Query::WORDS>(desk, desk.searching[own] ? query.limit(desk.row[own]) : -1.0);
+        set_threshold<Query::WORDS>(storage, storage.searching[own] ? query.limit(storage.row[own]) : -1.0);
         rows.load(fragments, lane_number());
     };
     const double scale = tiles.scales[tile];
-    const Seen seen(squared_distance<T>(seekers.points, desk.row[own], tiles.centres, tile, tiles.d), scale);
+    const Seen seen(squared_distance<T>(seekers.points, storage.row[own], tiles.centres, tile, tiles.d), scale);
     const double gain = seen.shrink * scale * scale / 2;
     // The column term is not shrunk with the row, which costs at most |v|^2 / 2.
-    const double slack = desk.rounding.row_slack(seen.length) + (seen.shrink < 1 ? 0.5 : 0.0);
-    desk.base[own] = gain * seen.squared * (1 - desk.rounding.exact) - slack;
-    desk.gain[own] = gain * (1 + desk.rounding.exact);
-    if (own == 0) desk.filtered += (u64)(stream.end - stream.chunk) * CHUNK * BLOCK_ROWS;
+    const double slack = storage.rounding.row_slack(seen.length) + (seen.shrink < 1 ? 0.5 : 0.0);
+    storage.base[own] = gain * seen.squared * (1 - storage.rounding.exact) - slack;
+    storage.gain[own] = gain * (1 + storage.rounding.exact);
+    if (own == 0) storage.filtered += (u64)(stream.end - stream.chunk) * CHUNK * BLOCK_ROWS;
     store_fragments<T>(
-        fragments, seekers.points, desk.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
+        fragments, seekers.points, storage.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
     reload();
 
     for (; stream.chunk < stream.end; ++stream.chunk) {
         Products products;
         if constexpr (EAGER) queued = 0;  // as it is already, which frees a register
         bool ripe = !EAGER && queued >= RIPE;
-        multiply_chunk(products, *(const Starts*)(desk.start + own / QUAD * QUAD), stream, rows, fragments, ripe);
-        u64 mask = survivors<Query::WORDS>(products, stream.columns(), desk);
+        multiply_chunk(products, *(const Starts*)(storage.start + own / QUAD * QUAD), stream, rows, fragments, ripe);
+        u64 mask = survivors<Query::WORDS>(products, stream.columns(), storage);
         for (u32 lanes; (lanes = __ballot_sync(ALL_LANES, mask != 0)) || queued >= (EAGER || ripe ? 1 : WARP);) {
             if (lanes && queued < WARP) {
-                enqueue(desk, queued, mask, lanes, stream.chunk);
+                enqueue(storage, queued, mask, lanes, stream.chunk);
             } else {
-                decide(desk, queued, seekers, tiles, plan, query);
+                decide(storage, queued, seekers, tiles, plan, query);
                 reload();
             }
         }
     }
 }
 
-// Lists in desk.agenda those of the block's next BLOCK_ROWS tiles that some row wants. Most tiles are skipped, and a
+// Lists in storage.worklist those of the block's next BLOCK_ROWS tiles that some row wants. Most tiles are skipped, and a
 // barrier for each would cost too much. The block follows the order of its first row's tile.
 // Not inlined, or its constants would take registers from the product.
-__device__ __noinline__ void draw_up_agenda(Desk& desk, Routes routes, double limit) {
-    const int own = threadIdx.x, first_turn = desk.turns_taken;
+__device__ __noinline__ void draw_up_worklist(SharedStorage& storage, Routes routes, double limit) {
+    const int own = threadIdx.x, first_turn = storage.turns_taken;
     const int turns = min(BLOCK_ROWS, (routes.tiles - (int)blockIdx.y - 1) / (int)gridDim.y + 1 - first_turn);
     const int tile =
-        own < turns ? routes.visit_order[(i64)desk.tile[0] * routes.tiles + (first_turn + own) * gridDim.y + blockIdx.y]
+        own < turns ? routes.visit_order[(i64)storage.tile[0] * routes.tiles + (first_turn + own) * gridDim.y + blockIdx.y]
                     : 0;
     __syncthreads();
-    desk.agenda[own] = tile;
-    if (own < WARPS) desk.wanted[own] = 0;
+    storage.worklist[own] = tile;
+    if (own < WARPS) storage.wanted[own] = 0;
     __syncthreads();
     for (int group = 0; group * WARP < turns; ++group) {
         u32 wanted = 0;
 #pragma unroll 8
         for (int i = 0; i < WARP; ++i)
-            wanted |= (u32)__any_sync(ALL_LANES, wants(desk.agenda[group * WARP + i], limit, desk, routes)) << i;
-        if (lane_number() == 0) atomicOr(desk.wanted + group, wanted);
+            wanted |= (u32)__any_sync(ALL_LANES, wants(storage.worklist[group * WARP + i], limit, storage, routes)) << i;
+        if (lane_number() == 0) atomicOr(storage.wanted + group, wanted);
     }
     __syncthreads();
-    const bool is_wanted = own < turns && desk.wanted[own / WARP] >> lane_number() & 1;
-    int place = __popc(desk.wanted[own / WARP] & ((1u << lane_number()) - 1));
-    for (int group = 0; group < own / WARP; ++group) place += __popc(desk.wanted[group]);
-    if (is_wanted) desk.agenda[place] = tile;
+    const bool is_wanted = own < turns && storage.wanted[own / WARP] >> lane_number() & 1;
+    int place = __popc(storage.wanted[own / WARP] & ((1u << lane_number()) - 1));
+    for (int group = 0; group < own / WARP; ++group) place += __popc(storage.wanted[group]);
+    if (is_wanted) storage.worklist[place] = tile;
     const int size = __syncthreads_count(is_wanted);
     if (own == 0)
-        desk.agenda_size = size, desk.turns_taken = first_turn + turns, desk.is_last_agenda = turns < BLOCK_ROWS;
+        storage.worklist_size = size, storage.turns_taken = first_turn + turns, storage.is_last_worklist = turns < BLOCK_ROWS;
     __syncthreads();
 }
 
@@ -205,29 +205,29 @@ __device__ __noinline__ void draw_up_agenda(Desk& desk, Routes routes, double li
 template <typename T, typename Query, Engine ENGINE>
 __global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(
     Tiles<T> seekers, Tiles<T> tiles, Plan plan, Query query) {
-    __shared__ Desk desk;
+    __shared__ SharedStorage storage;
     const int own = threadIdx.x;
     const int slot = plan.slots[min(thread_number(), (i64)plan.count - 1)];
-    desk.slot[own] = slot, desk.row[own] = seekers.rows[slot], desk.tile[own] = seekers.chunk_tile[slot / CHUNK];
-    if constexpr (Query::WORDS == COMPONENTS) desk.component[own] = query.crossings.component[desk.row[own]];
+    storage.slot[own] = slot, storage.row[own] = seekers.rows[slot], storage.tile[own] = seekers.chunk_tile[slot / CHUNK];
+    if constexpr (Query::WORDS == COMPONENTS) storage.component[own] = query.crossings.component[storage.row[own]];
     if (own == 0) {
-        desk.filtered = desk.decided = desk.turns_taken = 0;
-        desk.rows_in_use = min((i64)BLOCK_ROWS, plan.count - thread_number());
-        desk.rounding = Rounding(tiles.d);
+        storage.filtered = storage.decided = storage.turns_taken = 0;
+        storage.rows_in_use = min((i64)BLOCK_ROWS, plan.count - thread_number());
+        storage.rounding = Rounding(tiles.d);
     }
     __syncthreads();
 
     int queued = 0;
     do {
-        draw_up_agenda(desk, plan.routes, query.limit(desk.row[own]));
-        for (short& item = desk.agenda_item[own] = 0; item < desk.agenda_size; ++item)
-            visit<ENGINE>(desk.agenda[item], desk, queued, seekers, tiles, plan, query);
-    } while (!desk.is_last_agenda);
-    if (Query::WORDS != COMPONENTS && queued) decide(desk, queued, seekers, tiles, plan, query);
+        draw_up_worklist(storage, plan.routes, query.limit(storage.row[own]));
+        for (short& item = storage.worklist_item[own] = 0; item < storage.worklist_size; ++item)
+            visit<ENGINE>(storage.worklist[item], storage, queued, seekers, tiles, plan, query);
+    } while (!storage.is_last_worklist);
+    if (Query::WORDS != COMPONENTS && queued) decide(storage, queued, seekers, tiles, plan, query);
     __syncthreads();
     if (own == 0) {
-        atomicAdd((u64*)plan.work, desk.filtered);
-        atomicAdd((u64*)plan.work + 1, desk.decided);
+        atomicAdd((u64*)plan.work, storage.filtered);
+        atomicAdd((u64*)plan.work + 1, storage.decided);
     }
 }
 

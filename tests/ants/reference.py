@@ -13,23 +13,25 @@ def word(key, ant, slot):
     return _scramble((_scramble(key ^ ant) + slot * 0x9E3779B9) % 2**32)
 
 
-def memory_round(lists, landmarks, cells, radius, pressure, key):
+def memory_round(lists, landmarks, cells, radius, resolution, key):
     n, length = len(lists), len(lists[0])
     total = length * (length + 1) // 2
-    popularity = [0] * n
+    in_strength = [0] * n
     for remembered in lists[:landmarks]:
         for rank, j in enumerate(remembered):
-            popularity[j] += length - rank
+            in_strength[j] += length - rank
 
     def tent(a, b):
         return max(0, radius - abs(a % 64 - b % 64)) * max(0, radius - abs(a // 64 - b // 64))
 
     def similarity(i, cell):
         near = sum((length - rank) * tent(cell, cells[j]) for rank, j in enumerate(lists[i]))
-        chance = sum(popularity[j] * tent(cell, cells[j]) for j in range(landmarks))
+        chance = sum(in_strength[j] * tent(cell, cells[j]) for j in range(landmarks))
         crowd = cells.count(cell) * 2**23 // n if radius > 1 else 0
         return (
-            (near * (2**32 // (total * radius**2)) >> 16) - chance * pressure // (landmarks * total * radius**2) - crowd
+            (near * (2**32 // (total * radius**2)) >> 16)
+            - chance * resolution // (landmarks * total * radius**2)
+            - crowd
         )
 
     def scout(i, bits):
@@ -46,7 +48,7 @@ def memory_round(lists, landmarks, cells, radius, pressure, key):
     for ant in range((n + 1) // 2):
         if (i := 2 * ant + word(key, ant, 0) % 2) < n:
             home = similarity(i, cells[i]) + (
-                2**23 // n if radius > 1 else popularity[i] * pressure // (landmarks * total)
+                2**23 // n if radius > 1 else in_strength[i] * resolution // (landmarks * total)
             )
             best = max((scout(i, word(key, ant, slot)) for slot in (2, 3)), key=lambda cell: similarity(i, cell))
             if word(key, ant, 0) >> 16 < 65536 - home and word(key, ant, 1) >> 16 < 10 * (similarity(i, best) - home):

@@ -48,7 +48,7 @@ def test_backends_give_the_same_bits(cuda, size, settings):
 def test_device_input_gives_device_output(cuda):
     rows = X.copy()
     rows[3] = 0
-    on_device = select_backend(cuda).arrays.adopt(rows)
+    on_device = select_backend(cuda).arrays.asarray(rows)
     model = AntClustering(backend=cuda).fit(on_device)
     assert all(map(is_on_device, (model.labels_, model.positions_, model.predict(on_device))))
     assert np.array_equal(to_host(model.labels_), AntClustering().fit_predict(rows))

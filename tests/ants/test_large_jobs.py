@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpuclust import AntClustering, progress
-from gpuclust.ants import memory, memory_rule, specks
+from gpuclust.ants import memory, memory_rule, micro_clusters
 from gpuclust.ants.memory_rule import MemoryRule
 from gpuclust.ants.rows import Objects
 from gpuclust.backends import CPU, select_backend, to_host
@@ -36,10 +36,10 @@ def test_repeated_rows_beyond_the_landmarks_join_their_blobs(backend, few_landma
     assert same_groups(AntClustering(backend=backend).fit_predict(X[copies]), truth[copies])
 
 
-def test_rows_beyond_the_landmarks_join_their_specks(backend, monkeypatch):
+def test_rows_beyond_the_landmarks_join_their_micro_clusters(backend, monkeypatch):
     monkeypatch.setattr(memory, "MAX_LANDMARKS", 300)
-    for module in (specks, memory_rule):
-        monkeypatch.setattr(module, "FEWEST_SPECKS", 20)
+    for module in (micro_clusters, memory_rule):
+        monkeypatch.setattr(module, "FEWEST_MICRO_CLUSTERS", 20)
     X, truth = blobs(360, 12, 30, spread=0.3)
     model = AntClustering(backend=backend).fit(X)
     assert "small groups" in model.count_reason_
@@ -49,7 +49,7 @@ def test_rows_beyond_the_landmarks_join_their_specks(backend, monkeypatch):
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_lists_are_the_same_from_any_chunks(backend, few_landmarks, metric):
     engine = select_backend(backend)
-    X = engine.arrays.adopt(nested(500)[0])
+    X = engine.arrays.asarray(nested(500)[0])
     drawn = memory.draw_landmarks(500, 0)
     landmarks = memory.arrange_landmarks(drawn, X[drawn], 0.9, metric, 0, engine)
     assert len(landmarks.members) == 3
@@ -111,7 +111,7 @@ def test_the_rounds_take_under_300_bytes_a_row(few_landmarks, monkeypatch):
 @pytest.mark.emulated
 @pytest.mark.parametrize("rule", ["memory", "classic"])
 def test_rounds_do_not_wait_for_the_host(rule):
-    X = select_backend("cuda").arrays.adopt(blobs(100, 4, 3)[0])
+    X = select_backend("cuda").arrays.asarray(blobs(100, 4, 3)[0])
     with emulator.tally() as counts:
         AntClustering(rule=rule, n_rounds=400, backend="cuda").fit(X)
     assert counts["downloads"] < (counts["survey"] + counts["classic_round"]) / 3

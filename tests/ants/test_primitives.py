@@ -40,9 +40,11 @@ def test_nearest_members_equal_brute_force(engine, n, d, blocks, size, length, f
     members = np.stack([random.permutation(MAX_LANDMARKS)[:size] for _ in range(blocks)]).astype(np.int16)
     own = np.where(random.random(n) < 0.7, random.choice(members.ravel(), n), -1).astype(np.int16)
     points = landmarks[own]
-    adopt = engine.arrays.adopt
+    asarray = engine.arrays.asarray
     found = to_host(
-        engine.ants.nearest_members(adopt(points), adopt(own), first_row, adopt(landmarks), adopt(members), length)
+        engine.ants.nearest_members(
+            asarray(points), asarray(own), first_row, asarray(landmarks), asarray(members), length
+        )
     )
     for i, point in enumerate(points.astype(np.int64)):
         others = [j for j in members[(first_row + i) % blocks].tolist() if j != own[i]]
@@ -60,10 +62,10 @@ def test_rounds_follow_the_formula(engine, stage, n, landmarks, length):
     expected = start.tolist()
     for key in keys:
         expected = reference.memory_round(
-            lists[:, :length].tolist(), landmarks, expected, stage.radius, stage.pressure, key
+            lists[:, :length].tolist(), landmarks, expected, stage.radius, stage.resolution, key
         )
-    cells = engine.arrays.adopt(start.copy())
-    engine.ants.move_objects(recall(engine.arrays.adopt(lists), length, landmarks, engine), cells, stage, keys)
+    cells = engine.arrays.asarray(start.copy())
+    engine.ants.move_objects(recall(engine.arrays.asarray(lists), length, landmarks, engine), cells, stage, keys)
     assert to_host(cells).tolist() == expected != start.tolist()
 
 
@@ -76,31 +78,31 @@ def test_twins_agree_when_all_landmarks_share_a_few_cells(cuda, size, stage):
     start = np.where(random.random(n) < 0.99, 2080, random.integers(CELLS, size=n)).astype(np.int16)
     results = []
     for engine in (CPU, select_backend(cuda)):
-        cells = engine.arrays.adopt(start.copy())
+        cells = engine.arrays.asarray(start.copy())
         engine.ants.move_objects(
-            recall(engine.arrays.adopt(lists), 64, MAX_LANDMARKS, engine), cells, stage, [1, 2**32 - 1]
+            recall(engine.arrays.asarray(lists), 64, MAX_LANDMARKS, engine), cells, stage, [1, 2**32 - 1]
         )
         results.append(to_host(cells))
     assert np.array_equal(*results)
     assert not np.array_equal(results[0], start)
 
 
-def test_traffic_sums_the_weights_between_heaps(engine):
+def test_adjacency_sums_the_weights_between_heaps(engine):
     random = np.random.default_rng(0)
     lists, heaps = random_lists(random, 400, 300, 20), random.integers(200, size=300).astype(np.int16)
     expected = np.zeros((200, 200), int)
     for i in range(300):
         for rank in range(11):
             expected[heaps[i], heaps[lists[i, rank]]] += 11 - rank
-    memory = recall(engine.arrays.adopt(lists), 11, 300, engine)
-    assert np.array_equal(to_host(engine.ants.traffic(memory, engine.arrays.adopt(heaps), 200)), expected)
+    memory = recall(engine.arrays.asarray(lists), 11, 300, engine)
+    assert np.array_equal(to_host(engine.ants.adjacency(memory, engine.arrays.asarray(heaps), 200)), expected)
 
 
 @pytest.mark.parametrize(("metric", "factor"), [("euclidean", 0.01), ("sqeuclidean", 1e-5)])
 def test_similarities_fall_with_distance_and_are_clipped(engine, metric, factor):
     points = np.random.default_rng(0).integers(-30_000, 30_000, (300, 7), dtype=np.int32)
     expected = np.maximum(1024 - np.rint(factor * cdist(points, points, metric)), -32768) * (1 - np.eye(300))
-    found = engine.ants.similarities(engine.arrays.adopt(points), factor, metric == "sqeuclidean")
+    found = engine.ants.similarities(engine.arrays.asarray(points), factor, metric == "sqeuclidean")
     assert np.array_equal(to_host(found), expected)
 
 
@@ -113,8 +115,8 @@ def test_classic_rounds_follow_the_formula(engine, ants):
     places, loads = start.tolist(), [-1] * ants
     for key in keys:
         places, loads = reference.classic_round(similarities.tolist(), places, loads, 40, 8, ONE // 3, key)
-    adopt = engine.arrays.adopt
-    plane = Plane(adopt(start.copy()), adopt(np.full(ants, -1, np.int32)), 40, 8, ONE // 3)
-    engine.ants.classic_rounds(adopt(similarities), plane, keys)
+    asarray = engine.arrays.asarray
+    plane = Plane(asarray(start.copy()), asarray(np.full(ants, -1, np.int32)), 40, 8, ONE // 3)
+    engine.ants.classic_rounds(asarray(similarities), plane, keys)
     assert to_host(plane.places).tolist() == places != start.tolist()
     assert to_host(plane.loads).tolist() == loads

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust.ants.carry import carry_down_to, carry_heaps
 from gpuclust.ants.classic import collect
-from gpuclust.ants.measures import agreement, cohesion, effective_dimensions, silhouette
+from gpuclust.ants.measures import adjusted_rand, effective_dimensions, modularity, silhouette
 from gpuclust.ants.memory import draw_landmarks
 from gpuclust.ants.quantise import choose_frame
 from gpuclust.backends import CPU
@@ -15,25 +15,25 @@ from gpuclust.backends.protocol.ants import MAX_LANDMARKS, POINT_RADIUS
 TWO_PAIRS = np.array([[10, 1, 8, 0], [1, 10, 0, 8], [8, 0, 10, 1], [0, 8, 1, 10]])
 
 
-@pytest.mark.parametrize(("pressure", "numbers"), [(2, [0, 1, 2, 3]), (1, [0, 1, 0, 1]), (0.1, [0, 0, 0, 0])])
-def test_heaps_merge_while_their_traffic_beats_chance(pressure, numbers):
+@pytest.mark.parametrize(("resolution", "numbers"), [(2, [0, 1, 2, 3]), (1, [0, 1, 0, 1]), (0.1, [0, 0, 0, 0])])
+def test_heaps_merge_while_their_adjacency_beats_chance(resolution, numbers):
     # Chance puts 4.75 in each entry, so the pairs have 1.68 times that, and then 0.105 times between them.
-    assert carry_heaps(TWO_PAIRS, pressure).tolist() == numbers
+    assert carry_heaps(TWO_PAIRS, resolution).tolist() == numbers
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_gain_is_left_after_carrying(seed):
     random = np.random.default_rng(seed)
-    traffic = random.integers(50, size=(40, 40)) * (random.random((40, 40)) < 0.2) + np.diag(np.full(40, 30))
-    numbers = carry_heaps(traffic, 1.5)
-    merged = np.eye(numbers.max() + 1)[numbers].T @ traffic @ np.eye(numbers.max() + 1)[numbers]
+    adjacency = random.integers(50, size=(40, 40)) * (random.random((40, 40)) < 0.2) + np.diag(np.full(40, 30))
+    numbers = carry_heaps(adjacency, 1.5)
+    merged = np.eye(numbers.max() + 1)[numbers].T @ adjacency @ np.eye(numbers.max() + 1)[numbers]
     gains = merged - 1.5 * np.outer(merged.sum(axis=1), merged.sum(axis=0)) / merged.sum()
     assert 1 < len(merged) < 40
     assert np.triu(gains + gains.T, 1).max() <= 0
 
 
 @pytest.mark.parametrize("target", [1, 2, 7, 12])
-def test_carrying_reaches_any_count_even_without_traffic(target):
+def test_carrying_reaches_any_count_even_without_adjacency(target):
     assert set(carry_down_to(np.diag(np.arange(1, 13)), target)) == set(range(target))
 
 
@@ -41,17 +41,17 @@ def test_carrying_down_takes_the_closest_pairs():
     assert carry_down_to(TWO_PAIRS, 2).tolist() == [0, 1, 0, 1]
 
 
-def test_agreement_is_the_adjusted_rand_index():
+def test_adjusted_rand_is_the_adjusted_rand_index():
     random = np.random.default_rng(0)
     first = random.integers(6, size=200)
     for second in (first, first // 2, random.integers(9, size=200), np.arange(200), first * 0):
-        assert agreement(first, second) == pytest.approx(adjusted_rand_score(first, second))
+        assert adjusted_rand(first, second) == pytest.approx(adjusted_rand_score(first, second))
 
 
-def test_cohesion_runs_from_chance_to_closed_heaps():
-    assert cohesion(np.outer([1, 3], [1, 3])) == pytest.approx(0)
-    assert cohesion(np.array([[3, 1], [1, 3]])) == pytest.approx(0.5)
-    assert cohesion(np.diag([5, 9])) == pytest.approx(1)
+def test_modularity_runs_from_chance_to_closed_heaps():
+    assert modularity(np.outer([1, 3], [1, 3])) == pytest.approx(0)
+    assert modularity(np.array([[3, 1], [1, 3]])) == pytest.approx(0.5)
+    assert modularity(np.diag([5, 9])) == pytest.approx(1)
 
 
 def test_silhouette_of_a_worked_example():

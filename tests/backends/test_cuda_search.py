@@ -55,7 +55,7 @@ def test_the_float32_product_of_older_cards_is_exact(tile_index, monkeypatch, ki
     assert_exact(truth.sample(kind, 150, d, dtype=np.float32))
 
 
-def test_more_tiles_than_one_agenda_holds(tile_index, engine, monkeypatch):
+def test_more_tiles_than_one_worklist_holds(tile_index, engine, monkeypatch):
     monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: 1)
     monkeypatch.setattr(tile_index, "_FEWEST_TILES_FOR_SYMMETRY", 10**6)
     X = truth.sample("uniform", 270, 2)
@@ -64,7 +64,7 @@ def test_more_tiles_than_one_agenda_holds(tile_index, engine, monkeypatch):
 
 def work_of(search, X, engine):
     """(share of all pairs that were filtered, float64 checks for each row)."""
-    index = build_index(engine.arrays.adopt(X), engine)
+    index = build_index(engine.arrays.asarray(X), engine)
     search(index)
     filtered, decided = to_host(index.work)
     return filtered / len(X) ** 2, decided / len(X)

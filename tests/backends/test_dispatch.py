@@ -113,7 +113,7 @@ def test_foreign_device_arrays_are_adopted_without_a_copy(cuda, members):
     owned = engine.xp.arange(12.0).reshape(3, 4)[:, 1:]
     foreign = SimpleNamespace(**{name: getattr(owned, name) for name in members})
     assert is_on_device(foreign)
-    adopted = engine.arrays.adopt(foreign)
+    adopted = engine.arrays.asarray(foreign)
     assert adopted.data.ptr == owned.data.ptr
     np.testing.assert_array_equal(to_host(adopted), np.arange(12.0).reshape(3, 4)[:, 1:])
     assert not is_on_device(to_host(adopted))

@@ -141,7 +141,7 @@ def test_sparse_input_gives_the_dense_result(fuzzy, columns, metric):
 
 def test_device_input_gives_device_output(cuda):
     X, labels, _ = blobs(3, 40, 4)
-    on_device = select_backend(cuda).arrays.adopt(X)
+    on_device = select_backend(cuda).arrays.asarray(X)
     model = FuzzyCMeans(backend=cuda).fit(on_device, sample_weight=on_device[:, 0] ** 0)
     outputs = model.labels_, model.cluster_centers_, model.predict(on_device), model.memberships(on_device)
     assert all(map(is_on_device, outputs))

@@ -26,7 +26,7 @@ def run(backend, X, model, weights=None):
     """(sums, labels, squared, top membership, memberships, measures), on the host."""
     engine = select_backend(backend)
     rows = engine.streams.open_stream(X, X.dtype.type, lambda first, batch: batch)
-    weights = None if weights is None else engine.arrays.adopt(weights)
+    weights = None if weights is None else engine.arrays.asarray(weights)
     parts = [
         [to_host(array) for array in (p.labels, p.squared, p.membership, p.memberships, p.measures.T)]
         for p in engine.fuzzy.assign(rows, weights, model, keep_memberships=True)
@@ -116,7 +116,7 @@ def test_the_memory_limit_changes_no_bit(backend, d, k, size):
 
 def test_device_rows_off_the_16_byte_grid(cuda):
     X, centers, _ = problem(130, 40, 6, np.float32)
-    shifted = select_backend(cuda).arrays.adopt(np.append(np.float32(0), X))[1:].reshape(X.shape)
+    shifted = select_backend(cuda).arrays.asarray(np.append(np.float32(0), X))[1:].reshape(X.shape)
     np.testing.assert_array_equal(run(cuda, shifted, Model(centers, 2.0))[0], run(cuda, X, Model(centers, 2.0))[0])
 
 

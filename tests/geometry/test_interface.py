@@ -52,7 +52,7 @@ def test_any_layout_acts_as_its_float_copy(disguise, dimension, backend):
 @pytest.mark.parametrize("dimension", [2, 10])
 def test_output_lives_where_the_input_does(dimension, engine, backend):
     X = sample("blobs", 60, dimension, dtype=np.float32)
-    from_host, from_backend = every_result(X, backend), every_result(engine.arrays.adopt(X), backend)
+    from_host, from_backend = every_result(X, backend), every_result(engine.arrays.asarray(X), backend)
     assert all(isinstance(result, np.ndarray) for result in from_host)
     assert all(is_on_device(result) == (backend == "cuda") for result in from_backend)
     assert_same_bits(from_backend, from_host)

@@ -50,7 +50,7 @@ def test_a_cluster_planted_past_2_to_the_31_values():
 
 @pytest.mark.parametrize("dimension", [3, 16])
 def test_a_radius_that_joins_a_million_rows(dimension):
-    X = select_backend("cuda").arrays.adopt(sample("uniform", 1_000_000, dimension, dtype=np.float32))
+    X = select_backend("cuda").arrays.asarray(sample("uniform", 1_000_000, dimension, dtype=np.float32))
     tree = minimum_spanning_tree(X, radius=100, backend="cuda")
     assert len(tree.edges) == len(X) - 1
     lightest = np.full(len(X), np.inf)

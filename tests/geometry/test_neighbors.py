@@ -19,7 +19,7 @@ def check_nearest(X, k, backend):
 
 
 def check_queries(X, queries, k, engine):
-    found = nearest_among(engine.arrays.adopt(X), engine.arrays.adopt(queries), k, engine)
+    found = nearest_among(engine.arrays.asarray(X), engine.arrays.asarray(queries), k, engine)
     squared = truth.squared_distances(queries, X)
     assert_close(found.squared, truth.nearest(squared, k, leave_out_self=False)[0])
     truth.assert_are_nearest(found.indices, squared, leave_out_self=False)
@@ -130,7 +130,7 @@ def test_one_query_or_one_row(rows, queries, k, d, engine):
 @pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])
 def test_nearest_row_with_queries_on_another_scale(scale, d, engine):
     X, Q = sample("blobs", 80, d), sample("blobs", 30, d, seed=1) * scale
-    distance, index = nearest_row(engine.arrays.adopt(X), engine.arrays.adopt(Q), "euclidean", engine)
+    distance, index = nearest_row(engine.arrays.asarray(X), engine.arrays.asarray(Q), "euclidean", engine)
     distances = cdist(Q, X)
     assert_close(distance, distances.min(axis=1))
     assert_close(distance, distances[np.arange(30), index.tolist()])

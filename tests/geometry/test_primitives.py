@@ -5,7 +5,7 @@ import pytest
 
 from gpuclust.backends import to_host
 from gpuclust.backends.protocol.boruvka import Edges
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 from gpuclust.geometry.tiles import build_index, partition
 from tests.geometry import truth
 from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
@@ -16,7 +16,7 @@ some_dimensions = pytest.mark.parametrize("dimension", [1, 3, 40])
 
 @pytest.fixture
 def put(engine):
-    return lambda array: None if array is None else engine.arrays.adopt(array)
+    return lambda array: None if array is None else engine.arrays.asarray(array)
 
 
 @both_types
@@ -134,7 +134,7 @@ def test_nearest_foreign(kind, count, scattered, with_cores, n, d, engine, put):
 
     index = build_index(put(X), engine)
     given = put(bound.copy())
-    found = index.nearest_foreign(put(rows), Membership(put(component), put(core)), given)
+    found = index.nearest_foreign(put(rows), Components(put(component), put(core)), given)
     weight, partner = map(to_host, found)
 
     assert (weight.dtype, partner.dtype) == (np.float64, np.int32)
@@ -156,7 +156,7 @@ def test_lightest_listed(with_cores, k, engine, put):
     core = random.integers(0, 12, 200).astype(float) * with_cores
     rows = np.arange(1, 200, 2, dtype=np.int32)
     lists = Neighbors(put(np.ascontiguousarray(squared)), put(indices.astype(np.int32)))
-    membership = Membership(put(component), put(core) if with_cores else None)
+    membership = Components(put(component), put(core) if with_cores else None)
     edges = engine.boruvka.lightest_listed(lists, membership, put(rows))
     expected = [
         min(

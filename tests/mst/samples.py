@@ -5,7 +5,7 @@ from gpuclust import MSTClustering
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.geometry.spanning import Forest
-from gpuclust.mst.neighbor_tree import Skeleton, measure
+from gpuclust.mst.neighbor_tree import NeighborTree, measure
 
 
 def blobs(sizes, d=2, apart=30.0, seed=0):
@@ -29,12 +29,14 @@ def same_partition(a, b):
     return adjusted_rand_score(a, b) == 1
 
 
-def skeleton_on(backend, points, copies=None, limit=np.inf):
-    """The skeleton that the CPU measures, moved to `backend`."""
+def neighbor_tree_on(backend, points, copies=None, limit=np.inf):
+    """The neighbor_tree that the CPU measures, moved to `backend`."""
     copies = np.ones(len(points), np.int32) if copies is None else copies.astype(np.int32)
-    found, adopt = measure(points, copies, limit, select_backend("cpu")), select_backend(backend).arrays.adopt
-    lists = Neighbors(adopt(found.lists.squared), adopt(found.lists.indices))
-    return Skeleton(lists, Forest(adopt(found.forest.edges), adopt(found.forest.squared)), adopt(copies), limit)
+    found, asarray = measure(points, copies, limit, select_backend("cpu")), select_backend(backend).arrays.asarray
+    lists = Neighbors(asarray(found.lists.squared), asarray(found.lists.indices))
+    return NeighborTree(
+        lists, Forest(asarray(found.forest.edges), asarray(found.forest.squared)), asarray(copies), limit
+    )
 
 
 def on_host(*arrays):

@@ -15,7 +15,7 @@ from gpuclust.mst.graph import neighbor_graph
 from gpuclust.mst.merging import PieceGraph, join_pieces
 from gpuclust.mst.rooting import prune_leaves, root_forest
 from gpuclust.mst.splitting import first_cuts, split_forest
-from tests.mst.samples import blobs, on_host, same_partition, skeleton_on
+from tests.mst.samples import blobs, neighbor_tree_on, on_host, same_partition
 
 
 def components(edges, n):
@@ -39,17 +39,19 @@ def greedy_cuts(edges, copies, count, min_size, score):
 def sample(backend, seed):
     rng = np.random.default_rng(seed)
     points, copies = blobs([25, 20, 15], d=2 + seed, apart=4, seed=seed)[0], rng.integers(1, 3, 60)
-    return skeleton_on(backend, points, copies), copies
+    return neighbor_tree_on(backend, points, copies), copies
 
 
 @pytest.mark.parametrize(("seed", "exponent"), [(0, 0.0), (1, 1.0), (2, 0.6)])
 def test_graph_cuts_equal_brute_force(backend, seed, exponent):
     engine = select_backend(backend)
-    skeleton, copies = sample(backend, seed)
+    neighbor_tree, copies = sample(backend, seed)
     root = engine.xp.zeros(1, np.int32)
-    rooted = root_forest(skeleton.forest.edges, root, engine)
-    graph = neighbor_graph(skeleton, rooted, int(copies.sum()), 4, engine)
-    edges, edge_of, neighbors, weights = on_host(skeleton.forest.edges, rooted.edge, graph.neighbors, graph.weights)
+    rooted = root_forest(neighbor_tree.forest.edges, root, engine)
+    graph = neighbor_graph(neighbor_tree, rooted, int(copies.sum()), 4, engine)
+    edges, edge_of, neighbors, weights = on_host(
+        neighbor_tree.forest.edges, rooted.edge, graph.neighbors, graph.weights
+    )
     cost = np.append(np.random.default_rng(seed).uniform(1, 2, 59), np.inf)
     similarity = np.zeros((60, 60))
     np.add.at(similarity, (np.arange(60)[:, None], neighbors), weights)
@@ -60,8 +62,8 @@ def test_graph_cuts_equal_brute_force(backend, seed, exponent):
         unevenness = 1 / copies[a].sum() + 1 / copies[b].sum()
         return (min_max + 0.5 * unevenness) * cost[edge] * unevenness**exponent
 
-    rule = CutRule(engine.arrays.adopt(cost[edge_of]), rooted.edge, exponent, 0.5, 4, True)
-    pieces = split_forest(rooted, root, engine.xp.zeros(60, np.int32), skeleton.copies, rule, graph, 7, engine)
+    rule = CutRule(engine.arrays.asarray(cost[edge_of]), rooted.edge, exponent, 0.5, 4, True)
+    pieces = split_forest(rooted, root, engine.xp.zeros(60, np.int32), neighbor_tree.copies, rule, graph, 7, engine)
     assert same_partition(first_cuts(pieces, 7)[to_host(pieces.of_point)], greedy_cuts(edges, copies, 7, 4, score))
 
 
@@ -70,16 +72,18 @@ def test_graph_cuts_equal_brute_force(backend, seed, exponent):
 )
 def test_tree_cuts_equal_brute_force(backend, cut, prune, balance):
     engine = select_backend(backend)
-    skeleton, copies = sample(backend, 0)
-    remains = prune_leaves(skeleton.forest.edges, skeleton.copies >= 3, prune, engine)
-    factors = distance_factors(skeleton.forest, remains, 60, 5, engine)
-    edges, squared, remains, factors = on_host(skeleton.forest.edges, skeleton.forest.squared, remains, factors)
+    neighbor_tree, copies = sample(backend, 0)
+    remains = prune_leaves(neighbor_tree.forest.edges, neighbor_tree.copies >= 3, prune, engine)
+    factors = distance_factors(neighbor_tree.forest, remains, 60, 5, engine)
+    edges, squared, remains, factors = on_host(
+        neighbor_tree.forest.edges, neighbor_tree.forest.squared, remains, factors
+    )
 
     def score(edge, a, b):
         a, b = copies[a].sum(), copies[b].sum()
         return -(squared[edge] if cut == "length" else factors[edge] * (a * b / (a + b)) ** balance) * remains[edge]
 
-    clusters = find_clusters(skeleton, Settings(6, cut, prune, 3, balance, 5, False), engine)
+    clusters = find_clusters(neighbor_tree, Settings(6, cut, prune, 3, balance, 5, False), engine)
     assert same_partition(to_host(clusters.labels), greedy_cuts(edges, copies, 6, 3, score))
 
 
@@ -105,14 +109,14 @@ def test_joins_take_pairs_with_no_border_first_then_the_largest_min_max(seed):
 
 @pytest.mark.parametrize("cut", ["graph", "local", "length"])
 @pytest.mark.parametrize("kind", ["overlapping", "grid", "forest"])
-def test_one_skeleton_gives_the_same_labels_on_every_backend(backend, kind, cut):
+def test_one_neighbor_tree_gives_the_same_labels_on_every_backend(backend, kind, cut):
     points = blobs([150, 100, 50], d=2 if kind == "forest" else 12, apart=5)[0]
     if kind == "grid":  # ties everywhere
         points = np.indices((15, 20)).reshape(2, -1).T.astype(float)
     limit, count = (0.3, None) if kind == "forest" else (np.inf, 4)
     settings = Settings(count, cut, 1, 5, 0.5, 30, kind != "forest")
     ours, reference = (
-        find_clusters(skeleton_on(name, points, limit=limit), settings, select_backend(name))
+        find_clusters(neighbor_tree_on(name, points, limit=limit), settings, select_backend(name))
         for name in (backend, "cpu")
     )
     assert reference.count > 2

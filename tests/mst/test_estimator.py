@@ -148,7 +148,7 @@ def test_predict_reads_a_memory_mapped_file_in_batches(tmp_path):
 
 
 def test_device_input_gives_device_output(cuda):
-    rows = select_backend(cuda).arrays.adopt(X)
+    rows = select_backend(cuda).arrays.asarray(X)
     model = fit(rows, cuda)
     for result in (model.labels_, model.predict(rows)):
         assert is_on_device(result) and np.array_equal(to_host(result), TRUTH)

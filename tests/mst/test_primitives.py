@@ -12,7 +12,7 @@ from gpuclust.geometry.spanning import Forest
 from gpuclust.mst.factors import distance_factors
 from gpuclust.mst.graph import neighbor_graph
 from gpuclust.mst.rooting import prune_leaves, root_forest
-from tests.mst.samples import on_host, skeleton_on
+from tests.mst.samples import neighbor_tree_on, on_host
 
 
 def random_forest(shape, n, seed=0):
@@ -38,7 +38,7 @@ def lineage(parent, point):
 def random_graph(engine, n, seed=0):
     rng = np.random.default_rng(seed)
     neighbors, weights = rng.integers(0, n, (n, LINKS)).astype(np.int32), rng.integers(1, 4, (n, LINKS)) << 40
-    return Graph(engine.arrays.adopt(neighbors), engine.arrays.adopt(weights)), neighbors, weights
+    return Graph(engine.arrays.asarray(neighbors), engine.arrays.asarray(weights)), neighbors, weights
 
 
 SHAPES = ["random", "path", "star", "forest"]
@@ -49,9 +49,9 @@ SHAPES = ["random", "path", "star", "forest"]
 def test_subtrees_are_runs_of_positions(backend, shape, n):
     engine = select_backend(backend)
     edges, lowest = random_forest(shape, n)
-    assert np.array_equal(to_host(engine.trees.lowest_connected(engine.arrays.adopt(edges), n)), lowest)
+    assert np.array_equal(to_host(engine.trees.lowest_connected(engine.arrays.asarray(edges), n)), lowest)
     roots = np.unique(lowest).astype(np.int32)
-    rooted = root_forest(engine.arrays.adopt(edges), engine.arrays.adopt(roots), engine)
+    rooted = root_forest(engine.arrays.asarray(edges), engine.arrays.asarray(roots), engine)
     parent, edge, position, span = on_host(rooted.parent, rooted.edge, rooted.position, rooted.span)
     lines = [lineage(parent, point) for point in range(n)]
     assert [line[-1] for line in lines] == lowest.tolist()
@@ -65,7 +65,7 @@ def test_subtrees_are_runs_of_positions(backend, shape, n):
 @pytest.mark.parametrize("shape", SHAPES[:3])
 def test_common_ancestors_and_their_sums(backend, shape):
     engine, n = select_backend(backend), 133
-    rooted = root_forest(engine.arrays.adopt(random_forest(shape, n)[0]), engine.xp.zeros(1, np.int32), engine)
+    rooted = root_forest(engine.arrays.asarray(random_forest(shape, n)[0]), engine.xp.zeros(1, np.int32), engine)
     graph, neighbors, weights = random_graph(engine, n)
     sums = engine.xp.zeros((3, n), np.int64)
     found = to_host(engine.trees.common_ancestors(rooted, graph, sums))
@@ -98,8 +98,8 @@ def test_distance_factors_grow_shortest_first(backend, shape, side_edges):
         return lengths[edge] / np.mean(grown) if grown else 0
 
     expected = [sum(ratio(edge, end) for end in ends) * remains[edge] for edge, ends in enumerate(edges)]
-    forest = Forest(engine.arrays.adopt(edges), engine.arrays.adopt(lengths**2))
-    found = distance_factors(forest, engine.arrays.adopt(remains), n, side_edges, engine)
+    forest = Forest(engine.arrays.asarray(edges), engine.arrays.asarray(lengths**2))
+    found = distance_factors(forest, engine.arrays.asarray(remains), n, side_edges, engine)
     assert to_host(found) == pytest.approx(expected)
 
 
@@ -108,8 +108,8 @@ def test_distance_factors_grow_shortest_first(backend, shape, side_edges):
 )
 def test_pruning_peels_leaves(backend, rounds, protected, left):
     engine = select_backend(backend)
-    edges = engine.arrays.adopt(np.array([[0, 1], [1, 2], [2, 3], [3, 4], [4, 5], [2, 6]], np.int32))
-    remains = prune_leaves(edges, engine.arrays.adopt(np.isin(np.arange(7), protected)), rounds, engine)
+    edges = engine.arrays.asarray(np.array([[0, 1], [1, 2], [2, 3], [3, 4], [4, 5], [2, 6]], np.int32))
+    remains = prune_leaves(edges, engine.arrays.asarray(np.isin(np.arange(7), protected)), rounds, engine)
     assert to_host(remains).sum() == left
 
 
@@ -119,7 +119,7 @@ def test_votes_keep_a_tied_label_else_take_the_lower(backend):
     labels = np.random.default_rng(1).integers(0, 5, n).astype(np.int32)
     totals = [np.bincount(labels[row], weight, 5) for row, weight in zip(neighbors, weights, strict=True)]
     expected = [own if total[own] == total.max() else total.argmax() for own, total in zip(labels, totals, strict=True)]
-    assert to_host(engine.trees.vote(graph, engine.arrays.adopt(labels))).tolist() == expected
+    assert to_host(engine.trees.vote(graph, engine.arrays.asarray(labels))).tolist() == expected
 
 
 @pytest.mark.parametrize(("n", "count"), [(50, 1), (201, 7), (1200, 240)])  # the last outgrows the first hash table
@@ -130,16 +130,16 @@ def test_links_are_summed_by_pair_of_labels(backend, n, count):
     expected = Counter()
     for (point, slot), other in np.ndenumerate(neighbors):
         expected[tuple(sorted((labels[point], labels[other])))] += weights[point, slot]
-    first, second, totals = engine.trees.links_between(graph, engine.arrays.adopt(labels), count)
+    first, second, totals = engine.trees.links_between(graph, engine.arrays.asarray(labels), count)
     assert list(zip(zip(first, second, strict=True), totals, strict=True)) == sorted(expected.items())
 
 
 def test_link_weights_by_hand(backend):
     # On the line 0, 1, 3, 7 every point's last neighbour is its wide and its near one, at 7, 6, 4 and 7.
     engine = select_backend(backend)
-    skeleton = skeleton_on(backend, np.array([[0.0], [1], [3], [7]]), np.array([1, 1, 2, 1]), limit=36.0)
-    rooted = root_forest(skeleton.forest.edges, engine.xp.zeros(1, np.int32), engine)
-    graph = neighbor_graph(skeleton, rooted, 5, 5, engine)
+    neighbor_tree = neighbor_tree_on(backend, np.array([[0.0], [1], [3], [7]]), np.array([1, 1, 2, 1]), limit=36.0)
+    rooted = root_forest(neighbor_tree.forest.edges, engine.xp.zeros(1, np.int32), engine)
+    graph = neighbor_graph(neighbor_tree, rooted, 5, 5, engine)
     neighbors, weights = on_host(graph.neighbors, graph.weights)
     assert neighbors[3].tolist() == [2, 1] + [3] * 13 + [2]  # point 0 is past the limit
     assert weights[3] / 2**30 == pytest.approx([2, 1] + [0] * 13 + [2])

@@ -6,7 +6,7 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust.mst.merging import PieceGraph
-from gpuclust.mst.refinement import trade_pieces
+from gpuclust.mst.refinement import refine_normalised_cut
 from tests.mst.samples import blobs, fit, same_partition
 
 
@@ -111,7 +111,7 @@ def test_evenly_spaced_sites_stay_apart():
 def test_a_misplaced_piece_is_traded_and_a_lone_one_stays():
     # A chain of five pieces. Its weak links lie after the second and the fourth.
     graph = PieceGraph(np.full(5, 10), np.full(5, 100.0), np.arange(4), np.arange(1, 5), np.array([50.0, 5, 50, 9]))
-    assert trade_pieces(graph, np.array([0, 0, 0, 1, 2])).tolist() == [0, 0, 1, 1, 2]
+    assert refine_normalised_cut(graph, np.array([0, 0, 0, 1, 2])).tolist() == [0, 0, 1, 1, 2]
 
 
 def test_a_given_count_parts_gaussians_that_overlap_heavily():

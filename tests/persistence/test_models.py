@@ -53,7 +53,7 @@ def test_loading_and_saving_again_keeps_every_byte_and_answer(tmp_path):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_model_fitted_on_a_gpu_predicts_without_one(name, cuda, tmp_path, monkeypatch):
     rows = samples.blobs(60).astype(np.float32)
-    on_device = select_backend(cuda).arrays.adopt(rows)
+    on_device = select_backend(cuda).arrays.asarray(rows)
     model = getattr(gpuclust, name)(backend=cuda).fit(on_device)
     expected = to_host(model.predict(on_device))
     gpuclust.save(model, tmp_path / "model")

@@ -57,21 +57,21 @@ def nearest_members(points: Array, own: Array, first_row: int, landmarks: Array,
 def move_objects(memory: Memory, cells: Array, stage: Stage, keys: Sequence[int]) -> None:
     starts = range(0, (len(cells) + 1) // 2, _ANTS_AT_ONCE)
     for key in keys:
-        known = cells[: len(memory.popularity)].copy()
+        known = cells[: len(memory.in_strength)].copy()
         move = partial(_move_some, memory, cells, stage, key, known, _tolls(memory, cells, stage))
         list((map_blocks if len(starts) > 4 else map)(move, starts))
 
 
 def _tolls(memory: Memory, cells: Array, stage: Stage) -> Array:
     """(CELLS,) what each cell takes off the swarm similarity: the part expected by chance, and the crowd."""
-    landmarks = len(memory.popularity)
-    chance = np.bincount(cells[:landmarks], memory.popularity, CELLS)
+    landmarks = len(memory.in_strength)
+    chance = np.bincount(cells[:landmarks], memory.in_strength, CELLS)
     crowd: Array = 0
     if stage.radius > 1:
         tent = np.maximum(stage.radius - abs(np.arange(SIDE) - np.arange(SIDE)[:, None]), 0.0)
         chance = (tent @ chance.reshape(SIDE, SIDE) @ tent).ravel()
         crowd = np.bincount(cells, minlength=CELLS) * CROWDING // len(cells)
-    return chance.astype(np.int64) * stage.pressure // (landmarks * memory.list_weight * stage.radius**2) + crowd
+    return chance.astype(np.int64) * stage.resolution // (landmarks * memory.list_weight * stage.radius**2) + crowd
 
 
 def _move_some(memory: Memory, cells: Array, stage: Stage, key: int, known: Array, tolls: Array, start: int) -> None:
@@ -94,8 +94,8 @@ def _move_some(memory: Memory, cells: Array, stage: Stage, key: int, known: Arra
     if stage.radius > 1:
         home += CROWDING // n
     else:
-        popularity = memory.popularity.take(objects, mode="clip") * (objects < len(known))
-        home += popularity.astype(np.int64) * stage.pressure // (len(known) * memory.list_weight)
+        in_strength = memory.in_strength.take(objects, mode="clip") * (objects < len(known))
+        home += in_strength.astype(np.int64) * stage.resolution // (len(known) * memory.list_weight)
     picked = (words[0] >> 16) < ONE - home
     dropped = (words[1] >> 16) < DROP_SLOPE * (np.maximum(first, second) - home)
     cells[objects] = np.where(picked & dropped, np.where(second > first, options[2], options[1]), options[0])
@@ -130,7 +130,7 @@ def _tent(coordinates: Array, centre: Array, radius: int) -> Array:
     return height.astype(np.int16)
 
 
-def traffic(memory: Memory, heaps: Array, count: int) -> Array:
+def adjacency(memory: Memory, heaps: Array, count: int) -> Array:
     pairs = heaps.astype(np.intp).take(memory.lists[: len(heaps), : memory.length])
     pairs += count * heaps[:, None].astype(np.intp)
     weights = np.tile(np.arange(memory.length, 0.0, -1), len(heaps))

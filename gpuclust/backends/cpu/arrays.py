@@ -15,7 +15,7 @@ def available_bytes() -> int:
     return capped(psutil.virtual_memory().available)
 
 
-def adopt(array: Any) -> Array:
+def asarray(array: Any) -> Array:
     return to_host(array)
 
 

@@ -6,12 +6,12 @@ from gpuclust.backends.cpu.pairs import CACHED_VALUES
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.boruvka import Edges
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 _LAST = np.iinfo(np.int32).max
 
 
-def lightest_listed(lists: Neighbors, membership: Membership, rows: Array) -> Edges:
+def lightest_listed(lists: Neighbors, membership: Components, rows: Array) -> Edges:
     k, component, core = lists.indices.shape[1], membership.component, membership.core
     edges = Edges(rows, np.empty(len(rows), np.int32), np.empty(len(rows)))
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from gpuclust.backends.cpu.arrays import available_bytes
 from gpuclust.backends.cpu.threads import spans
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 CACHED_VALUES = 2**16  # this many float64 stay in a core's own cache
 LARGEST = float(np.finfo(np.float64).max)
@@ -161,7 +161,7 @@ class ForeignEdges:
     Threads share `bound` without a lock. An update may be lost, but any value written is a true edge's weight.
     """
 
-    def __init__(self, points: Array, membership: Membership, bound: Array) -> None:
+    def __init__(self, points: Array, membership: Components, bound: Array) -> None:
         self.points, self.component, self.core = points, membership.component, membership.core
         self.bound = np.minimum(bound, LARGEST)
         self._pieces: list[Pairs] = []

@@ -13,7 +13,7 @@ from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, tiles_by_component
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors, Partition
+from gpuclust.backends.protocol.search import Components, Neighbors, Partition
 
 # A target tile, query tiles, and which pairs count: (query, target), that and its mirror, or each pair of rows once.
 Visit = tuple[int, Array, Literal["one way", "both ways", "once"]]
@@ -152,7 +152,7 @@ class TileIndex(RadiusSearch):
                 advance(1)
                 yield pairs
 
-    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+    def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         # Only the first large search may retile: later components sprawl, and make worse tiles than 2-means did.
         if self._may_retile and 4 * len(rows) > len(self.points):
             self._may_retile = False

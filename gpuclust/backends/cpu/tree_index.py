@@ -22,7 +22,7 @@ from gpuclust.backends.cpu.pairs import (
 )
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 # The tree updates a sum of squares once for each level, of which float64 allows some thousands for each dimension.
 _TREE_ROUNDING = 2.0**-36
@@ -89,7 +89,7 @@ class TreeIndex(RadiusSearch):
         )
         return chain.from_iterable(map_blocks(finish, batches))
 
-    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+    def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         edges = ForeignEdges(self.points, membership, bound)
         if len(rows):
             positions = positions_of(rows, self.order)

@@ -13,7 +13,7 @@ from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, Me
 NEAREST_MEMBERS = Kernel("ants/memory.cu", "nearest_members")
 SURVEY = Kernel("ants/moves.cu", "survey")
 MOVE_OBJECTS = Kernel("ants/moves.cu", "move_objects", [(False,), (True,)])
-TRAFFIC = Kernel("ants/moves.cu", "traffic")
+ADJACENCY = Kernel("ants/moves.cu", "adjacency")
 SIMILARITIES = Kernel("ants/classic.cu", "similarities")
 CLASSIC_ROUND = Kernel("ants/classic.cu", "classic_round")
 
@@ -43,24 +43,24 @@ def nearest_members(points: Array, own: Array, first_row: int, landmarks: Array,
 
 
 def move_objects(memory: Memory, cells: Array, stage: Stage, keys: Sequence[int]) -> None:
-    n, landmarks, sorting = len(cells), len(memory.popularity), stage.radius > 1
+    n, landmarks, sorting = len(cells), len(memory.in_strength), stage.radius > 1
     known, tolls, counts = cp.zeros(-(-landmarks // 8) * 8, np.int16), cp.empty(CELLS, np.int32), None
     if sorting:
         counts = cp.zeros(CELLS, np.int32)
         add_at(counts, cells.astype(np.int32), 1)
     blocks = min(-(-n // (2 * _THREADS)), _MOVING_BLOCKS_PER_MULTIPROCESSOR * current_device().multiprocessors)
-    surveyed = [known, tolls, cells, memory.popularity, counts]
-    surveyed += _ints(n, landmarks, memory.list_weight, stage.radius, stage.pressure)
-    moved = [cells, counts, memory.lists, known, tolls, memory.popularity]
-    moved += _ints(n, landmarks, memory.length, stage.radius, stage.pressure)
+    surveyed = [known, tolls, cells, memory.in_strength, counts]
+    surveyed += _ints(n, landmarks, memory.list_weight, stage.radius, stage.resolution)
+    moved = [cells, counts, memory.lists, known, tolls, memory.in_strength]
+    moved += _ints(n, landmarks, memory.length, stage.radius, stage.resolution)
     for key in keys:
         SURVEY[()].launch(1, min(1024, -(-landmarks // _WARP) * _WARP), *surveyed)
         MOVE_OBJECTS[sorting].launch(blocks, _THREADS, *moved, np.uint32(key), shared_bytes=known.nbytes)
 
 
-def traffic(memory: Memory, heaps: Array, count: int) -> Array:
+def adjacency(memory: Memory, heaps: Array, count: int) -> Array:
     flows = cp.zeros((count, count), np.int32)
-    TRAFFIC[()].each(len(heaps), flows, memory.lists, heaps, *_ints(len(heaps), memory.length, count))
+    ADJACENCY[()].each(len(heaps), flows, memory.lists, heaps, *_ints(len(heaps), memory.length, count))
     return flows
 
 

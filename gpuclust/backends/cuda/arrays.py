@@ -23,7 +23,7 @@ def available_bytes() -> int:
     return capped(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
 
-def adopt(array: Any) -> Array:
+def asarray(array: Any) -> Array:
     if isinstance(array, np.ndarray) or hasattr(array, "__cuda_array_interface__"):
         return cp.asarray(array)
     return cp.from_dlpack(array)

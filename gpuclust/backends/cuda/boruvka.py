@@ -7,7 +7,7 @@ from gpuclust.backends.cuda.launch import Kernel
 from gpuclust.backends.cuda.queries import lists_struct
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.boruvka import Edges
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 LIGHTEST_LISTED = Kernel("forest/boruvka.cu", "lightest_listed")
 LEAST_WEIGHTS = Kernel("forest/boruvka.cu", "least_weights")
@@ -16,7 +16,7 @@ UNPACK_ENDS = Kernel("forest/boruvka.cu", "unpack_ends")
 JUMP_TO_ROOTS = Kernel("forest/boruvka.cu", "jump_to_roots")
 
 
-def lightest_listed(lists: Neighbors, membership: Membership, rows: Array) -> Edges:
+def lightest_listed(lists: Neighbors, membership: Components, rows: Array) -> Edges:
     count = len(rows)
     partners, weights = cp.empty(count, np.int32), cp.empty(count)
     LIGHTEST_LISTED[()].each(

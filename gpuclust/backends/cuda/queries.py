@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backends.cuda.launch import Kernel, Struct
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 SORT_LISTS = Kernel("search/lists.cu", "sort_lists")
 SORT_COLUMNS = Kernel("search/lists.cu", "sort_columns")
@@ -26,7 +26,7 @@ def sort_lists(lists: Neighbors) -> None:
     SORT_LISTS[()].each(n, lists_struct(lists), np.int32(n), threads=128)
 
 
-def crossings_struct(best: Neighbors, membership: Membership, bound: Array) -> Struct:
+def crossings_struct(best: Neighbors, membership: Components, bound: Array) -> Struct:
     return Struct(lists_struct(best), membership.component, membership.core, bound.copy())
 
 

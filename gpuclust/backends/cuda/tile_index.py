@@ -14,7 +14,7 @@ from gpuclust.backends.cuda.arrays import add_at, available_bytes
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Instance, Kernel, Struct, current_device, pointer_type
 from gpuclust.backends.cuda.queries import RadiusSearch, crossings_struct, empty_lists, lists_struct, sort_lists
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors, Partition
+from gpuclust.backends.protocol.search import Components, Neighbors, Partition
 
 _QUERIES = ("Nearest", "MutualNearest", "Within", "Foreign")
 _KINDS = ("float", "double")
@@ -153,14 +153,14 @@ class TileIndex(RadiusSearch):
         routes = self._own_routes
         self._sweep("Within", Struct(pairs), self, cp.where(self._owned_pairs(), routes.gaps, np.nan), routes)
 
-    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+    def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         # Planes cannot part tiles that hold several clusters. Components only merge, so one new layout is enough.
         is_costly = len(rows) * len(self.points) * self._steps >= _PAIRS_WORTH_A_NEW_LAYOUT
         if self._by_component is None and is_costly and len(bound) < _MOST_TILES:
             self._by_component = self._subdivided(membership.component)
         return (self._by_component or self)._search_foreign(rows, membership, bound)
 
-    def _search_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+    def _search_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components, tile_component = cp.empty(self._slots, np.uint32), cp.empty(self._count, np.int32)
         PUBLISH_COMPONENTS[self._kind].launch(
             self._count, 256, self._tiles, membership.component, components, tile_component

@@ -12,7 +12,7 @@ import numpy as np
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, pointer_type
 from gpuclust.backends.cuda.queries import RadiusSearch, crossings_struct, empty_lists, lists_struct
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 COMPILED_DIMENSIONS = (2, 3, 4, 6, 8)
 _SHAPES = [(*kind, size) for kind in FLOAT_TYPES for size in COMPILED_DIMENSIONS]
@@ -62,7 +62,7 @@ class TreeIndex(RadiusSearch):
     def _find_pairs(self, pairs: Struct) -> None:
         TREE_WITHIN[self._shape].each(len(self.points), self._tree, pairs, threads=_WALKERS)
 
-    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+    def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components = membership.component[self._rows]
         changes = cp.zeros(len(components), np.int32)
         changes[1:] = components[1:] != components[:-1]

@@ -27,11 +27,11 @@ LIFTED = 1 << 2 * PLACE_BITS
 
 @dataclass(frozen=True)
 class Memory:
-    """What each object remembers. The first len(popularity) objects are the landmarks, which alone are remembered."""
+    """What each object remembers. The first len(in_strength) objects are the landmarks, which alone are remembered."""
 
     lists: Array  # (n, LIST_WIDTH) int16 landmark numbers, nearest first
     length: int  # the entries in use; entry e weighs length - e
-    popularity: Array  # (landmarks,) int32: the weight that the landmarks' lists put on each
+    in_strength: Array  # (landmarks,) int32: the weight that the landmarks' lists put on each
 
     @property
     def list_weight(self) -> int:
@@ -43,7 +43,7 @@ class Stage:
     """With a radius above 1 the ants sort: they shun crowds, scout beside objects, and sometimes anywhere."""
 
     radius: int  # of the tent kernel, in cells; at most SIDE / 2
-    pressure: int  # ONE times the weight of the similarity expected by chance; at most ONE while sorting, else 2**27
+    resolution: int  # ONE times the weight of the similarity expected by chance; at most ONE while sorting, else 2**27
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class AntPrimitives(Protocol):
     def move_objects(self, memory: Memory, cells: Array, stage: Stage, keys: Sequence[int]) -> None:
         """Run a round of the memory rule for each 32-bit key, updating `cells`, (n,) int16."""
 
-    def traffic(self, memory: Memory, heaps: Array, count: int) -> Array:
+    def adjacency(self, memory: Memory, heaps: Array, count: int) -> Array:
         """(count, count) int32 weight of the memories from each heap to each. `heaps` is (landmarks,) int16."""
 
     def similarities(self, points: Array, factor: float, squared: bool) -> Array:

@@ -11,7 +11,7 @@ class ArrayPrimitives(Protocol):
     def available_bytes(self) -> int:
         """Memory that new arrays may take: what is free, capped by the limit in force."""
 
-    def adopt(self, array: Any) -> Array:
+    def asarray(self, array: Any) -> Array:
         """A host or device array as this backend's array, copied only if it lives elsewhere."""
 
     def csr_matrix(self, values: Array, columns: Array, row_starts: Array, shape: tuple[int, int]) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Membership, Neighbors
+from gpuclust.backends.protocol.search import Components, Neighbors
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Edges:
 
 
 class BoruvkaPrimitives(Protocol):
-    def lightest_listed(self, lists: Neighbors, membership: Membership, rows: Array) -> Edges:
+    def lightest_listed(self, lists: Neighbors, membership: Components, rows: Array) -> Edges:
         """For each of `rows`, its least listed edge to another component."""
 
     def best_edges(self, edges: Edges, component: Array, count: int) -> Edges:

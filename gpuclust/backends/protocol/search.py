@@ -28,7 +28,7 @@ class Neighbors:
 
 
 @dataclass(frozen=True)
-class Membership:
+class Components:
     """What a Borůvka round knows of each row."""
 
     component: Array  # (n,) int32, counted from 0
@@ -49,7 +49,7 @@ class SearchIndex(Protocol):
     def fill_within(self, limit: float, row_starts: Array) -> tuple[Array, Array]:
         """The counted pairs as CSR (float64 distances, int32 columns), columns ascending within a row."""
 
-    def nearest_foreign(self, rows: Array, membership: Membership, bound: Array) -> tuple[Array, Array]:
+    def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         """Edges from `rows` (ascending int32) to rows of other components: (weight, partner) each.
 
         `bound` is (components,) float64, possibly infinite, and is left unchanged. Of the edges that leave

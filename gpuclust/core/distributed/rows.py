@@ -71,4 +71,4 @@ def _pick(chunk: Any, picked: slice | np.ndarray) -> Any:
 
 
 def _to_device(chunk: Any) -> Any:
-    return CUDA.arrays.adopt(chunk)
+    return CUDA.arrays.asarray(chunk)

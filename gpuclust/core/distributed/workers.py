@@ -115,7 +115,7 @@ class _Call:
         backend, arguments = select_backend(self.backend), list(self.arguments)
         for place, pieces in pieces_by_place.items():
             arguments[place] = (
-                pieces[0] if len(pieces) == 1 else backend.xp.concatenate(list(map(backend.arrays.adopt, pieces)))
+                pieces[0] if len(pieces) == 1 else backend.xp.concatenate(list(map(backend.arrays.asarray, pieces)))
             )
         with limited_to(self.limit):
             return _on_host(self.function(*arguments, backend))
