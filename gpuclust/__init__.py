@@ -21,6 +21,11 @@ __version__ = "0.1.0"
 # Imported on first use, so that `gpuclust --help` loads neither NumPy nor scikit-learn.
 _HOMES = {
     "AntClustering": "ants.estimator",
+    "DBSCAN": "density.dbscan",
+    "HDBSCAN": "density.hdbscan",
+    "KNeighborsTransformer": "geometry.estimators",
+    "NearestNeighbors": "geometry.estimators",
+    "TableVectorizer": "preprocessing.vectorizer",
     "DocumentVectorizer": "text.vectorizer",
     "FuzzyCMeans": "fuzzy.estimator",
     "MSTClustering": "mst.estimator",

@@ -21,9 +21,8 @@ from gpuclust.core.jobs import Part, Workers, batches
 from gpuclust.errors import InputError, TooLargeError
 from gpuclust.persistence.kinds import kind_of
 from gpuclust.persistence.output import MODEL, whole_file
-from gpuclust.persistence.values import decode, encode
+from gpuclust.persistence.values import FORMAT_VERSION, decode, encode
 
-FORMAT_VERSION = 1
 _MANIFEST = "gpuclust-model.json"
 _NAME_OFFSET = 30  # of the first member's name in a zip file
 _SIGNS_OF_DAMAGE = (
@@ -117,7 +116,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Any:
             member.seek(0)
             return npy.read_array(member, allow_pickle=False)
 
-    model = decode(manifest["model"], fetch)
+    model = decode(manifest["model"], fetch, manifest["format_version"])
     if "object" not in manifest["model"]:
         raise ValueError("it holds no model")
     return model

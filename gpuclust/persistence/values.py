@@ -10,8 +10,10 @@ import numpy as np
 from gpuclust.backends import is_on_device, to_host
 from gpuclust.core.validation import is_row_source
 from gpuclust.errors import InputError
-from gpuclust.persistence.kinds import KINDS, kind_of
+from gpuclust.persistence.kinds import FROM_VERSION_1, KINDS, kind_of
+from gpuclust.persistence.schemas import Stored
 
+FORMAT_VERSION = 2
 # These describe one machine or one job. A loaded model has their defaults.
 _LOCAL_PARAMETERS = {"checkpoint", "memory_limit", "memory", "transform_input"}
 
@@ -78,19 +80,19 @@ def _is_state(instance: Any, name: str) -> bool:
     return not hasattr(type(instance), name) and name not in _LOCAL_PARAMETERS
 
 
-def decode(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
+def decode(node: Any, fetch: Callable[[str], np.ndarray], version: int = FORMAT_VERSION) -> Any:
     """The inverse of `encode`. Raises ValueError, TypeError or KeyError if `node` makes no sense."""
     match node:
         case None | str() | int() | float():
             return node
         case list():
-            return [decode(item, fetch) for item in node]
+            return [decode(item, fetch, version) for item in node]
         case {"tuple": list(items)}:
-            return tuple(decode(items, fetch))
+            return tuple(decode(items, fetch, version))
         case {"set": list(items)}:
-            return frozenset(decode(items, fetch))
+            return frozenset(decode(items, fetch, version))
         case {"dict": dict(entries)}:
-            return {name: decode(item, fetch) for name, item in entries.items()}
+            return {name: decode(item, fetch, version) for name, item in entries.items()}
         case {"float": str(text)}:
             return float(text)
         case {"scalar": number, "dtype": str(name)} if np.dtype(name).kind in "biuf":
@@ -103,7 +105,11 @@ def decode(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
                 raise ValueError(f"{name} is {array.dtype.str} {list(array.shape)}, not {dtype} {shape}")
             return array
         case {"object": str(name), "parameters": dict(parameters), "state": dict(state)}:
-            return _rebuild(name, *(decode({"dict": part}, fetch) for part in (_portable(parameters), state)))
+            parts = (decode({"dict": part}, fetch, version) for part in (_portable(parameters), state))
+            stored = Stored(name, *parts)
+            if version == 1 and name in FROM_VERSION_1:
+                FROM_VERSION_1[name](stored)
+            return _rebuild(stored.kind, stored.parameters, stored.state)
     raise ValueError(f"{node!r:.60} is no value")
 
 

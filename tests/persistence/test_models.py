@@ -163,7 +163,7 @@ def shrink_the_centres(manifest, state, members):
 
 
 EDITS = {
-    "newer gpuclust": lambda manifest, state, members: manifest.update(format_version=2),
+    "newer gpuclust": lambda manifest, state, members: manifest.update(format_version=3),
     "not a kind of object": lambda manifest, state, members: manifest["model"].update(object="subprocess:Popen"),
     "no attribute 'predict'": lambda manifest, state, members: state.update(predict=1),
     "no attribute '__class__'": lambda manifest, state, members: state.update(__class__=1),

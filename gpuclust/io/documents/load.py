@@ -31,6 +31,10 @@ class DocumentRecipe:
     text_column: str | None
     id_column: str | None
 
+    @property
+    def n_features(self) -> int:
+        return len(self.vectorizer.get_feature_names_out())
+
 
 class _Shelf(Sequence[str]):
     """Texts kept in a file, so that a corpus may be larger than memory."""

@@ -45,6 +45,10 @@ class LogRecipe:
     page_column: str | None
     time_column: str | None
 
+    @property
+    def n_features(self) -> int:
+        return len(self.pages)
+
 
 @dataclass(frozen=True)
 class InterestMatrix:

@@ -37,6 +37,10 @@ class TableRecipe:
     fields: list[Field]
     scaling: Scaling
 
+    @property
+    def n_features(self) -> int:
+        return len(self.scaling.columns)
+
 
 def load_table(
     paths: Paths,

@@ -1,0 +1,1 @@
+"""Density-based clustering on the exact mutual-reachability tree: HDBSCAN and DBSCAN."""
