@@ -22,8 +22,8 @@ class Dataset:
     profile_names: Sequence[str]
     recipe: Any  # the fitted preprocessing, saved with the model and passed back to the reader by `predict`
     captions: Sequence[str] | None = None  # a title or opening words for each usable item
+    notes: list[str] = field(default_factory=list)  # what the reader did and skipped, one sentence each
+    accounting: dict[str, Any] = field(default_factory=dict)  # the same as JSON, for summary.json
     # Columns to report by cluster and not to cluster on, in the form of a table's profile.
     described: np.ndarray | None = None
     described_names: Sequence[str] = ()
-    notes: list[str] = field(default_factory=list)  # what the reader did and skipped, one sentence each
-    accounting: dict[str, Any] = field(default_factory=dict)  # the same as JSON, for summary.json
