@@ -1,0 +1,183 @@
+"""Agglomerative clustering on the host, in rounds of reciprocal best pairs.
+
+Under a reducible linkage (Ward's, average) the result is that of merging the one best pair at a time: see
+Sumengen et al., "Scaling hierarchical agglomerative clustering to billion-sized datasets" (2021).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust.backends.cpu.threads import one_blas_thread
+
+_COSTS_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Merges:
+    """Cheapest first. Nodes are numbered as in SciPy: the leaves, then one for each merge."""
+
+    leaves: int
+    children: np.ndarray  # (merges, 2) nodes
+    costs: np.ndarray  # (merges,) ascending; infinite between groups that nothing links
+
+    def groups(self, count: int = 1) -> np.ndarray:
+        """(leaves,) each leaf's group when `count` are left, or when the merges run out."""
+        made = self.children[: max(0, self.leaves - count)]
+        above = np.arange(self.leaves + len(made))
+        above[made] = above[self.leaves :, None]
+        return groups_under(above)[: self.leaves]
+
+    def totals(self, of_leaves: np.ndarray) -> np.ndarray:
+        """For each node, the sum of the values of its leaves."""
+        totals = of_leaves.tolist()
+        for a, b in self.children.tolist():
+            totals.append(totals[a] + totals[b])
+        return np.array(totals)
+
+
+def groups_under(above: np.ndarray) -> np.ndarray:
+    """Number nodes by the root that they lead up to, where roots are above themselves."""
+    while (above[above] != above).any():
+        above = above[above]
+    return np.unique(above, return_inverse=True)[1].astype(np.int32)
+
+
+class Linkage(Protocol):
+    sizes: np.ndarray  # by group
+
+    def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's cheapest partner, the lowest of equals, and that cost: infinite if it has none."""
+
+    def merge(self, numbers: np.ndarray) -> None:
+        """Make one group of those with the same new number."""
+
+
+def agglomerate(linkage: Linkage, *, below: float | None = None, pace: float = 1.0) -> Merges:
+    """Merge until one group is left, or until no merge costs less than `below`. This uses up `linkage`.
+
+    Only the share `pace` of the groups, those with the cheapest partners, may merge in a round. Lower it where a merge
+    can make another one cheaper, so that a poor pair does not go before a good one that has yet to form.
+    """
+    leaves = made = len(linkage.sizes)
+    node, floor = np.arange(leaves), np.full(leaves, -np.inf)
+    children, costs = [np.empty((0, 2), np.int64)], [np.empty(0)]
+    while len(node) > 1:
+        partner, cost = linkage.best_partners()
+        if below is not None and cost.min() >= below:
+            break
+        stay, go = _pairs(partner, cost, linkage.sizes, np.inf if below is None else below, pace)
+        floor[stay] = np.maximum(cost[stay], np.maximum(floor[stay], floor[go]))  # no merge sorts before its parts
+        children.append(np.column_stack([node[stay], node[go]]))
+        costs.append(floor[stay])
+        node[stay], made = made + np.arange(len(stay)), made + len(stay)
+        remains = np.ones(len(node), bool)
+        remains[go] = False
+        numbers = np.cumsum(remains) - 1
+        numbers[go] = numbers[stay]
+        linkage.merge(numbers)
+        node, floor = node[remains], floor[remains]
+    order = np.argsort(np.concatenate(costs), kind="stable")
+    renamed = np.append(np.arange(leaves), leaves + np.argsort(order))
+    return Merges(leaves, renamed[np.concatenate(children)[order]], np.concatenate(costs)[order])
+
+
+def _pairs(
+    partner: np.ndarray, cost: np.ndarray, sizes: np.ndarray, below: float, pace: float
+) -> tuple[np.ndarray, np.ndarray]:
+    if cost.min() == np.inf:  # nothing is linked any more: the smallest go first
+        smallest = np.argsort(sizes, kind="stable")[: 2 * max(1, len(sizes) // 8)]
+        return smallest[0::2], smallest[1::2]
+    groups, rank = np.arange(len(cost)), int(pace * (len(cost) - 1))
+    is_due = (cost < below) & (cost <= np.partition(cost, rank)[rank])
+    stay = np.flatnonzero((partner[partner] == groups) & (groups < partner) & is_due)
+    if not stay.size:  # rounding or a tie has hidden that the cheapest pair is reciprocal
+        stay = cost.argmin(keepdims=True)
+    return stay, partner[stay]
+
+
+class WardLinkage:
+    """A merge costs the squared error that it adds: W_a W_b / (W_a + W_b) |v_a - v_b|²."""
+
+    def __init__(self, centers: np.ndarray, weights: np.ndarray) -> None:
+        self.sizes = weights.astype(np.float64)
+        self._centers = centers - np.average(centers, axis=0, weights=self.sizes)
+        self._partner = np.full(len(centers), -1)
+
+    def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
+        centers, lightness = self._centers, 1 / self.sizes
+        lengths, stale = np.einsum("ij,ij->i", centers, centers), np.flatnonzero(self._partner < 0)
+        step = max(1, _COSTS_AT_ONCE // len(centers))
+        with one_blas_thread():
+            for some in np.split(stale, np.arange(step, len(stale), step)):
+                costs = -2 * centers[some] @ centers.T
+                costs += lengths
+                costs += lengths[some, None]
+                costs /= lightness + lightness[some, None]
+                costs[np.arange(len(some)), some] = np.inf
+                self._partner[some] = costs.argmin(axis=1)
+        offsets = centers - centers[self._partner]
+        return self._partner, np.einsum("ij,ij->i", offsets, offsets) / (lightness + lightness[self._partner])
+
+    def merge(self, numbers: np.ndarray) -> None:
+        sizes, merged = np.bincount(numbers, self.sizes), (np.bincount(numbers) > 1)[numbers]
+        shares = sparse.csr_array((self.sizes / sizes[numbers], (numbers, np.arange(len(numbers)))))
+        partner = np.empty(len(sizes), np.int64)
+        # A merge brings nothing nearer, so a group whose partner is unchanged keeps it.
+        partner[numbers] = np.where(merged | merged[self._partner], -1, numbers[self._partner])
+        self.sizes, self._centers, self._partner = sizes, shares @ self._centers, partner
+
+
+class GraphLinkage:
+    """Merges linked groups of a weighted graph, and sums their links.
+
+    `adjacency` is square, dense or sparse, and may be directed. `cost(graph, a, b, between)` prices the pairs of groups
+    a[i], b[i] whose links weigh between[i], both ways together. It is symmetric in a and b, and may read the arrays
+    `within`, `sent`, `received` and `sizes` of this object.
+    """
+
+    def __init__(self, adjacency: Any, cost: Callable[..., np.ndarray], sizes: np.ndarray | None = None) -> None:
+        links = sparse.csr_array(adjacency, dtype=np.float64)
+        self.sent, self.received, self.within = links.sum(axis=1), links.sum(axis=0), np.zeros(links.shape[0])
+        self.sizes = self.sent if sizes is None else sizes
+        self._cost = cost
+        both = (links + links.T).tocoo()
+        self._set_links(both.row, both.col, both.data)
+
+    def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
+        a, b, count = self._a, self._b, len(self.sizes)
+        costs, least, partner = self._cost(self, a, b, self._between), np.full(count, np.inf), np.full(count, count - 1)
+        np.minimum.at(least, a, costs)
+        best = np.flatnonzero(costs == least[a])
+        np.minimum.at(partner, a[best], b[best])
+        return partner, least
+
+    def merge(self, numbers: np.ndarray) -> None:
+        self.sent, self.received, self.within, self.sizes = (
+            np.bincount(numbers, values) for values in (self.sent, self.received, self.within, self.sizes)
+        )
+        self._set_links(numbers[self._a], numbers[self._b], self._between)
+
+    def _set_links(self, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> None:
+        count, apart = len(self.sizes), a != b
+        self.within += np.bincount(a[~apart], between[~apart], count) / 2
+        links = sparse.csr_array((between[apart], (a[apart], b[apart])), shape=(count, count)).tocoo()
+        self._a, self._b, self._between = links.row.astype(np.int64), links.col.astype(np.int64), links.data
+
+
+def expected_weight(graph: GraphLinkage, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """What links between a and b would weigh if each group sent and received as much as it does, at random."""
+    return (graph.sent[a] * graph.received[b] + graph.sent[b] * graph.received[a]) / graph.sent.sum()
+
+
+def average_cost(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Average linkage against chance, which is reducible: 1 over the resolution at which a merge gains modularity."""
+    return expected_weight(graph, a, b) / between
+
+
+def modularity_cost(resolution: float) -> Callable[..., np.ndarray]:
+    """The modularity that a merge loses, in units of weight. Merge while it is below 0."""
+    return lambda graph, a, b, between: resolution * expected_weight(graph, a, b) - between
