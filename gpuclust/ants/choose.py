@@ -17,8 +17,8 @@ from gpuclust.ants.measures import (
     silhouette,
     squared_distances,
 )
-from gpuclust.ants.quantise import Frame
 from gpuclust.selection.cloud import is_featureless
+from gpuclust.selection.quantise import Frame
 
 _LEAST_MODULARITY = 1 / 3  # of a level worth considering
 _MODULARITY_OF_NOISE = 0.45  # no level of noise in many dimensions is above this

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from gpuclust.ants.quantise import choose_frame
 from gpuclust.ants.result import Result
 from gpuclust.ants.rounds import round_keys, run_resumably
 from gpuclust.ants.rows import Objects
@@ -15,6 +14,7 @@ from gpuclust.backends.protocol.ants import LIFTED, ONE, PLACE_BITS, SIMILARITY_
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.jobs import Workers
 from gpuclust.errors import InputError
+from gpuclust.selection.quantise import choose_frame
 
 MAX_OBJECTS = 20_000  # all their similarities are held, two bytes each
 MAX_SLOPE = 1000

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.ants.quantise import Frame, choose_frame
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import LIST_WIDTH, MAX_LANDMARKS, Memory
+from gpuclust.selection.quantise import Frame, choose_frame
 
 SAMPLE_SIZE = 2048
 _MOST_SITES = 64

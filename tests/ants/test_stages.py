@@ -8,9 +8,9 @@ from gpuclust.ants.carry import carry_down_to, carry_heaps
 from gpuclust.ants.classic import collect
 from gpuclust.ants.measures import adjusted_rand, effective_dimensions, modularity, silhouette
 from gpuclust.ants.memory import draw_landmarks
-from gpuclust.ants.quantise import choose_frame
 from gpuclust.backends import CPU
 from gpuclust.backends.protocol.ants import MAX_LANDMARKS, POINT_RADIUS
+from gpuclust.selection.quantise import choose_frame
 
 TWO_PAIRS = np.array([[10, 1, 8, 0], [1, 10, 0, 8], [8, 0, 10, 1], [0, 8, 1, 10]])
 

@@ -1,0 +1,131 @@
+"""Choosing one of a method's candidate labellings, or the best of several methods' results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends import to_host
+from gpuclust.core.estimator import open_matrix
+from gpuclust.selection.score import Scorer, sample_scorer
+
+_SCORE_NOISE = 0.03  # scores this close are as good as equal
+_EXCESS_OF_DISTINCT_GROUPS = 0.15
+_MOST_LEVELS = 5
+_AGREEMENT_OF_ONE_LEVEL = 0.8
+
+
+def _no_counts() -> np.ndarray:
+    return np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method's levels, and why one of them was taken. `Choice(5, "The count was given.")` weighed no others.
+
+    Attributes
+    ----------
+    n_clusters : int
+    reason : str
+        A plain sentence.
+    is_distinct : bool
+        Whether the clusters are distinct groups, and not slices of one cloud.
+    counts, scores : arrays
+        The counts that were weighed, ascending, and the score of each. Higher is better.
+    ranked : array
+        The few counts above 1 that are worth a look, best first.
+    """
+
+    n_clusters: int
+    reason: str
+    is_distinct: bool = False
+    counts: np.ndarray = field(default_factory=_no_counts)
+    scores: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    ranked: np.ndarray = field(default_factory=_no_counts)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The counts worth a look, ascending, `n_clusters` among them."""
+        return np.union1d(self.ranked, [self.n_clusters])
+
+    @property
+    def best_split(self) -> int:
+        """`n_clusters`, or in place of 1 the count that slices the rows best, if they can be sliced."""
+        return int(self.ranked[0]) if self.n_clusters == 1 and self.ranked.size else self.n_clusters
+
+    def overruled(self, n_clusters: int, reason: str, is_distinct: bool | None = None) -> "Choice":
+        """The same evidence, with the count that a user or a method's own rule asks for."""
+        if is_distinct is None:
+            is_distinct = self.is_distinct and n_clusters == self.n_clusters
+        return replace(self, n_clusters=n_clusters, reason=reason, is_distinct=is_distinct)
+
+
+def choose(scorer: Scorer, candidates: Sequence[np.ndarray]) -> tuple[Choice, dict[int, int]]:
+    """(the choice, the place in `candidates` of the best labelling for each of its counts above 1).
+
+    Each candidate labels the scorer's rows from 0 up, with -1 for outliers. Featureless rows get a count of 1.
+    """
+    counts = np.array([int(labels.max()) + 1 for labels in candidates], np.int64)
+    splits = np.flatnonzero(counts > 1)
+    if not splits.size:
+        return Choice(1, "The rows cannot be divided.", counts=np.ones(1, np.int64), scores=np.zeros(1)), {}
+    counts, grades = counts[splits], [scorer.grade(candidates[place]) for place in splits]
+    scores = np.array([grade.score for grade in grades])
+    sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits]
+    best = _consensus(sampled, scores)
+    # The winner stands for the near-equals that voted for it, so it takes the best of their scores.
+    scores[best] = np.nextafter(scores.max(), np.inf)
+    order = np.argsort(-scores, kind="stable")
+    weighed, firsts = np.unique(counts[order], return_index=True)
+    ranked: list[int] = []
+    for place in order[np.sort(firsts)]:
+        if len(ranked) < _MOST_LEVELS and all(
+            adjusted_rand(sampled[place], sampled[other]) < _AGREEMENT_OF_ONE_LEVEL for other in ranked
+        ):
+            ranked.append(place)
+    count, is_distinct = int(counts[best]), grades[best].excess >= _EXCESS_OF_DISTINCT_GROUPS
+    choice = Choice(count, _reason(count, is_distinct), is_distinct, weighed, scores[order[firsts]], counts[ranked])
+    if not is_distinct and scorer.is_cloud:
+        reason = "The rows pass for one featureless cloud, and no grouping of them did much better than chance."
+        choice = replace(
+            choice.overruled(1, reason), counts=np.r_[1, weighed], scores=np.r_[max(scores[best], 0), choice.scores]
+        )
+    return choice, dict(zip(weighed.tolist(), splits[order[firsts]].tolist(), strict=True))
+
+
+def _reason(count: int, is_distinct: bool) -> str:
+    verdict = "They are distinct groups." if is_distinct else "They are slices of one cloud, without gaps between them."
+    return (
+        f"From fine to coarse, {count} clusters did best at keeping similar rows together. {verdict}"
+    )
+
+
+def _consensus(labellings: list[np.ndarray], scores: np.ndarray) -> int:
+    """The place of the labelling that agrees most with those that score well, which is steadier than the best."""
+    weights = np.exp((scores - scores.max()) / _SCORE_NOISE)
+    voters = np.flatnonzero(weights > 0.01)
+    agreement = np.eye(len(voters))
+    for first, second in zip(*np.triu_indices(len(voters), 1), strict=True):
+        value = adjusted_rand(labellings[voters[first]], labellings[voters[second]])
+        agreement[first, second] = agreement[second, first] = value
+    return int(voters[(agreement * weights[voters]).sum(axis=1).argmax()])
+
+
+def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
+    """The adjusted Rand index of int64 labels from 0 up. scikit-learn's spends most of its time checking the input."""
+
+    def pairs(labels: np.ndarray) -> float:
+        sizes = np.unique(labels, return_counts=True)[1]
+        return float(sizes @ (sizes - 1))
+
+    in_first, in_second, in_both = pairs(first), pairs(second), pairs(first * (second.max() + 1) + second)
+    by_chance = in_first * in_second / max(len(first) * (len(first) - 1), 1)
+    best = (in_first + in_second) / 2 - by_chance
+    return (in_both - by_chance) / best if best else 1.0
+
+
+def compare(X: Any, labellings: Sequence[Any], metric: str = "euclidean") -> np.ndarray:
+    """The score of each labelling of all the rows of X, on one sample of them. Higher is better."""
+    numbers, scorer = sample_scorer(open_matrix(X, accept_sparse=True), metric)
+    return np.array([scorer.score(to_host(labels)[numbers]) for labels in labellings])
