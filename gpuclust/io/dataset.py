@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gpuclust.preprocessing.fields import Field
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -15,7 +17,7 @@ class Dataset:
     ids: Sequence[str]  # every item, in input order
     usable: np.ndarray  # bool for every item; the others get the label -1
     features: Any  # (usable items, d): what the estimator sees
-    metric: Literal["euclidean", "cosine"]
+    metric: Literal["euclidean", "cosine", "haversine"]  # haversine: (latitude, longitude) in radians
     # Dense or CSR, (usable items, len(profile_names)): columns in their own units (NaN where missing, 0 or 1
     # for a category), interest in each page, or the weight of each term.
     profile: Any
@@ -27,3 +29,10 @@ class Dataset:
     # Columns to report by cluster and not to cluster on, in the form of a table's profile.
     described: np.ndarray | None = None
     described_names: Sequence[str] = ()
+    # Of a table: what each run of adjacent columns in `profile` and in `described` is. Without them, all are numbers.
+    columns: Sequence[Field] = ()
+    described_columns: Sequence[Field] = ()
+    unused_columns: frozenset[str] = frozenset()  # those of `columns` that gave no feature, as a constant one does
+    is_embedding: bool = False  # the features are a model's vectors, whose columns mean nothing one by one
+    index: Any = None  # of the pandas frame that was read, or the group keys of one
+    input_columns: Any = None  # if asked for, an Arrow table of the input as text, with a row for every item

@@ -3,16 +3,15 @@
 import codecs
 import gzip
 import os
-import re
 import shutil
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from charset_normalizer import from_bytes
+from chardetng_py import EncodingDetector
 
 from gpuclust.backends.memory import format_size
 from gpuclust.errors import InputError
@@ -21,8 +20,16 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
 MAX_LINE_BYTES = 16_000_000
-_USUAL_ENCODINGS = ["utf_16", "gb18030", "big5"]
-_OTHER_SCRIPTS = ["cp932", "cp949", "cp1251", "euc_jp", "koi8_r", "cp1253", "cp1256"]
+# Under these names browsers, and so the detector, mean wider encodings than Python does.
+_AS_BROWSERS_READ = {
+    "ascii": "cp1252",
+    "iso8859_1": "cp1252",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "big5": "big5hkscs",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+}
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 22
 _SAMPLE_LINES = 500
@@ -86,23 +93,23 @@ def nearly_fits(data: bytes, encoding: str) -> bool:
     return 5 * damaged <= len(text) - len(text.encode("ascii", "ignore"))
 
 
-def encoding_of(data: bytes, label: str) -> str:
-    """The name of the encoding of `data`, which must not end inside a character."""
-    if nearly_fits(data, "utf_8"):
+def encoding_of(data: bytes, label: str = "the file", declared: str | None = None) -> str:
+    """The codec of `data`: by its byte-order mark, else UTF-8 or the `declared` one if it nearly fits, else a guess."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf_16"
+    if data.startswith(codecs.BOM_UTF8) or nearly_fits(data, "utf_8"):
         return "utf_8"
-    # Windows-1252 reads nearly any bytes, but its languages write no words without ASCII letters.
-    words = b"".join(re.findall(rb"[\x80-\xff]{3,}", data))
-    known = [*_USUAL_ENCODINGS, *_OTHER_SCRIPTS] if len(set(words)) > 12 else ["cp1252", *_USUAL_ENCODINGS]
-    doubt = 3 / max(len(words), 1)  # a few letters read well in many encodings
-    ranked = [
-        (match.chaos - match.coherence / 5 + doubt * rare, known.index(name), name)
-        for match in from_bytes(data, cp_isolation=known, threshold=100.0, preemptive_behaviour=False)
-        for name in match.could_be_from_charset
-        if not (rare := name in _OTHER_SCRIPTS) or match.chaos < 0.1
-    ]
-    if not ranked:
-        raise InputError(f"{label} is not text in a known encoding; save it as UTF-8")
-    return min(ranked)[-1]
+    with suppress(LookupError, ValueError):  # a page may declare anything
+        if declared and nearly_fits(data, codec := _codec(declared)) and not codec.startswith("utf"):
+            return codec
+    detector = EncodingDetector()
+    detector.feed(data, last=False)  # the data may end inside a character
+    return _codec(detector.guess(tld=None, allow_utf8=False))
+
+
+def _codec(name: str) -> str:
+    name = codecs.lookup(name).name.replace("-", "_")
+    return _AS_BROWSERS_READ.get(name, name)
 
 
 def utf8_file(path: Path, scratch: Path, label: str, errors: str = "strict") -> tuple[Path, str]:
@@ -110,7 +117,7 @@ def utf8_file(path: Path, scratch: Path, label: str, errors: str = "strict") -> 
     sample = _telling_bytes(path, label)
     if not sample:
         return path, "utf_8"
-    encoding = encoding_of(sample, label)
+    encoding = encoding_of(sample)
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     target = path if encoding == "utf_8" else scratch.with_suffix(".utf8")
     line = 1

@@ -76,7 +76,14 @@ def test_saved_forms_give_the_clean_table(read, content, note):
 
 @pytest.mark.parametrize(
     ("encoding", "name"),
-    [("cp1252", "Größe"), ("cp1252", "año €"), ("gbk", "金额"), ("gb18030", "年龄和收入"), ("utf-8", "™—½")],
+    [
+        ("cp1252", "Größe"),
+        ("cp1252", "año €"),
+        ("gbk", "消费金额"),
+        ("cp949", "나이와 소득 똠"),
+        ("gb18030", "年龄和收入"),
+        ("utf-8", "™—½"),
+    ],
 )
 def test_encodings(read, encoding, name):
     assert read(CLEAN.replace("x", name).encode(encoding))[0] == ["id", name, "y"]

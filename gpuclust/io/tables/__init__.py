@@ -85,7 +85,7 @@ def load_table(
     )
     return Dataset(
         "table", values.ids, values.usable, features, "euclidean", values.matrix, value_names, recipe,
-        notes=notes, accounting=accounting,
+        notes=notes, accounting=accounting, columns=choice.fields,
     )  # fmt: skip
 
 
