@@ -47,5 +47,10 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs {need}")
 
 
+def pytest_configure(config):
+    # A kernel that fails its gate falls back without a wrong answer, which would hide it from the tests.
+    config.addinivalue_line("filterwarnings", "error:.*failed its check on this GPU")
+
+
 def pytest_report_header():
     return f"CUDA backend: {DEVICE or 'not tested'}"

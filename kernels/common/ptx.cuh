@@ -42,6 +42,34 @@ __device__ __forceinline__ void mma_16x8x16(float (&d)[4], const u32 (&a)[4], u3
 #endif
 }
 
+// sums += a (16 x 32, int8) * b (32 x 8, int8), exactly, across a warp. Needs sm_80.
+__device__ __forceinline__ void mma_16x8x32(int (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+    __trap();
+#endif
+}
+
+// Four 8 x 8 matrices of 16-bit values from shared memory, across a warp. Lane 8i + r gives the address of row r of
+// matrix i. Lane 4g + t gets, in words[i], values 2t and 2t + 1 of that matrix's row g, or column g if TRANSPOSED.
+template <bool TRANSPOSED = false>
+__device__ __forceinline__ void load_matrices(u32 (&words)[4], const void* shared) {
+    const u32 address = (u32)__cvta_generic_to_shared(shared);
+    if constexpr (TRANSPOSED)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                     : "r"(address)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                     : "r"(address)
+                     : "memory");
+}
+
 // Starts a 16-byte copy from global to shared memory. Below sm_80 the copy is done at once.
 __device__ __forceinline__ void copy_async_16(void* shared, const void* global) {
 #if __CUDA_ARCH__ >= 800

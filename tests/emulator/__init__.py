@@ -24,6 +24,7 @@ def install():
         from tests.emulator import modules
 
         sys.modules.update(modules.build())
+        os.environ["CUPY_CACHE_DIR"] = str(CACHE)  # where the gates keep their verdicts
 
 
 def is_installed():

@@ -30,7 +30,7 @@ class Card:
 
 
 # Each capability is a device of its own, so what the backend caches by device stays right.
-CARDS = (Card(90, 227 << 10), Card(75, 64 << 10))
+CARDS = (Card(90, 227 << 10), Card(75, 64 << 10), Card(86, 99 << 10))
 _current = 0
 _tallies: list[Counter] = []
 
@@ -45,7 +45,7 @@ def current_card():
 
 @contextmanager
 def capability(number):
-    """Emulate sm_90 or sm_75 inside the block."""
+    """Emulate sm_90, sm_86 or sm_75 inside the block."""
     global _current
     before, _current = _current, [card.capability for card in CARDS].index(number)
     try:

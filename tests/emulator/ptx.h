@@ -14,6 +14,15 @@ inline void mma_16x8x16(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsi
     emulator::mma(d, a, b0, b1, c, line);
 }
 
+inline void mma_16x8x32(int (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, CALL_SITE) {
+    emulator::mma_int8(sums, a, b0, b1, line);
+}
+
+template <bool TRANSPOSED = false>
+void load_matrices(unsigned (&words)[4], const void* shared, CALL_SITE) {
+    emulator::load_matrices(words, shared, TRANSPOSED, line);
+}
+
 inline void copy_async_16(void* shared, const void* global, CALL_SITE) { emulator::start_copy(shared, global, 16, line); }
 
 template <typename T>

@@ -314,6 +314,38 @@ void mma(float* d, const unsigned* a, unsigned b0, unsigned b1, const float* c, 
     for (int i = 0; i < 4; i++) d[i] = exchange.c[g + 8 * (i / 2)][2 * t + i % 2];
 }
 
+// mma.m16n8k32 in int8:
+//   a[i] holds row g + 8 (i % 2), four columns from 4t + 16 (i / 2);
+//   b_i holds column g, four rows from 4t + 16i; the sums lie as above.
+void mma_int8(int* sums, const unsigned* a, unsigned b0, unsigned b1, int line) {
+    if (capability < 80) fail("line %d: mma.m16n8k32 needs sm_80", line);
+    Exchange& exchange = join_exchange(~0u, line);
+    const int g = current % LANES / 4, t = current % 4;
+    for (int i = 0; i < 4; i++) memcpy(&exchange.a8[g + 8 * (i % 2)][4 * t + 16 * (i / 2)], a + i, 4);
+    memcpy(&exchange.b8[g][4 * t], &b0, 4), memcpy(&exchange.b8[g][4 * t + 16], &b1, 4);
+    await_exchange(exchange);
+    if (~exchange.arrived) fail("line %d: mma needs all 32 lanes", line);
+    for (int i = 0; i < 4; i++) {
+        int product = 0;
+        for (int k = 0; k < 32; k++) product += exchange.a8[g + 8 * (i / 2)][k] * exchange.b8[2 * t + i % 2][k];
+        if (__builtin_add_overflow(sums[i], product, sums + i)) fail("line %d: an mma's sum overflows", line);
+    }
+}
+
+void load_matrices(unsigned* words, const void* shared, bool transposed, int line) {
+    const auto within = [&](const void* begin, const void* end) { return begin <= shared && shared < end; };
+    if (!within(entry->shared_begin, entry->shared_end) && !within(dynamic_shared, std::end(shared_arena)))
+        fail("line %d: ldmatrix reads shared memory only", line);
+    if ((size_t)shared % 16) fail("line %d: misaligned address in ldmatrix", line);
+    const Exchange& rows = warp_gather(~0u, (size_t)shared, line);
+    if (~rows.arrived) fail("line %d: ldmatrix needs all 32 lanes", line);
+    const int g = current % LANES / 4, t = current % 4;
+    for (int i = 0; i < 4; i++) {
+        const auto at = [&](int row, int column) -> unsigned { return ((unsigned short*)rows.values[8 * i + row])[column]; };
+        words[i] = transposed ? at(2 * t, g) | at(2 * t + 1, g) << 16 : at(g, 2 * t) | at(g, 2 * t + 1) << 16;
+    }
+}
+
 // The target is undefined from the start of a copy until its wait.
 void start_copy(void* shared, const void* global, int bytes, int line) {
     if (((size_t)shared | (size_t)global) % bytes) fail("line %d: misaligned address in a %d-byte copy", line, bytes);

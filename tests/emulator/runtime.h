@@ -16,6 +16,7 @@ struct Exchange {
     int line;
     unsigned long long values[LANES];
     alignas(32) float a[16][16], b[16][8], c[16][8];  // the operands of an mma; c becomes its result
+    alignas(32) signed char a8[16][32], b8[8][32];     // those of one in int8, with b by column
 };
 
 struct Parameter {
@@ -43,6 +44,8 @@ void yield();
 unsigned short half_from_float(float value);
 float float_from_half(unsigned short bits);
 void mma(float* d, const unsigned* a, unsigned b0, unsigned b1, const float* c, int line);
+void mma_int8(int* sums, const unsigned* a, unsigned b0, unsigned b1, int line);
+void load_matrices(unsigned* words, const void* shared, bool transposed, int line);
 void start_copy(void* shared, const void* global, int bytes, int line);
 void commit_copies();
 void wait_copies(int pending);

@@ -199,6 +199,37 @@ def test_mma_multiplies_matrices():
     np.testing.assert_allclose(out.get(), 1 + a.astype(float) @ b.astype(float).T, atol=2e-5)
 
 
+def test_ldmatrix_feeds_an_int8_mma():
+    if int(cp.cuda.Device().compute_capability) < 80:
+        pytest.skip("needs sm_80")
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 16, 32), np.int8)
+    body = """__shared__ uint4 left[32], right[32];
+        left[i] = a[i], right[i] = b[i];
+        __syncwarp();
+        u32 rows[4], columns[4];
+        load_matrices(rows, left + i % 16 * 2 + i / 16);
+        load_matrices(columns, right + i / 16 * 16 + i % 8 * 2 + i / 8 % 2);
+        int sums[4] = {1, 1, 1, 1};
+        mma_16x8x32(sums, rows, columns[2], columns[3]);
+        for (int j = 0; j < 4; j++) out[2 * i + j % 2 + j / 2 * 64] = sums[j];"""
+    out = cp.empty((16, 8), np.int32)
+    kernel(body, "const uint4* a, const uint4* b, int* out")((1,), (32,), (cp.asarray(a), cp.asarray(b), out))
+    np.testing.assert_array_equal(out.get(), 1 + a.astype(int) @ b[8:].astype(int).T)
+
+
+def test_ldmatrix_transposes_each_matrix():
+    matrices = np.arange(256, dtype=np.uint16).reshape(4, 8, 8)
+    body = """__shared__ uint4 rows[32];
+        rows[i] = in[i];
+        __syncwarp();
+        u32 words[4];
+        load_matrices<true>(words, rows + i);
+        for (int j = 0; j < 4; j++) out[32 * j + i] = words[j];"""
+    out = cp.empty(128, np.uint32)
+    kernel(body, "const uint4* in, u32* out")((1,), (32,), (cp.asarray(matrices), out))
+    np.testing.assert_array_equal(out.get().view(np.uint16).reshape(4, 8, 8), matrices.transpose(0, 2, 1))
+
+
 @emulated
 def test_asynchronous_copies_land_at_their_wait():
     body = """__shared__ __align__(16) float tile[64];

@@ -48,6 +48,7 @@ class Device:
     capability: int  # 90 for sm_90
     multiprocessors: int
     shared_bytes: int  # the most that one block may ask for
+    name: str
 
 
 def current_device() -> Device:
@@ -57,7 +58,8 @@ def current_device() -> Device:
 @cache
 def _describe(device_id: int) -> Device:
     facts = cp.cuda.runtime.getDeviceProperties(device_id)
-    return Device(10 * facts["major"] + facts["minor"], facts["multiProcessorCount"], facts["sharedMemPerBlockOptin"])
+    capability = 10 * facts["major"] + facts["minor"]
+    return Device(capability, facts["multiProcessorCount"], facts["sharedMemPerBlockOptin"], facts["name"].decode())
 
 
 @cache
@@ -133,7 +135,7 @@ class Kernel:
         min_capability: int = 75,
         options: tuple[str, ...] = (),
     ) -> None:
-        self.min_capability = min_capability
+        self.file, self.min_capability = file, min_capability
         self.instances = {
             arguments: Instance(
                 file, f"{name}<{', '.join(map(_spell, arguments))}>" if arguments else name, OPTIONS + options
