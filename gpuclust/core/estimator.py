@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.core.extent import Extent
 from gpuclust.core.validation import as_matrix, checked_row_source, is_row_source
 from gpuclust.errors import BackendError
 
@@ -15,8 +16,14 @@ from gpuclust.errors import BackendError
 class Clusterer(ClusterMixin, BaseEstimator):
     """Fitted state is only arrays, numbers, strings, None, and lists or frozen dataclasses of them.
 
-    That is what a model file can hold. Arrays may live on either side, so `predict` adopts them first.
+    That is what a model file can hold. Arrays may live on either side, so `predict` moves them first.
+    `fit` sets `extent_ = measure_extent(...)`, and `predict` gives -1 to the rows far outside it. None flags no row.
     """
+
+    extent_: Extent | None
+
+    def _extent(self) -> Extent | None:
+        return vars(self).get("extent_")  # a model of format 1 has none
 
     def _matrix(self, X: Any, *, fitting: bool, accept_sparse: bool = False) -> Any:
         """`open_matrix`, with the columns recorded when fitting and compared otherwise."""

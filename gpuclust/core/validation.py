@@ -13,6 +13,7 @@ from gpuclust.errors import InputError
 
 MAX_ROWS = 2**31 - 2**16  # row indices are int32, with room for padding
 METRICS = ("euclidean", "cosine")
+SEARCH_METRICS = (*METRICS, "haversine")  # of the methods that need no mean of rows
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
@@ -32,6 +33,30 @@ def check_number(name: str, value: Any, minimum: float, maximum: float = math.in
         lower = f"above {minimum:g}" if above else f"of at least {minimum:g}"
         upper = f" and at most {maximum:g}" if maximum < math.inf else ""
         raise InputError(f"{name} must be a finite number {lower}{upper}, not {value!r}")
+
+
+def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | None:
+    """(n,) float64 on the backend."""
+    if sample_weight is None:
+        return None
+    try:
+        if is_on_device(sample_weight):
+            weights = select_backend("cuda").arrays.asarray(sample_weight)
+        else:
+            weights = np.asarray(sample_weight, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers: {error}") from error
+    if weights.ndim == 0:
+        weights = np.full(n, float(weights))
+    if weights.shape != (n,):
+        raise InputError(f"sample_weight must have the shape ({n},), not {weights.shape}")
+    weights = backend.arrays.asarray(weights).astype(np.float64, copy=False)
+    if (is_bad := ~backend.xp.isfinite(weights) | (weights < 0)).any():
+        row = int(is_bad.argmax())
+        raise InputError(f"sample_weight must be finite and at least 0, but row {row} has {float(weights[row])}")
+    if not weights.any():
+        raise InputError("sample_weight must have at least one weight that is not zero")
+    return weights
 
 
 def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
@@ -92,10 +117,10 @@ def float_type(matrix: Any) -> type[np.floating]:
     return np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
 
 
-def finite_rows(matrix: Any, backend: Backend, first_row: int = 0) -> Array:
+def finite_rows(matrix: Any, backend: Backend, first_row: int | np.ndarray = 0) -> Array:
     """The result of `as_matrix`, or a batch of it from `first_row` on, as finite C-ordered floats on `backend`.
 
-    A sparse matrix stays on the host.
+    A sparse matrix stays on the host. For scattered rows, `first_row` lists the number of each.
     """
     from scipy import sparse
 
@@ -103,16 +128,17 @@ def finite_rows(matrix: Any, backend: Backend, first_row: int = 0) -> Array:
         matrix = matrix.astype(float_type(matrix), copy=False)
         if (bad := np.flatnonzero(~np.isfinite(matrix.data))).size:
             row = int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1
-            raise _not_finite(matrix.data[bad[0]], first_row + row, matrix.indices[bad[0]])
+            raise _not_finite(matrix.data[bad[0]], first_row, row, matrix.indices[bad[0]])
         return matrix
     xp = backend.xp
     rows = xp.ascontiguousarray(backend.arrays.asarray(matrix), dtype=float_type(matrix))
     if not backend.rows.all_finite(rows):
         row = int(xp.argmin(xp.isfinite(rows).all(axis=1)))
         column = int(xp.argmin(xp.isfinite(rows[row])))
-        raise _not_finite(float(rows[row, column]), first_row + row, column)
+        raise _not_finite(float(rows[row, column]), first_row, row, column)
     return rows
 
 
-def _not_finite(value: float, row: int, column: int) -> InputError:
+def _not_finite(value: float, first_row: int | np.ndarray, row: int, column: int) -> InputError:
+    row = first_row[row] if isinstance(first_row, np.ndarray) else first_row + row
     return InputError(f"X has {'NaN' if math.isnan(value) else 'infinity'} at row {row}, column {column}")

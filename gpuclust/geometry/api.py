@@ -8,7 +8,7 @@ from gpuclust.backends.memory import limited_to
 from gpuclust.core.estimator import like_input, open_matrix
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.space import Space, choose_space, zero_rows
-from gpuclust.core.validation import METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
+from gpuclust.core.validation import SEARCH_METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
 from gpuclust.errors import InputError
 from gpuclust.geometry.neighbors import core_distances, nearest, search_seconds, within
 from gpuclust.geometry.points import connect, distinct_points, place
@@ -61,7 +61,7 @@ def minimum_spanning_tree(
     if radius is not None:
         check_number("radius", radius, 0)
     check_integer("min_samples", min_samples, 1)
-    check_choice("metric", metric, METRICS)
+    check_choice("metric", metric, SEARCH_METRICS)
     matrix = open_matrix(X)
     n, d = matrix.shape
     if min_samples > n:
@@ -85,7 +85,7 @@ def _refuse_zero_rows(is_zero: Array | None) -> None:
 
 
 def _points(matrix: Any, metric: str, backend: str) -> tuple[Array, Space, Backend]:
-    check_choice("metric", metric, METRICS)
+    check_choice("metric", metric, SEARCH_METRICS)
     engine = select_backend(backend, cpu_seconds=search_seconds(*matrix.shape), on_device=is_on_device(matrix))
     rows = finite_rows(matrix, engine)
     _refuse_zero_rows(zero_rows(rows, metric, engine))

@@ -12,9 +12,10 @@ from gpuclust.backends.memory import format_size
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
 from gpuclust.core.duplicates import Distinct, group_copies, merge_duplicates
-from gpuclust.core.jobs import Job, Part, Workers, batches
+from gpuclust.core.jobs import Part, Workers
+from gpuclust.core.rows import RowSource, magnitudes
 from gpuclust.core.space import Space, choose_space, space_for, zero_rows
-from gpuclust.core.validation import finite_rows, float_type
+from gpuclust.core.validation import float_type
 from gpuclust.errors import TooLargeError
 from gpuclust.geometry import pairs
 from gpuclust.geometry.pairs import StreamedPoints
@@ -45,7 +46,7 @@ def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int =
     backend = workers.backend
     groups = _count_groups(matrix, metric, k, workers, later_bytes)
     if groups == 1:
-        rows = finite_rows(Part(matrix, slice(0, matrix.shape[0])).read(), backend)
+        rows = RowSource(matrix, workers).read()
         space, is_zero = choose_space(metric, backend, rows), zero_rows(rows, metric, backend)
         if is_zero.any():
             return Placement(space.transform(rows[~is_zero], backend), space, is_zero)
@@ -59,13 +60,7 @@ def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int =
 
 def row_magnitudes(matrix: Any, workers: Workers) -> Array:
     """(n,) each row's largest absolute value. A value that is not finite is refused."""
-    spans = batches(matrix, 16 * matrix.shape[1] + 16, workers)
-    sizes = workers.run(Job(_magnitudes, Part(matrix, span), span.start) for span in spans)
-    return workers.backend.xp.concatenate(list(map(workers.backend.arrays.asarray, sizes)))
-
-
-def _magnitudes(rows: Any, first_row: int, backend: Backend) -> Array:
-    return backend.rows.magnitudes(finite_rows(rows, backend, first_row))
+    return RowSource(matrix, workers).collect(magnitudes)
 
 
 def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int) -> int:
@@ -73,7 +68,7 @@ def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_byte
     n, d = matrix.shape
     # The rows, their placed copy, that without duplicates, and the index.
     width = np.dtype(float_type(matrix)).itemsize
-    placed_width = 8 if metric == "cosine" else width
+    placed_width = {"cosine": 8, "haversine": 12}.get(metric, width)
     state = _BYTES_PER_NEIGHBOR * k + _ROUND_BYTES_PER_POINT
     searching = n * (d * (width * (not is_on_device(matrix)) + 2 * placed_width + 4) + state)
     room = workers.available_bytes()

@@ -10,7 +10,9 @@ from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.memory import limited_to
 from gpuclust.core.estimator import like_input, open_matrix
+from gpuclust.core.extent import far_rows
 from gpuclust.core.jobs import Job, Part, batches, choose_workers
+from gpuclust.core.rows import RowSource
 from gpuclust.core.space import zero_rows
 from gpuclust.core.validation import finite_rows
 from gpuclust.geometry.neighbors import nearest_row, search_seconds
@@ -43,6 +45,8 @@ def nearest_labels(estimator: Any, matrix: Any, radius: float = math.inf) -> Arr
                 found[new] = xp.where((distances < least) & (distances <= radius), labels[known][nearest], found[new])
                 least = xp.minimum(least, distances)
                 advance(1)
+        if extent := estimator._extent():
+            found[RowSource(matrix, workers).collect(far_rows, extent)] = -1
     return like_input(found, matrix)
 
 

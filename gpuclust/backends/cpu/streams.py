@@ -37,5 +37,9 @@ class HostStream:
         return map_blocks(convert_and_work, blocks)
 
 
+def batches(source: Any, spans: list[slice], dtype: type[np.floating]) -> Iterator[Array]:
+    return (np.ascontiguousarray(to_host(source[span]), dtype) for span in spans)
+
+
 def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare) -> HostStream:
     return HostStream(source, dtype, prepare)

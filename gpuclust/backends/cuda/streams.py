@@ -58,7 +58,7 @@ class DeviceStream:
         if not fits:
             return None
         if size <= min(_COPY_BYTES, self._room // _BATCH_COPIES):
-            return self._prepare(0, cp.asarray(self._read(0, n), self.dtype, "C"))
+            return self._prepare(0, cp.asarray(_read(source, slice(0, n)), self.dtype, "C"))
         resident = cp.empty(self.shape, self.dtype)
         for first, rows in self._batches(self._batch_rows(1, 0)):
             resident[first : first + len(rows)] = self._prepare(first, rows)
@@ -72,25 +72,30 @@ class DeviceStream:
         return min(max(1, blocks) * block_rows, self.shape[0])
 
     def _batches(self, step: int) -> Iterator[tuple[int, Array]]:
-        """The next batch is already on its way while this one is worked on."""
-        n, d = self.shape
-        if isinstance(self._source, cp.ndarray):
-            for first in range(0, n, step):
-                yield first, cp.ascontiguousarray(self._source[first : first + step], self.dtype)
-            return
-        with ThreadPoolExecutor(thread_count()) as threads, closing(_Uploader((step, d), self.dtype, threads)) as link:
-            link.send(self._read(0, min(step, n)))
-            for first in range(0, n, step):
-                if first + step < n:
-                    link.send(self._read(first + step, min(first + 2 * step, n)))
-                with link.receive() as rows:
-                    yield first, rows
+        stretches = spans(self.shape[0], step)
+        for rows, span in zip(batches(self._source, stretches, self.dtype.type), stretches, strict=True):
+            yield span.start, rows
 
-    def _read(self, start: int, stop: int) -> Any:
-        rows = self._source[start:stop]
-        if sparse.issparse(rows):
-            return rows.toarray()
-        return rows if isinstance(rows, cp.ndarray) else np.asarray(rows)
+
+def batches(source: Any, spans: list[slice], dtype: type[np.floating]) -> Iterator[Array]:
+    shape = max((span.stop - span.start for span in spans), default=0), source.shape[1]
+    if isinstance(source, cp.ndarray) or (len(spans) < 2 and shape[0] * shape[1] <= _COPY_BYTES):
+        yield from (cp.asarray(_read(source, span), dtype, "C") for span in spans)
+        return
+    with ThreadPoolExecutor(thread_count()) as threads, closing(_Uploader(shape, np.dtype(dtype), threads)) as link:
+        link.send(_read(source, spans[0]))
+        for following in [*spans[1:], None]:
+            if following:
+                link.send(_read(source, following))
+            with link.receive() as rows:
+                yield rows
+
+
+def _read(source: Any, span: slice) -> Any:
+    rows = source[span]
+    if sparse.issparse(rows):
+        return rows.toarray()
+    return rows if isinstance(rows, cp.ndarray) else np.asarray(rows)
 
 
 class _Slot:

@@ -30,6 +30,9 @@ class RowStream(Protocol):
 
 
 class StreamPrimitives(Protocol):
+    def batches(self, source: Any, spans: list[slice], dtype: type[np.floating]) -> Iterator[Array]:
+        """These stretches of a source, each valid until the next is asked for. The GPU uploads one ahead."""
+
     def open_stream(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> RowStream:
         """`source` is a host or device array, a CSR matrix, or anything with a `shape` that slices by rows.
 

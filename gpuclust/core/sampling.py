@@ -1,0 +1,82 @@
+"""The one sampler. Rows are drawn by a hash of their values, so shuffling rows or columns draws the same ones."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuclust.backends import Array, Backend, to_host
+from gpuclust.core.rows import RowSource
+from gpuclust.core.validation import check_integer
+
+_MOST_HASHED_ROWS = 1 << 21  # sorting takes some 50 bytes a row; more rows are drawn by position
+
+
+def seed_of(random_state: Any) -> int:
+    """The integer itself, or one drawn from a NumPy generator of either kind, or from the system for None."""
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int(np.random.default_rng(random_state).integers(2**63))
+    check_integer("random_state (unless a NumPy generator or None)", random_state, 0)
+    return int(random_state)
+
+
+def draw_positions(n: int, size: int, seed: int = 0) -> np.ndarray:
+    """At most `size` of range(n), in random order: for items that are not rows of numbers."""
+    return np.random.default_rng(seed).choice(n, min(size, n), replace=False)
+
+
+def draw_rows(rows: RowSource, size: int, seed: int = 0) -> np.ndarray:
+    """The numbers of at most `size` rows, in random order, so that any first few are a fair sample too.
+
+    The order follows from the rows' values and `seed` alone, on any backend. Dropping some rows leaves the others in
+    their order. The order of the columns matters only among rows that hold the same values in different places.
+    """
+    if len(rows) > _MOST_HASHED_ROWS:
+        return draw_positions(len(rows), size, seed)
+    xp = rows.workers.backend.xp
+    keys, by_place = rows.collect(row_hashes).T
+    ascending = xp.sort(keys)
+    if (ascending[1:] == ascending[:-1]).any():  # each copy is drawn by itself, under its rank among the copies
+        order = xp.lexsort(xp.stack([by_place, keys]))
+        keys[order] += (xp.arange(len(keys)) - xp.searchsorted(ascending, ascending)).astype(np.uint64)
+    salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
+    return to_host(xp.argsort(_mixed(_mixed(keys + salt)), kind="stable")[:size])
+
+
+def draw_weighted(rows: RowSource, size: int, weights: Array, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """`size` draws in proportion to int64 `weights`, evenly spaced along the order of `draw_rows`.
+
+    Returns (the numbers of the rows that were hit, in that order; how often each was).
+    """
+    xp, asarray = rows.workers.backend.xp, rows.workers.backend.arrays.asarray
+    order = draw_rows(rows, len(rows), seed) if len(rows) <= _MOST_HASHED_ROWS else None
+    ends = xp.cumsum(weights if order is None else weights[asarray(order)])
+    total = int(ends[-1])
+    marks = (np.arange(size) + np.random.default_rng(seed).random(size)) * (total / size)
+    hits = xp.searchsorted(ends, asarray(np.minimum(marks.astype(np.int64), total - 1)), side="right")
+    hits, times = np.unique(to_host(hits), return_counts=True)
+    return hits if order is None else order[hits], times
+
+
+def row_hashes(rows: Any, backend: Backend) -> Array:
+    """(n, 2) uint64 for a batch: a hash of each row's values in any order, and one of its values in their places."""
+    xp = backend.xp
+    factors = _mixed(xp.arange(1, rows.shape[1] + 1, dtype=np.uint64))
+    values = (rows.data if sparse.issparse(rows) else rows).astype(np.float64)
+    values += 0.0  # turns -0.0 into 0.0, whose hash is 0, so that sparse rows hash like dense ones
+    words = _mixed(values.view(np.uint64))
+    if sparse.issparse(rows):
+        words = sparse.csr_array((words, rows.indices, rows.indptr), rows.shape)
+        return words @ np.stack([np.ones_like(factors), factors], axis=1)
+    anywhere = words.sum(axis=1)
+    words *= factors
+    return xp.stack([anywhere, words.sum(axis=1)], axis=1)
+
+
+def _mixed(words: Array) -> Array:
+    """A one-to-one scramble of uint64, in place."""
+    for _ in range(2):
+        words ^= words >> np.uint64(32)
+        words *= np.uint64(0xD6E8FEB86659FD93)
+    words ^= words >> np.uint64(32)
+    return words
