@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -10,8 +11,6 @@ from statistics import median
 
 import numpy as np
 import pytest
-
-pytest.importorskip("duckdb")
 
 from gpuclust import interest_matrix
 from gpuclust.errors import InputError
@@ -94,9 +93,40 @@ def test_every_line_and_visitor_is_counted(log):
     }  # fmt: skip
     assert dataset.accounting["visitors"] == {"kept": 2, "no_kept_page": 1, "robot": 2}
     assert [example["line"] for example in dataset.accounting["broken_examples"]] == [15, 16, 17, 18]
-    assert dataset.accounting["broken_examples"][0]["text"] == lines[14]
+    assert dataset.accounting["broken_examples"][2]["problem"] == "no time can be read"
     assert [name.split()[0] for name in dataset.ids] == ["a", "looker", "phone"]
     assert dataset.usable.tolist() == [True, False, True]
+
+
+PRIVATE = line("203.0.113.9", user="alice", page="/login?user=alice&password=hunter2")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [line(), *(PRIVATE[:end] for end in range(9, len(PRIVATE), 21))],
+        [line(), PRIVATE.replace("Jan", "Foo"), PRIVATE[:60] + PRIVATE, PRIVATE.replace('"', "")],
+        [PRIVATE[:-30]] * 3,
+        [PRIVATE.replace('"', "").replace(" ", "|")] * 3,
+        ["alice,203.0.113.9,/login?password=hunter2,soon", "bob,203.0.113.8,/,later"],
+        [PRIVATE, "", "user,page,time", "a,/,1", "b,/,2", "alice,/?password=hunter2,never", "c,/,3", "", PRIVATE],
+        ['{"ip": "h", "url": "/", "ts": 1}', '{"ip": "203.0.113.9", "user": "alice", "url": "/?password=hunter2'],
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"user_column": "user"}])
+def test_a_broken_line_gives_nobody_away(log, lines, options):
+    try:
+        found = load_logs(log(lines), **options)
+        said = str([found.notes, found.accounting])
+    except InputError as error:
+        said = str(error)
+    assert not re.search(r"203\.0|alice|password|hunter", said)
+
+
+def test_a_broken_line_shows_where_and_why_it_broke(log):
+    [example] = load_logs(log([line(), PRIVATE.partition('.1"')[0]])).accounting["broken_examples"]
+    assert (example["line"], example["problem"]) == (2, "it is cut off, or a quote is not closed")
+    assert example["text"] == '… - … [01/Jan/2024:23:00:00 +0000] "GET … HTTP/1'
 
 
 def test_pages_have_one_spelling(log):

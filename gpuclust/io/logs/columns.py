@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
+from gpuclust.io.logs.broken import METHODS, is_header
 from gpuclust.io.logs.cells import Grammar, Part
 from gpuclust.io.sheets.sheet import find_column
-
-METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH", "CONNECT", "TRACE", "PROPFIND")
 
 # In order of preference, and compared by their letters and digits alone.
 _USUAL_NAMES = {
@@ -62,7 +61,12 @@ def find_roles(
     names: Sequence[str], samples: Callable[[int], Sequence[str]], named: NamedColumns, label: str
 ) -> dict[str, int]:
     """The position among `names` of each role that the log has. `samples` gives some values of a column."""
-    roles = {role: find_column(name, names, label) for role, name in vars(named).items() if name is not None}
+    try:
+        roles = {role: find_column(name, names, label) for role, name in vars(named).items() if name is not None}
+    except InputError:
+        if is_header(names):
+            raise
+        raise InputError(f"{label} lacks a column that was named, or has no header") from None
     positions = {_key(name): position for position, name in reversed(list(enumerate(names)))}
     for role, usual in _USUAL_NAMES.items():
         found = [positions[key] for key in map(_key, usual.split()) if key in positions]
@@ -147,7 +151,8 @@ def _require(roles: Mapping[str, int], names: Sequence[str], label: str) -> None
     if "client" in roles and "user" in missing:
         missing.remove("user")
     if missing:
+        among = f" among {format_names(names)}" if is_header(names) else ""
         raise InputError(
-            f"{label} is not a web log: it has no {' or '.join(missing)} column among {format_names(names)}; "
+            f"{label} is not a web log: it has no {' or '.join(missing)} column{among}; "
             f"if it is a table of page views, give {' and '.join(f'--{role}-column' for role in missing)}"
         )

@@ -107,7 +107,7 @@ def _roles(names: list[str], samples: Callable[[int], list[str]], log: LogFile) 
 def _table(database: Database, log: LogFile) -> Blocks:
     sheet = open_sheet(database, log.path, label=log.label)
     log.unit = "row"
-    log.notes += sheet.notes
+    log.notes += [re.sub(r"(the table): .*", r"\1.", note, flags=re.S) for note in sheet.notes]  # it may be a request
 
     def samples(position: int) -> list[str]:
         query = f"SELECT c{position}::VARCHAR FROM {sheet.sql} WHERE c{position} NOTNULL LIMIT {_SAMPLE_LINES}"

@@ -206,7 +206,9 @@ def _describe(accounting: dict[str, Any]) -> list[str]:
     notes = [_describe_lines(accounting["lines"])]
     for example in accounting["broken_examples"][:3]:
         unit = "line" if "line" in example else "row"
-        notes.append(f"Broken: {example['file']}, {unit} {example[unit]}: {example['text']!r:.100}")
+        notes.append(
+            f"Broken: {example['file']}, {unit} {example[unit]} ({example['problem']}): {example['text']!r:.100}"
+        )
     notes.append(f"Kept {pages['kept']:,} of {pages['seen']:,} pages.")
     if visitors["no_kept_page"]:
         notes.append(f"Visitors who saw none of those pages get the label -1: {visitors['no_kept_page']:,}.")

@@ -13,6 +13,7 @@ from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database
 from gpuclust.io.files import STANDARD_INPUT, Paths, label_of, path_list, plain_file
+from gpuclust.io.logs.broken import outline, why_broken
 from gpuclust.io.logs.cells import Grammar, Part, distinct_rows
 from gpuclust.io.logs.columns import NamedColumns
 from gpuclust.io.logs.formats import LogFile, parse
@@ -65,7 +66,7 @@ class _Tally:
     lines: int = 0
     broken: int = 0
     has_times: bool = False
-    examples: list[tuple[int, str]] = field(default_factory=list)
+    examples: list[tuple[int, str, str]] = field(default_factory=list)
 
 
 def read_requests(database: Database, paths: Paths, named: NamedColumns, keep_queries: bool) -> Reading:
@@ -127,7 +128,8 @@ def _store(
     timed = has(moments, "time") | has(moments, "month_first")
     failed = ~asks["succeeded"].fill_null(True).to_numpy()
     answered = failed | (has(asks, "succeeded") & has(asks, "target"))
-    whole = has(senders, "name")[sender] & answered[ask] & timed[moment]
+    named = has(senders, "name")
+    whole = named[sender] & answered[ask] & timed[moment]
 
     for name, rows, codes in (("senders", senders, sender), ("asks", asks, ask)):
         used = np.bincount(codes[whole], minlength=len(rows)) > 0
@@ -139,8 +141,11 @@ def _store(
     tally.lines += len(block)
     tally.broken += len(broken)
     tally.has_times |= bool(timed.any())
-    found = [(block["number"][at].as_py(), block["line"][at].as_py().rstrip("\n")[:200]) for at in broken[:_EXAMPLES]]
-    tally.examples = sorted(tally.examples + found)[:_EXAMPLES]
+    for at in broken[:_EXAMPLES]:
+        line = block["line"][at].as_py()
+        problem = why_broken(line, named[sender[at]], timed[moment[at]], answered[ask[at]])
+        tally.examples.append((block["number"][at].as_py(), problem, outline(line)))
+    tally.examples = sorted(tally.examples)[:_EXAMPLES]
 
 
 def _settle_date_order(database: Database, notes: list[str]) -> None:
@@ -190,10 +195,12 @@ def _count_broken(tallies: list[tuple[LogFile, _Tally]], reading: Reading) -> No
     for log, tally in filled:
         # The fresh file of a rotation may hold nothing but one half-written line.
         if tally.broken == tally.lines and (tally.lines > 1 or len(filled) == 1):
-            number, text = tally.examples[0]
+            number, _, text = tally.examples[0]
             what = "request" if tally.has_times else "time"
             raise InputError(f"{log.label} is not a web log: no {what} can be read; {log.unit} {number} is {text!r}")
         reading.broken += tally.broken
-        reading.broken_examples += [{"file": log.label, log.unit: at, "text": text} for at, text in tally.examples]
+        reading.broken_examples += [
+            {"file": log.label, log.unit: at, "problem": problem, "text": text} for at, problem, text in tally.examples
+        ]
     del reading.broken_examples[_EXAMPLES:]
     reading.ignored = sum(log.ignored for log, _ in tallies)
