@@ -1,47 +1,22 @@
-"""Latent semantic analysis on all cores. Fixed row blocks make the bits the same on any number of them."""
-
-from collections.abc import Callable
+"""Latent semantic analysis: a vector for each term, from the terms that it occurs with."""
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from gpuclust import progress
-from gpuclust.backends.cpu.threads import map_blocks
+from gpuclust.core.svd import singular_directions
 
-_BLOCK_ROWS = 4096
-_OVERSAMPLING = 16
 _POWER_STEPS = 5
-_NEGLIGIBLE = 1e-11  # share of the top eigenvalue below which a direction is float32 rounding
 
 
-def latent_directions(weights: sparse.csr_matrix, count: int) -> np.ndarray:
-    """(terms, at most `count`) float32: the leading right singular vectors, by subspace iteration."""
-    by_term = weights.T.tocsr()
-    width = min(count + _OVERSAMPLING, *weights.shape)
-    documents = np.random.default_rng(0).standard_normal((weights.shape[0], width), np.float32)
+def term_vectors(weights: sparse.csr_matrix, count: int) -> np.ndarray:
+    """(terms, at most `count`) float32 unit rows of V S², where `weights` = U S Vᵀ.
+
+    A row of V S² is the term's row of the co-occurrence matrix V S² Vᵀ, in the basis V. With the plain rows of V,
+    a short text lies where its commonest word does, and texts clump by word and not by topic.
+    """
     with progress.task("Finding themes", _POWER_STEPS) as advance:
-        for _ in range(_POWER_STEPS):
-            documents = _orthonormal(_product(weights, _product(by_term, documents)))
-            advance(1)
-    return np.ascontiguousarray(_orthonormal(_product(by_term, documents))[:, :count])
-
-
-def _product(left: np.ndarray | sparse.csr_matrix, right: np.ndarray) -> np.ndarray:
-    blocks = _by_blocks(lambda rows: (left[rows] @ right).astype(np.float32, copy=False), left.shape[0])
-    return np.concatenate(blocks)
-
-
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    """The left singular vectors of `columns`, strongest first."""
-
-    def gram(rows: slice) -> np.ndarray:
-        block = columns[rows].astype(np.float64)
-        return block.T @ block
-
-    [(values, vectors)] = map_blocks(np.linalg.eigh, [sum(_by_blocks(gram, len(columns)))])
-    kept = np.flatnonzero(values > _NEGLIGIBLE * values[-1])[::-1]
-    return _product(columns, vectors[:, kept] / np.sqrt(values[kept]))
-
-
-def _by_blocks(work: Callable[[slice], np.ndarray], rows: int) -> list[np.ndarray]:
-    return list(map_blocks(work, (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS))))
+        directions = singular_directions(weights, count, _POWER_STEPS, advance)
+    energies = np.square(weights @ directions).sum(axis=0, dtype=np.float64)
+    return normalize(directions * energies).astype(np.float32)

@@ -1,14 +1,40 @@
 """Function words, which say nothing of a document's topic.
 
-All languages share one set, so a word that carries meaning in English (die, war, son, car) is not listed.
+One language's function word is another's noun (die, war, son, car), so a list applies only to a corpus that uses it.
 """
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from functools import cache
 
-_BY_LANGUAGE = {
-    "English": """said says say mr mrs ms did does don doesn didn isn wasn aren weren won wouldn couldn shouldn
-        hasn haven ll ve just like got http https www""",
-    "Chinese": """我们 你们 他们 她们 它们 自己 大家 这个 那个 这些 那些 这样 那样 这种 那种 这里 那里 这么
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import stopwordsiso
+from scipy import sparse
+
+from gpuclust.text.terms import folded
+
+_EVERYWHERE = ("en", "zh")
+_LEAST_SHARE = 0.01  # of the documents, for a language to count as used
+
+# The Stopwords ISO lists of these languages hold nouns too (interest, Jahr, trabajo, governo).
+_OWN_LISTS = {
+    "en": """about above across after afterwards again against all almost alone along already also although always am
+        among amongst an and another any anybody anyhow anyone anything anyway anywhere are aren around as at be became
+        because become becomes becoming been before behind being below beside besides between beyond both but by can
+        cannot could couldn did didn do does doesn doing don done dont down due during each eg eight either else
+        elsewhere enough etc even ever every everybody everyone everything everywhere except few first five for former
+        four from further get gets getting give go goes going got had hadn has hasn have haven having he hence her here
+        hers herself him himself his how however ie if im in indeed into is isn it its itself just last latter least
+        less like ll made make makes many may me meanwhile might more moreover most mostly mr mrs ms much must my myself
+        namely neither never nevertheless next nine no nobody none nor not nothing now nowhere of off often on once one
+        only onto or other others otherwise our ours ourselves out over own per perhaps please put rather re said same
+        say says see seem seemed seems seven several shall she should shouldn since six so some somebody somehow someone
+        something sometime sometimes somewhere still such take ten than that the their theirs them themselves then there
+        thereby therefore these they third this those though three through throughout thus to together too toward
+        towards two under unless until up upon us ve very via was wasn we well were weren what whatever when whenever
+        where whereas whereby wherever whether which while who whoever whole whom whose why will with within without won
+        would wouldn yet you your yours yourself yourselves http https www""",
+    "zh": """我们 你们 他们 她们 它们 自己 大家 这个 那个 这些 那些 这样 那样 这种 那种 这里 那里 这么
         那么 这是 什么 怎么 怎样 如何 为什么 哪些 一个 一些 一种 一样 一直 一定 一般 一下 没有 不是 不能 不会
         不要 就是 还是 只是 也是 都是 而是 但是 可是 不过 然而 而且 并且 以及 或者 因为 所以 因此 由于 如果
         虽然 即使 只要 只有 无论 不仅 对于 关于 为了 通过 根据 按照 随着 除了 作为 可以 可能 能够 应该 已经
@@ -16,21 +42,68 @@ _BY_LANGUAGE = {
         非常 十分 比较 很多 许多 有些 所有 任何 进行 表示 认为 其实 甚至 当然 是否 等等 我們 你們 他們 她們
         這個 那個 這些 這樣 這種 這裡 什麼 怎麼 一個 一種 沒有 還是 還有 因為 由於 雖然 對於 關於 為了 應該
         已經 然後 之後 以後 現在 時候 進行 認為""",
-    "Dutch": "het een van dat op te zijn voor niet aan er ook als bij maar om dan nog naar uit wordt deze heeft",
-    "French": """le la les un une des du de et ou où mais donc ni que qui quoi dont ce cet cette ces il elle
-        ils elles je tu nous vous se sa ses leur leurs mon ma mes notre votre ne pas est sont été être était
-        avoir ont avait dans sur sous avec sans par au aux en lui qu très aussi comme tout tous même après entre""",
-    "German": """der das den dem des ein eine einer einen einem eines und oder aber auch nicht ist sind waren
-        wird werden wurde wurden haben hatte sein seine ich du er sie es wir ihr ihre sich von vom zu zum zur im
-        auf aus bei nach für über unter vor durch um als wie wenn dass noch nur schon sehr diese dieser dieses
-        kann""",
-    "Italian": "il lo gli di del della dei delle che non sono alla nel nella anche più ma da dal questo questa",
-    "Portuguese": "os um uma não são com dos das na nos nas ao pelo pela mais foi seu sua ou em também",
-    "Russian": """не на что как это по но из за от до для же бы ли то так все всё он она оно они мы вы ты его
-        её ее их был была было были быть есть или если когда где уже ещё еще только также при про под над без
-        после этот эта эти этого этом который которая которые может очень чтобы со во об""",
-    "Spanish": """el los las una unos unas del al por para con como más pero sus su es fue ser está están han
-        ha hay este esta estos estas ese esa lo ya muy también entre sobre cuando porque desde hasta""",
+    "nl": """de het een en van dat die dit deze op te in is was waren ben bent zijn zal zou zullen voor niet geen aan er
+        ook als bij maar om dan nog naar uit wordt worden werd heeft heb hebben had kan kunnen moet wil ik je jij hij
+        zij ze we wij jullie mij me mijn hem haar hun ons onze uw zich met door over tot tegen zonder onder na of want
+        omdat dus wel al nu toen hier daar wat wie waar hoe zo heel erg veel meer alle alles iets niets toch""",
+    "fr": """le la les un une des du de et ou où mais donc or ni car que qui quoi dont ce cet cette ces cela ça il elle
+        ils elles je tu on nous vous me te se moi toi eux son sa ses leur leurs mon ma mes ton ta tes notre nos votre
+        vos ne pas plus rien est es suis sommes êtes sont été être était étaient sera serait ai as avons avez avoir ont
+        avait eu fait faire peut dans sur sous avec sans par pour chez vers au aux en lui qu très trop bien aussi comme
+        si quand comment pourquoi parce alors encore déjà tout tous toute toutes même autre après avant depuis entre""",
+    "de": """der die das den dem des ein eine einer einen einem eines kein keine und oder aber auch nicht nichts ist bin
+        bist sind war waren wird werden wurde wurden würde hat habe haben hatte hatten sein seine seinen seiner ich du
+        er sie es wir ihr ihre ihren ihnen ihm ihn man mich mir dich dir uns euch mein meine meinen meinem meiner unser
+        unsere sich von vom zu zum zur im in ins am an auf aus bei beim mit nach für über unter vor durch gegen ohne um
+        bis seit als wie wenn weil dass daß ob da dann denn doch noch nur schon sehr so mehr immer wieder hier dort
+        jetzt was wer wo warum alle alles diese dieser dieses diesem diesen kann können muss soll will""",
+    "it": """il lo la le gli un uno una di del dello della dei degli delle dell che chi cui non sono sei siamo era erano
+        essere ho hai ha abbiamo hanno avere aveva al allo alla ai agli alle all in nel nello nella nei nelle nell con
+        su sul sulla sui per tra fra da dal dalla dai anche più molto ma ed se come quando dove perché poi già ancora io
+        tu lui lei noi voi loro mi ti si ci vi ne mio mia suo sua suoi sue nostro questo questa questi queste quello
+        quella tutto tutti può""",
+    "pt": """os as um uma uns umas de do da dos das em no na nos nas num numa ao aos à às por pelo pela para com sem
+        sobre entre até que quem qual se não mas ou nem como quando onde porque mais muito já ainda também só eu tu ele
+        ela nós eles elas você vocês me te lhe meu minha seu sua seus suas nosso nossa este esta esse essa isso isto
+        aquele são sou ser foi foram era está estão estou estava tem têm tenho ter tinha há pode todo todos toda""",
+    "ru": """не ни на что как это по но из за от до для же бы ли то так все всё он она оно они мы вы ты его её ее их ему
+        ей им них него меня мне нас нам вас вам себя мой моя мои наш ваш свой свои был была было были быть будет есть
+        или если когда где почему уже ещё еще только также тоже даже при про под над без после через между этот эта эти
+        этого этом этой тот того том который которая которые может можно очень чтобы потому со во об да нет вот там""",
+    "es": """el la lo los las un una uno unos unas de del al en por para con sin sobre entre desde hasta que qué quien
+        cual como cómo cuando donde porque pero si sí no ni más muy ya también aunque yo tú él ella ellos ellas nosotros
+        usted me te se nos le les mi mis tu tus su sus nuestro nuestra es son soy era fue fueron ser sido está están
+        estoy estaba he ha han hemos había hay tiene tienen tengo puede este esta estos estas esto ese esa eso todo
+        todos toda otro otra""",
 }
 
-STOP_WORDS = ENGLISH_STOP_WORDS.union(*(words.split() for words in _BY_LANGUAGE.values()))
+# A text of these and function words alone, such as "No comment", is no answer.
+NON_ANSWERS = """add additional answer applicable comment comments fine good idea idk know moment na nil nope
+    null ok okay opinion particular really remarks right sure thank thanks think time unknown unsure yes
+    不知 知道 清楚 意见 暂无 暂时 谢谢""".split()  # noqa: SIM905
+
+
+def function_words(words: pa.Array, presence: sparse.csr_matrix) -> np.ndarray:
+    """Which of `words` are function words of a language that the documents, the rows of `presence`, use."""
+    languages, lists = zip(*_lists().items(), strict=True)
+    listed = np.column_stack([is_among(words, own) for own in lists])
+    hits = (presence @ sparse.csr_matrix(listed, dtype=np.float32)).toarray()
+    # Related languages share words, so the one that accounts for most documents takes them before the next is sought.
+    fits = hits >= np.maximum(2, 0.7 * hits.max(axis=1, keepdims=True))
+    used = [languages.index(language) for language in _EVERYWHERE]
+    fits = fits[~fits[:, used].any(axis=1)]
+    while (votes := fits.sum(axis=0)).max() > _LEAST_SHARE * len(hits):
+        used.append(int(votes.argmax()))
+        fits = fits[~fits[:, used[-1]]]
+    return listed[:, used].any(axis=1)
+
+
+def is_among(words: pa.Array, listed: pa.Array | list[str]) -> np.ndarray:
+    return pc.is_in(words, folded(pa.array(listed, pa.large_string()))).to_numpy(zero_copy_only=False)
+
+
+@cache
+def _lists() -> dict[str, list[str]]:
+    others = sorted(stopwordsiso.langs() - _OWN_LISTS.keys())
+    own = {language: words.split() for language, words in _OWN_LISTS.items()}
+    return own | {language: list(stopwordsiso.stopwords(language)) for language in others}

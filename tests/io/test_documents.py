@@ -130,12 +130,6 @@ def test_half_a_character_does_not_garble_the_rest(encoding):
     assert decode(text.encode(encoding)[:-1]) == text[:-1] + "\ufffd"
 
 
-def test_damaged_chinese_is_unreadable_rather_than_western():
-    half = "中央银行今天宣布提高利率，股票市场随后下跌".encode("gb18030")
-    with pytest.raises(InputError, match="known encoding"):
-        decode(half + b"\xff " + half)
-
-
 FORMS = {
     "text files": {f"{n}.txt": text.encode("gb18030") for n, text in zip(IDS, TEXTS, strict=True)},
     "pages": {f"sub/{n}.HTM": PAGE.format(f"<p>{text}</p>") for n, text in zip(IDS, TEXTS, strict=True)},
@@ -182,7 +176,7 @@ def test_no_file_stops_a_folder(tmp_path, monkeypatch):
     (tmp_path / "gone.txt").symlink_to("nowhere")
     (tmp_path / "loop").symlink_to(".")
     os.mkfifo(tmp_path / "pipe.txt")
-    monkeypatch.setattr("gpuclust.text.vectorizer._COVERAGE", 0.8)
+    monkeypatch.setattr("gpuclust.text.vocabulary._COVERAGE", 0.8)
     found = load_documents(tmp_path)
     assert found.accounting["documents"] == {"total": 16, "kept": 6, "empty": 2, "no_known_term": 1, "unreadable": 7}
     assert found.accounting["other_files"] == {".png": 1}

@@ -10,9 +10,6 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
-pytest.importorskip("pyarrow")
-pytest.importorskip("rjieba")
-
 from gpuclust import DocumentVectorizer, load, save
 from gpuclust.errors import InputError
 
@@ -37,10 +34,11 @@ def test_term_weights_equal_scikit_learns():
         )
 
 
-def test_vectors_equal_a_full_svd_scaled_centred_and_scaled():
+def test_vectors_are_sums_of_co_occurrence_rows_in_the_leading_singular_directions():
     texts, _ = corpus(300)
     weights = DocumentVectorizer(None).fit_transform(texts).astype(np.float64)
-    reduced = normalize(weights @ np.linalg.svd(weights)[2][:4].T)
+    together = weights.T @ weights
+    reduced = normalize(weights @ normalize(together @ np.linalg.svd(weights)[2][:4].T))
     expected = normalize(reduced - reduced.mean(axis=0))
     found = DocumentVectorizer(4).fit_transform(texts)
     assert found.dtype == np.float32
@@ -89,7 +87,7 @@ def test_tiny_corpora_give_unit_rows_that_tell_texts_apart(texts):
 
 def test_the_bits_do_not_depend_on_threads_or_blocks(monkeypatch):
     texts, _ = corpus(400)
-    monkeypatch.setattr("gpuclust.text.lsa._BLOCK_ROWS", 64)
+    monkeypatch.setattr("gpuclust.core.svd._BLOCK_ROWS", 64)
     monkeypatch.setattr("gpuclust.text.vectorizer._BLOCK_DOCUMENTS", 50)
     results = []
     for threads in (1, 4):

@@ -18,7 +18,6 @@ from gpuclust.io.database import temporary_database
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.documents.corpus import Corpus, decode
 from gpuclust.io.files import Paths, path_list
-from gpuclust.text.stopwords import STOP_WORDS
 from gpuclust.text.vectorizer import DocumentVectorizer
 
 _CAPTION_LENGTH = 160
@@ -69,8 +68,8 @@ def load_documents(
         vectorizer = recipe.vectorizer
         text_column, id_column = text_column or recipe.text_column, id_column or recipe.id_column
     else:
-        ignored = sorted(STOP_WORDS | _words_in(Path(stop_words))) if stop_words else "auto"
-        vectorizer = DocumentVectorizer(weighting=weighting, stop_words=ignored)
+        ignored = sorted(_words_in(Path(stop_words))) if stop_words else None
+        vectorizer = DocumentVectorizer(weighting=weighting, extra_stop_words=ignored)
     corpus = Corpus(text_column, id_column)
     ids: list[str] = []
     captions: list[str] = []
