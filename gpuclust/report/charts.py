@@ -1,10 +1,10 @@
 """The geometry of the page's SVG charts. The browser sets all text, so any script shows in its own fonts."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpuclust.report.count import Curve
 from gpuclust.report.layout import Map
 
 MAP_SIDE = 1000
@@ -46,7 +46,7 @@ class CurveDrawing:
     top: float
 
 
-def curve_drawing(curve: Curve, chosen: int) -> CurveDrawing:
+def curve_drawing(curve: Any, chosen: int) -> CurveDrawing:
     finite = np.isfinite(curve.values)
     counts, values = curve.counts[finite], curve.values[finite].clip(0)
     first, last = min(int(curve.counts.min()), chosen), max(int(curve.counts.max()), chosen)

@@ -1,19 +1,19 @@
 """A description of each cluster: a short name, its traits and its typical members."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gpuclust.io.dataset import Dataset
-from gpuclust.report.sample import Sample
-from gpuclust.report.traits import Trait, Traits, column_traits, entry_traits
-from gpuclust.report.words import number, shortened
+from gpuclust.report.sample import Sample, as_euclidean, identify
+from gpuclust.report.traits import Trait, Traits, find_traits
+from gpuclust.report.words import place_on_earth, shortened
 
-_TYPICAL_MEMBERS = 4
+_TYPICAL_MEMBERS, _CANDIDATES = 4, 3000
 _COMPARATIVES = {"high": "higher", "low": "lower", "late": "later", "early": "earlier"}
 _FEW_SHARE_IT = 0.35  # a segment is "mixed" if no telling page was seen by this share of its visitors
 
@@ -35,71 +35,48 @@ class Cluster:
 
 
 def describe_clusters(
-    dataset: Dataset, sample: Sample, features: Any, sizes: np.ndarray, numbers: np.ndarray
+    dataset: Dataset, sample: Sample, metric: str, sizes: np.ndarray, numbers: np.ndarray, all_traits: list[Traits]
 ) -> list[Cluster]:
-    """The clusters with these ascending `numbers`. `features` are the sample's."""
-    if not numbers.size:
-        return []
-    profile = sample.of(dataset.profile)
-    find_traits = column_traits if dataset.kind == "table" else entry_traits
-    all_traits = find_traits(dataset, profile, sample, numbers)
-    items = _positions_among_all(dataset.usable, sample.rows)
+    """The clusters with these ascending `numbers`."""
+    wording = name_clusters(dataset, sample, metric, numbers, all_traits)
+    typical = [
+        _most_typical(sample, np.flatnonzero(sample.labels == label)[:_CANDIDATES], traits, metric)
+        for label, traits in zip(numbers, all_traits, strict=True)
+    ]
+    ids = iter(identify(dataset, sample.rows[np.concatenate([np.zeros(0, np.int64), *typical])]))
     clusters = []
-    for label, traits in zip(numbers.tolist(), all_traits, strict=True):
-        members = np.flatnonzero(sample.labels == label)
-        typical = tuple(
-            Member(str(dataset.ids[int(items[i])]), _about(dataset, int(sample.rows[i]), profile[[i]], traits))
-            for i in members[_most_central(features[members])]
-        )
-        ranked = tuple(traits.values())
-        clusters.append(Cluster(label, int(sizes[label]), *_name_and_gist(dataset.kind, ranked), ranked, typical))
-    if dataset.kind == "table":
-        for name, count in Counter(cluster.name for cluster in clusters).items():
-            if count > 1:
-                namesakes = [cluster for cluster in clusters if cluster.name == name]
-                renamed = {cluster.number: cluster for cluster in _told_apart(namesakes, dataset, profile, sample)}
-                clusters = [renamed.get(cluster.number, cluster) for cluster in clusters]
+    for label, words, traits, places in zip(numbers.tolist(), wording, all_traits, typical, strict=True):
+        members = tuple(Member(next(ids), about(dataset, sample, place, list(traits))) for place in places.tolist())
+        clusters.append(Cluster(label, int(sizes[label]), words[0], words[1], tuple(traits.values()), members))
     return clusters
 
 
-def _told_apart(namesakes: list[Cluster], dataset: Dataset, profile: Any, sample: Sample) -> Iterator[Cluster]:
-    """Clusters of one name, each with the column added in which it differs most from the others of them."""
-    numbers = np.array([cluster.number for cluster in namesakes])
-    rows = np.flatnonzero(np.isin(sample.labels, numbers))
-    among = Sample(sample.rows[rows], sample.labels[rows], sample.weights[rows])
-    for cluster, traits in zip(namesakes, column_traits(dataset, profile[rows], among, numbers), strict=True):
-        if trait := next(iter(traits.values()), None):
-            word, space, remainder = trait.label.partition(" ")
-            ending = f"; of those, {_COMPARATIVES.get(word, word)}{space}{remainder}"
-            yield replace(cluster, name=cluster.name + ending, gist=cluster.gist + ending)
+def name_clusters(
+    dataset: Dataset, sample: Sample, metric: str, numbers: np.ndarray, all_traits: list[Traits]
+) -> list[tuple[str, str]]:
+    """Each cluster's name and gist."""
+    if metric == "haversine":
+        centres = (as_euclidean(sample.features[sample.labels == label], metric).mean(axis=0) for label in numbers)
+        return [(name := f"around {place_on_earth(*centre)}", name) for centre in centres]
+    wording = [_name_and_gist(dataset.kind, tuple(traits.values())) for traits in all_traits]
+    namesakes = defaultdict(list)
+    for slot, (name, _) in enumerate(wording):
+        namesakes[name].append(slot)
+    for slots in namesakes.values():
+        if dataset.kind == "table" and len(slots) > 1:
+            for slot, ending in zip(slots, _differences(sample, numbers[slots]), strict=True):
+                wording[slot] = wording[slot][0] + ending, wording[slot][1] + ending
+    return wording
 
 
-def _positions_among_all(usable: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    skipped = np.flatnonzero(~usable)
-    return rows + np.searchsorted(skipped - np.arange(skipped.size), rows, side="right")
-
-
-def _most_central(features: Any) -> np.ndarray:
-    """The rows nearest to the middle, unlike one another if there is a choice."""
-    if sparse.issparse(features):
-        remoteness = features.power(2).sum(axis=1) - 2 * (features @ features.mean(axis=0))
-    else:
-        offsets = features - np.median(features, axis=0).astype(np.float64)
-        remoteness = np.square(offsets / (abs(offsets).max() or 1)).sum(axis=1)
-    return np.unique(remoteness, return_index=True)[1][:_TYPICAL_MEMBERS]
-
-
-def _about(dataset: Dataset, row: int, profile_row: Any, traits: Traits) -> str:
-    if dataset.captions is not None:
-        return shortened(dataset.captions[row], 160)
-    values = (profile_row.toarray() if sparse.issparse(profile_row) else profile_row)[0]
-    if dataset.kind == "table":
-        shown = list(traits.items())[:3]
-        cells = [(trait.name, trait.spell(float(values[j]))) for j, trait in shown]
-        cells = cells or list(zip(dataset.profile_names, map(number, values[:3].tolist()), strict=False))
-        return ", ".join(f"{shortened(name, 40)}: {value}" for name, value in cells)
-    largest = np.argsort(-values, kind="stable")[:3]
-    return ", ".join(shortened(dataset.profile_names[j], 60) for j in largest if values[j] > 0)
+def _differences(sample: Sample, numbers: np.ndarray) -> list[str]:
+    """For clusters of one name, the column in which each differs most from the others of them."""
+    places = np.flatnonzero(np.isin(sample.labels, numbers))
+    endings = []
+    for traits in find_traits(sample.among(places, sample.labels[places], sample.weights[places]), numbers, ()):
+        word, space, remainder = next((trait.label for trait in traits.values()), "").partition(" ")
+        endings.append(word and f"; of those, {_COMPARATIVES.get(word, word)}{space}{remainder}")
+    return endings
 
 
 def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
@@ -112,3 +89,34 @@ def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
         lead = "mixed: " if max(trait.here for trait in traits) < _FEW_SHARE_IT else ""
         parts = [trait for trait in parts if trait.here >= parts[0].here / 2]
     return lead + ", ".join(trait.label for trait in parts), lead + ", ".join(trait.phrase for trait in parts)
+
+
+def _most_typical(sample: Sample, members: np.ndarray, traits: Traits, metric: str) -> np.ndarray:
+    """The members nearest to the middle, above all in the columns that describe them. Unlike, if there is a choice."""
+    rows = as_euclidean(sample.features[members], metric)
+    if sparse.issparse(rows):
+        remoteness = rows.power(2).sum(axis=1) - 2 * (rows @ rows.mean(axis=0))
+    else:
+        offsets = rows - np.median(rows, axis=0)
+        remoteness = np.square(offsets / (abs(offsets).max() or 1)).sum(axis=1)
+    remoteness = np.searchsorted(np.sort(remoteness), remoteness) / (10 * members.size)
+    for variable in (sample.variables[j] for j in traits if sample.variables and metric != "haversine"):
+        own = variable.among(members, sample.weights[members])
+        if own.is_amount:
+            middle = np.interp(own.quartiles[1], own.distinct, own.distinct_ranks) if own.distinct.size else 0
+            remoteness += np.nan_to_num(np.square(own.ranks - middle), nan=1)
+        else:
+            remoteness += 1 - np.append(own.totals, 0)[own.codes] / own.totals.max(initial=1)
+    return members[np.unique(remoteness, return_index=True)[1][:_TYPICAL_MEMBERS]]
+
+
+def about(dataset: Dataset, sample: Sample, place: int, telling: Sequence[int] = ()) -> str:
+    """A sampled item in a few words. `telling` are the positions of the variables to quote."""
+    if dataset.kind == "table":
+        quoted = [sample.variables[j] for j in telling[:3]] or sample.variables[:3]
+        return ", ".join(f"{shortened(v.name, 40)}: {shortened(v.spell(v.values[place]), 40)}" for v in quoted)
+    if dataset.captions is not None:
+        return shortened(dataset.captions[int(sample.rows[place])], 160)
+    span = slice(*sample.entries.indptr[place : place + 2])
+    largest = sample.entries.indices[span][np.argsort(-sample.entries.data[span], kind="stable")[:3]]
+    return ", ".join(shortened(dataset.profile_names[j], 60) for j in largest.tolist())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from html import escape
@@ -18,22 +18,60 @@ from gpuclust.core.validation import as_matrix
 from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.output import whole_file
+from gpuclust.registry import method_of
 from gpuclust.report import plots
 from gpuclust.report.clusters import describe_clusters
-from gpuclust.report.count import count_choice
+from gpuclust.report.count import count_notes
+from gpuclust.report.drift import Drift, find_drift
 from gpuclust.report.layout import Map, draw_map
+from gpuclust.report.outliers import Furthest, find_furthest
 from gpuclust.report.page import render_page
+from gpuclust.report.profile import Finding, Measure, find_differences, measure_column
 from gpuclust.report.sample import cluster_sizes, draw_sample
+from gpuclust.report.stability import Stability, measure_stability
+from gpuclust.report.traits import find_traits
+from gpuclust.report.variables import variables_of
 from gpuclust.report.words import NOUNS, counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_DESCRIBED = 500
+_MOST_FINDINGS = 3
 
 
 class Report:
-    """The clusters that `estimator` found in `dataset`, or with `predicted`, the ones that it put them in."""
+    """The clusters that an estimator found in a data set, or put its items in. `explain` makes one.
+
+    Parameters
+    ----------
+    estimator : a fitted gpuclust estimator
+    dataset : Dataset
+        What it was fitted on, unless `predicted` is given.
+    predicted : array, optional
+        The labels that the estimator gave to `dataset`, which was new to it.
+    names : sequence of str
+        The clusters' names, in place of those made from their traits.
+    source, warnings, method_reason : str, sequence of str, str
+        For the top of the page: the input, what the run warned of, and why this method was taken.
+    rows : bool
+        False leaves every row, id and quotation of the input out of the page.
+    fitted_shares, fitted_quartiles : arrays, optional
+        `shares` and `quartiles` of the report on the fit, against which `predicted` is checked for drift.
+
+    Attributes
+    ----------
+    clusters : list
+        The `number`, `size`, `name`, `gist`, `traits` and `typical` members of each of the 500 largest.
+    names : list of str
+        A name for every cluster number; `rename` changes them.
+    profile : dict
+        Every cluster against every column: a list for each heading, with an entry for each cluster.
+    findings : list of str
+        Sentences on drift and on the described columns.
+    shares : array
+        Each cluster's share of the usable items, and last that of the outliers.
+    """
 
     def __init__(
         self,
@@ -44,43 +82,132 @@ class Report:
         names: Sequence[str] = (),
         source: str = "",
         warnings: Sequence[str] = (),
+        rows: bool = True,
+        method_reason: str = "",
+        fitted_shares: np.ndarray | None = None,
+        fitted_quartiles: np.ndarray | None = None,
     ) -> None:
-        self.estimator, self.dataset, self.source, self.warnings = estimator, dataset, source, warnings
-        self.nouns = NOUNS[dataset.kind]
+        if (method := method_of(estimator)) is None:
+            raise InputError("explain needs a fitted gpuclust estimator, or a Pipeline that ends in one")
+        self.estimator, self.method, self.dataset, self.nouns = estimator, method, dataset, NOUNS[dataset.kind]
+        self.source, self.warnings, self.shows_rows, self.method_reason = source, warnings, rows, method_reason
+        self.is_fit = predicted is None
         self.labels = to_host(estimator.labels_ if predicted is None else predicted)
-        self.choice = count_choice(estimator) if predicted is None else None
-        self.positions = getattr(estimator, "positions_", None) if predicted is None else None
+        self.choice = count_notes(estimator, method, self.nouns) if self.is_fit else None
+        self.positions = estimator.positions_ if self.is_fit and method.draws_map else None
         sizes = cluster_sizes(self.labels, int(estimator.n_clusters_))
-        self.sizes, self.outliers = sizes[:-1], int(sizes[-1])
+        self.sizes, self.outliers, self.shares = sizes[:-1], int(sizes[-1]), sizes / max(self.labels.size, 1)
         self.total, self.skipped = dataset.usable.size, dataset.usable.size - self.labels.size
         largest = np.argsort(-self.sizes, kind="stable")[:_MOST_DESCRIBED]
-        described = np.sort(largest[self.sizes[largest] > 0])
-        columns = max(dataset.features.shape[1], len(dataset.profile_names) if dataset.kind == "table" else 0)
-        self.sample = draw_sample(self.labels, sizes, described, columns)
-        self._features = self.sample.of(dataset.features)
-        self.clusters = describe_clusters(dataset, self.sample, self._features, sizes, described)
+        numbers = np.sort(largest[self.sizes[largest] > 0])
+        self.sample = draw_sample(dataset, self.labels, sizes, numbers)
+        self.traits = find_traits(self.sample, numbers, dataset.profile_names)
+        self.clusters = describe_clusters(dataset, self.sample, estimator.metric, sizes, numbers, self.traits)
+        self.names = [f"{self.nouns.cluster} {number}" for number in range(self.sizes.size)]
+        for cluster in self.clusters:
+            self.names[cluster.number] = cluster.name
+        self.rename(dict(zip(range(self.sizes.size), names, strict=False)))
+        self.fitted_shares = None if fitted_shares is None else np.asarray(fitted_shares, np.float64)
+        self.drift: Drift | None = None
+        if self.fitted_shares is not None:
+            self.drift = find_drift(sizes, self.fitted_shares, self.sample.variables, fitted_quartiles, self.nouns)
+
+    def rename(self, names: Mapping[int, str] | Sequence[str]) -> None:
+        """Give new names to some clusters, by number, or to all of them, in order."""
+        if not isinstance(names, Mapping):
+            if isinstance(names, str) or len(names) != len(self.names):
+                raise InputError(f"names must be a dict, or a list with a name for each of {len(self.names)} clusters")
+            names = dict(enumerate(names))
+        if unknown := [number for number in names if number not in range(len(self.names))]:
+            raise InputError(f"there is no cluster {unknown[0]!r}; they are numbered from 0 to {len(self.names) - 1}")
+        self.names = [str(names.get(number, name)) for number, name in enumerate(self.names)]
         for place, cluster in enumerate(self.clusters):
-            if cluster.number < len(names):  # a cluster keeps its name from run to prediction
-                self.clusters[place] = replace(cluster, name=names[cluster.number], gist=names[cluster.number])
+            if (name := self.names[cluster.number]) != cluster.name:
+                self.clusters[place] = replace(cluster, name=name, gist=name)
 
     @property
     def headline(self) -> str:
         clusters = counted(int(np.count_nonzero(self.sizes)), self.nouns.cluster)
         items = counted(self.total, self.nouns.item)
-        return f"{clusters} among {items}" if self.choice else f"{items} assigned to {clusters}"
+        return f"{clusters} among {items}" if self.is_fit else f"{items} assigned to {clusters}"
+
+    @property
+    def separation(self) -> str:
+        """Whether the clusters are distinct, unless `method_reason` says so."""
+        return self.choice.separation if self.choice and not self.method_reason else ""
+
+    @property
+    def findings(self) -> list[str]:
+        return [each.sentence for each in (self.drift, *self.differences[:_MOST_FINDINGS]) if each]
+
+    @property
+    def quartiles(self) -> np.ndarray:
+        """(columns, 3) of a table, for `fitted_quartiles`."""
+        return np.array([variable.quartiles for variable in self.sample.variables]).reshape(-1, 3)
+
+    @cached_property
+    def described(self) -> list[list[Measure]]:
+        """The figures of each described column, over all rows."""
+        data, weights = self.dataset, np.ones(self.labels.size)
+        variables = variables_of(data.described, data.described_names, data.described_columns, weights)
+        return [measure_column(each, self.labels, self.sizes.size, with_totals=True) for each in variables]
+
+    @cached_property
+    def measures(self) -> list[list[Measure]]:
+        """The figures of each clustered column, over the sample."""
+        return [measure_column(each, self.sample.labels, self.sizes.size) for each in self.sample.variables]
+
+    @cached_property
+    def differences(self) -> list[Finding]:
+        found = (find_differences(measures, self.shares, self.nouns) for measures in self.described if measures)
+        return [finding for finding in found if finding]
+
+    @cached_property
+    def stability(self) -> Stability | None:
+        if not self.is_fit:
+            return None
+        return measure_stability(self.estimator, self.method, self.dataset.features, self.labels, self.sizes.size)
+
+    @cached_property
+    def furthest(self) -> Furthest | None:
+        return find_furthest(self.dataset, self.sample, self.labels, self.estimator.metric)
 
     @cached_property
     def map(self) -> Map:
-        return draw_map(self.sample, self._features, self.estimator.metric, self.positions)
+        return draw_map(self.sample, self.sample.features, self.estimator.metric, self.positions)
+
+    @property
+    def profile(self) -> dict[str, list[Any]]:
+        count = self.sizes.size
+        table: dict[str, list[Any]] = {"cluster": list(range(count)), "name": list(self.names)}
+        table |= {"size": self.sizes.tolist(), "share": (self.sizes / max(self.total, 1)).tolist()}
+        table |= {name.replace("_", " "): cells for name, cells in self._checks().items()}
+        for measure in (measure for measures in self.described + self.measures for measure in measures):
+            table[measure.title] = measure.cells()
+        if self.dataset.kind != "table":
+            leading = {each.number: ", ".join(trait.name for trait in each.traits) for each in self.clusters}
+            table[f"top {self.nouns.trait}s"] = [leading.get(number) for number in range(count)]
+        return table
+
+    def _checks(self) -> dict[str, list[float | None]]:
+        """Each cluster's stability after a fit, and its former share after a prediction."""
+        if not self.is_fit:
+            return {} if self.fitted_shares is None else {"share_at_fit": self.fitted_shares[:-1].tolist()}
+        scores = self.stability.scores if self.stability else np.full(self.sizes.size, np.nan)
+        return {"stability": [None if np.isnan(score) else round(score, 3) for score in scores.tolist()]}
 
     def to_dict(self) -> dict[str, Any]:
         """The counts and descriptions, in JSON's types."""
-        clusters = [{"cluster": number, "size": size} for number, size in enumerate(self.sizes.tolist())]
+        clusters: list[dict[str, Any]] = [{"cluster": j, "size": size} for j, size in enumerate(self.sizes.tolist())]
+        checks = self._checks()
+        described = {measure.title: measure.cells() for measures in self.described for measure in measures}
         for cluster in self.clusters:
             clusters[cluster.number].update(
+                {name: cells[cluster.number] for name, cells in checks.items()},
                 name=cluster.name,
                 traits=[asdict(trait) for trait in cluster.traits],
                 typical=[asdict(member) for member in cluster.typical],
+                described={title: cells[cluster.number] for title, cells in described.items()},
             )
         return {
             "n_items": self.total,
@@ -88,11 +215,14 @@ class Report:
             "n_outliers": self.outliers,
             "n_skipped": self.skipped,
             "count": self.choice and {"reason": self.choice.reason, "next_best": self.choice.next_best},
-            "fit": self.choice and _measures(self.estimator),
+            "fit": _figures_of(self.estimator) if self.is_fit else None,
+            "findings": self.findings,
+            "drift": self.drift and asdict(self.drift),
             "notes": self.dataset.notes,
             "warnings": list(self.warnings),
             "input": self.dataset.accounting,
             "clusters": clusters,
+            "furthest": [asdict(item) for item in self.furthest.items] if self.furthest else [],
         }
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
@@ -133,7 +263,7 @@ def _is_replaceable(path: Path) -> bool:
     return not start or b'<meta name="generator" content="gpuclust ' in start
 
 
-def _measures(estimator: Any) -> dict[str, Any]:
+def _figures_of(estimator: Any) -> dict[str, Any]:
     """The single numbers that a fit leaves, such as its iterations. JSON has no infinity."""
     return {
         name[:-1]: np.asarray(value).item() if np.isfinite(value) else None

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from gpuclust.geometry.api import nearest_neighbors
-from gpuclust.report.sample import Sample
+from gpuclust.report.sample import Sample, take
 
 _MOST_POINTS = 6000
 _FEWEST_OF_A_CLUSTER = 12
@@ -39,7 +39,7 @@ def draw_map(sample: Sample, features: Any, metric: str, positions: Any = None) 
     shown = _thinned(sample, random)
     if positions is not None and sample.labels.max() >= 0:
         shown = shown[sample.labels[shown] >= 0]  # the others were given no place
-        points, method = sample.of(positions)[shown].astype(np.float64), "ants"
+        points, method = take(positions, sample.rows)[shown].astype(np.float64), "ants"
     else:
         points, method = _flattened(features[shown].astype(np.float64), metric, random)
     # Far outliers go to the border, or they would squeeze all the others into one spot.

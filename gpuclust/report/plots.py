@@ -69,17 +69,12 @@ def plot_traits(report: Report, cluster: int, ax: Axes | None) -> Axes:
 
 def plot_count(report: Report, ax: Axes | None) -> Axes:
     ax, choice = _axes(ax, 7, 3.5), report.choice
-    if choice is None or not choice.curves:
+    if choice is None or not choice.counts.size:
         ax.text(0.5, 0.5, "No other count was weighed.", ha="center", transform=ax.transAxes)
         return ax
-    score, *evidence = choice.curves
-    ax.bar(score.counts, score.values, color=np.where(score.counts == choice.count, PALETTE[0], NO_CLUSTER))
-    ax.set(xlabel=f"number of {report.nouns.cluster}s", ylabel=score.name)
-    ax.locator_params(axis="x", integer=True)
-    for curve in evidence:
-        twin: Any = ax.twinx()
-        twin.plot(curve.counts, curve.values, ".-", color=PALETTE[1])
-        twin.set_ylabel(curve.name, color=PALETTE[1])
+    colors = np.where(choice.counts == choice.count, PALETTE[0], NO_CLUSTER)
+    ax.bar(list(map(str, choice.counts)), choice.scores, color=colors)
+    ax.set(xlabel=f"number of {report.nouns.cluster}s", ylabel=f"how well similar {report.nouns.item}s stay together")
     return ax
 
 

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from gpuclust.backends import to_host
+from gpuclust.core.sampling import draw_positions
+from gpuclust.io.dataset import Dataset
+from gpuclust.report.variables import Variable, variables_of
 
 _BATCH = 1 << 20
 _MOST_ROWS = 50_000
@@ -19,11 +23,39 @@ class Sample:
     rows: np.ndarray  # ascending positions among the usable items
     labels: np.ndarray
     weights: np.ndarray  # how many items each sampled row stands for
+    features: Any
+    variables: list[Variable]  # a table's columns
+    entries: Any  # or the weight of each page or term, as CSR
 
-    def of(self, matrix: Any) -> Any:
-        """These rows of a host, device, sparse or lazy matrix, on the host."""
-        taken = matrix[self.rows]
-        return sparse.csr_array(taken) if sparse.issparse(taken) else to_host(taken)
+    def among(self, places: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Sample":
+        """Some of these rows, under other labels."""
+        variables = [variable.among(places, weights) for variable in self.variables]
+        entries = None if self.entries is None else self.entries[places]
+        return Sample(self.rows[places], labels, weights, self.features[places], variables, entries)
+
+
+def take(matrix: Any, rows: np.ndarray) -> Any:
+    """These ascending rows of a host, device, sparse or lazy matrix, on the host."""
+    taken = matrix[rows]
+    return sparse.csr_array(taken) if sparse.issparse(taken) else to_host(taken)
+
+
+def read_sample(dataset: Dataset, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Sample:
+    features = take(dataset.features, rows)
+    profile = features if dataset.profile is dataset.features else take(dataset.profile, rows)
+    if dataset.kind != "table":
+        return Sample(rows, labels, weights, features, [], sparse.csr_array(profile, dtype=np.float64))
+    variables = variables_of(profile, dataset.profile_names, dataset.columns, weights, dataset.unused_columns)
+    return Sample(rows, labels, weights, features, list(variables), None)
+
+
+def as_euclidean(features: Any, metric: str) -> Any:
+    """Rows whose straight distances rank as those of `metric` do."""
+    rows = features.astype(np.float64)
+    if metric == "haversine":
+        latitude, longitude = rows.T
+        return np.column_stack([*(np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
+    return normalize(rows) if metric == "cosine" else rows
 
 
 def cluster_sizes(labels: np.ndarray, count: int) -> np.ndarray:
@@ -34,17 +66,29 @@ def cluster_sizes(labels: np.ndarray, count: int) -> np.ndarray:
     return sizes
 
 
-def draw_sample(labels: np.ndarray, sizes: np.ndarray, described: np.ndarray, columns: int) -> Sample:
+def draw_sample(dataset: Dataset, labels: np.ndarray, sizes: np.ndarray, described: np.ndarray) -> Sample:
     """A fair sample, topped up so that each of the `described` clusters is well represented."""
+    columns = max(dataset.features.shape[1], len(dataset.profile_names) if dataset.kind == "table" else 0)
     budget = min(_MOST_ROWS, max(_MOST_CELLS // columns, 5000))
-    rates = np.full(sizes.size, budget / max(labels.size, 1))
-    quota = max(_FEWEST_OF_A_CLUSTER, budget / max(2 * described.size, 1))
-    rates[described] = np.maximum(rates[described], quota / sizes[described])
-    random = np.random.default_rng(0)
-    drawn = [np.zeros(0, np.int64)]
-    for start in range(0, labels.size, _BATCH):
-        batch = labels[start : start + _BATCH]
-        drawn.append(start + np.flatnonzero(random.random(batch.size) < rates[batch]))
-    rows = np.concatenate(drawn)
+    rows = np.sort(draw_positions(labels.size, budget))
+    quota = max(_FEWEST_OF_A_CLUSTER, budget // max(2 * described.size, 1))
+    is_short = np.zeros(sizes.size, bool)
+    is_short[described] = (cluster_sizes(labels[rows], sizes.size - 1) < np.minimum(sizes, quota))[described]
+    if is_short.any():
+        members = np.flatnonzero(is_short[labels])
+        members = members[draw_positions(members.size, members.size)]
+        members = members[np.argsort(labels[members], kind="stable")]
+        ranks = np.arange(members.size) - np.searchsorted(labels[members], labels[members])
+        rows = np.union1d(rows[~is_short[labels[rows]]], members[ranks < quota])
     sampled = labels[rows]
-    return Sample(rows, sampled, sizes[sampled] / cluster_sizes(sampled, sizes.size - 1)[sampled])
+    return read_sample(dataset, rows, sampled, sizes[sampled] / cluster_sizes(sampled, sizes.size - 1)[sampled])
+
+
+def identify(dataset: Dataset, rows: np.ndarray) -> list[str]:
+    """What to call these usable items: their ids or, in a table that has none, their titles."""
+    skipped = np.flatnonzero(~dataset.usable)
+    items = rows + np.searchsorted(skipped - np.arange(skipped.size), rows, side="right")
+    ids = [str(dataset.ids[item]) for item in items.tolist()]
+    if dataset.kind != "table" or dataset.captions is None:
+        return ids
+    return [f"{dataset.captions[row] or ''} (row {number})" for row, number in zip(rows.tolist(), ids, strict=True)]

@@ -3,24 +3,22 @@
 Where there is only one cluster, all items stand in for the rest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from gpuclust.io.dataset import Dataset
 from gpuclust.report.sample import Sample
-from gpuclust.report.words import number, percent, shortened
+from gpuclust.report.variables import Variable
+from gpuclust.report.words import amount, listed, percent, shortened
 
 _RANK_BINS = 20
-_MOST_COLUMNS, _MOST_ENTRIES = 6, 10
+_MOST_COLUMNS, _MOST_ENTRIES, _MOST_LEVELS = 6, 10, 3
 _OVERLAP_ROWS = 2000
 # A shift is a mean distance on a scale of ranks from 0 to 1. It is 0.5 where the values do not overlap.
 _NOTICEABLE_SHIFT, _PLAIN_SHIFT = 0.08, 0.35
 _CHANCE_SHIFT = 0.8  # times the root of 1/size + 1/(size of the rest): rarely reached by a random group
-_QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,7 @@ class Amount:
         return f"{self.label} ({here} against {rest})"
 
     def spell(self, value: float) -> str:
-        spread = max(self.here[2], self.rest[2]) - min(self.here[0], self.rest[0])
-        if self.is_date and np.isfinite(value):
-            day, _, time = str(np.datetime64(round(value * 86_400), "s")).partition("T")
-            return day if spread > 7 else f"{day} {time[:5]}"
-        return number(value, spread)
+        return amount(value, self.here + self.rest, self.is_date)
 
     def spell_range(self, quartiles: tuple[float, ...]) -> str:
         return " to ".join(dict.fromkeys(map(self.spell, quartiles[::2])))
@@ -58,7 +52,7 @@ class Amount:
 
 @dataclass(frozen=True)
 class Share:
-    """A category, page or term, and the share of the items that have it."""
+    """A page, a term or some values of a column, and the share of the items that have it: more here than elsewhere."""
 
     name: str
     here: float
@@ -66,63 +60,120 @@ class Share:
 
     @property
     def label(self) -> str:
-        return ("" if self.here >= self.rest else "not ") + shortened(self.name, 60)
+        return shortened(self.name, 100)
 
     @property
     def phrase(self) -> str:
-        return f"{shortened(self.name, 60)} ({percent(self.here)} against {percent(self.rest)})"
-
-    def spell(self, value: float) -> str:
-        return "missing" if np.isnan(value) else "yes" if value else "no"
+        return f"{self.label} ({percent(self.here)} against {percent(self.rest)})"
 
 
 Trait = Amount | Share
-Traits = dict[int, Trait]  # by position in the profile, the most telling first
+Traits = dict[int, Trait]  # by position among the variables, pages or terms; the most telling first
 
 
-def column_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.ndarray) -> list[Traits]:
-    """Compares ranks and not means, so that a few huge values do not speak for a cluster."""
-    if len(clusters) == 1:
-        return [{}]
+def find_traits(sample: Sample, clusters: np.ndarray, entry_names: Sequence[str]) -> list[Traits]:
+    """The traits of the clusters with these ascending numbers."""
+    if sample.entries is not None:
+        return _entry_traits(sample, clusters, entry_names)
+    if len(clusters) == 1 or not sample.variables:
+        return [{} for _ in clusters]
     slots = np.where(np.isin(sample.labels, clusters), np.searchsorted(clusters, sample.labels), len(clusters))
-    values = np.asarray(profile.toarray() if sparse.issparse(profile) else profile, np.float64)
-    used = dataset.accounting.get("columns_used", {})
-    dates, level_prefixes = used.get("date", ()), tuple(f"{name} = " for name in used.get("category", ()))
-    is_level = np.array([name.startswith(level_prefixes) for name in dataset.profile_names], bool)
-    values = np.where(is_level & np.isnan(values), 0, values)  # an empty cell is of no category
-    columns = [
-        _Column(name, name in dates, column, sample.weights)
-        for name, column in zip(dataset.profile_names, np.ascontiguousarray(values.T), strict=True)
+    shifts = np.stack([_shifts(variable, slots, len(clusters)) for variable in sample.variables], axis=1)
+    return [
+        _column_traits(sample, np.flatnonzero(slots == slot), cluster_shifts)
+        for slot, cluster_shifts in enumerate(shifts)
     ]
-    shifts = np.stack([column.shifts(slots, len(clusters)) for column in columns], axis=1)
-    ranks = np.stack([np.where(column.known, column.ranks - 0.5, 0) for column in columns])
-    ranks = normalize(ranks[:, :: len(values) // _OVERLAP_ROWS + 1])
-    found = []
-    for cluster, shift in zip(clusters, shifts, strict=True):
-        is_member = sample.labels == cluster
-        chance = _CHANCE_SHIFT * np.sqrt(1 / is_member.sum() + 1 / (~is_member).sum())
-        least = np.clip(chance, _NOTICEABLE_SHIFT, _PLAIN_SHIFT)
-        found.append({j: columns[j].trait(is_member, shift[j]) for j in _most_telling(shift, least, ranks)})
-    return found
 
 
-def _most_telling(shifts: np.ndarray, least: float, ranks: np.ndarray) -> list[int]:
-    """The columns that shift most, held back by how much they repeat an earlier one. `ranks` are unit rows."""
-    candidates = np.argsort(-shifts, kind="stable")[: 5 * _MOST_COLUMNS]
-    candidates = candidates[shifts[candidates] >= least]
-    overlaps = np.square(ranks[candidates] @ ranks[candidates].T)
+def _shifts(variable: Variable, slots: np.ndarray, count: int) -> np.ndarray:
+    """The earth mover's distance from each cluster's ranks to the rest's; 0 if either has no value.
+
+    Ranks and not means, so that a few huge values do not speak for a cluster. Two levels lie half a rank apart.
+    """
+    known = np.isfinite(variable.values)
+    width = _RANK_BINS if variable.is_amount else len(variable.levels)
+    places = np.minimum(variable.ranks * _RANK_BINS, _RANK_BINS - 1) if variable.is_amount else variable.values
+    cells = slots[known] * width + places[known].astype(np.int64)
+    binned = np.bincount(cells, variable.weights[known], (count + 1) * width).reshape(-1, width)
+    here, rest = binned[:-1], binned.sum(axis=0) - binned[:-1]
+    totals = np.stack([here.sum(axis=1), rest.sum(axis=1)])[:, :, None]  # a row weighs at least 1
+    excess = here / totals[0].clip(0.5) - rest / totals[1].clip(0.5)
+    gaps = abs(excess.cumsum(axis=1)).mean(axis=1) if variable.is_amount else abs(excess).sum(axis=1) / 4
+    return gaps * (totals.min(axis=0)[:, 0] > 0.5)
+
+
+def _column_traits(sample: Sample, members: np.ndarray, shifts: np.ndarray) -> Traits:
+    """The columns that shift most, held back by how much they repeat an earlier one."""
+    chance = _CHANCE_SHIFT * np.sqrt(1 / members.size + 1 / (sample.labels.size - members.size))
+    candidates = np.argsort(-shifts.round(9), kind="stable")[: 5 * _MOST_COLUMNS]
+    candidates = candidates[shifts[candidates] >= np.clip(chance, _NOTICEABLE_SHIFT, _PLAIN_SHIFT)]
+    if not candidates.size:
+        return {}
+    some = slice(None, None, sample.labels.size // _OVERLAP_ROWS + 1)
+    signals = normalize(np.stack([_signal(sample.variables[j], members, some) for j in candidates]))
+    overlaps = np.square(signals @ signals.T)
     chosen: list[int] = []
     for _ in range(min(_MOST_COLUMNS, candidates.size)):
         worth = shifts[candidates] * (1 - 0.75 * overlaps[chosen].max(axis=0, initial=0))
         worth[chosen] = 0
-        chosen.append(int(worth.argmax()))
-    return candidates[chosen].tolist()
+        chosen.append(int(worth.round(9).argmax()))
+    return {j: _trait(sample.variables[j], members, shifts[j]) for j in candidates[chosen].tolist()}
 
 
-def entry_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.ndarray) -> list[Traits]:
+def _signal(variable: Variable, members: np.ndarray, rows: slice) -> np.ndarray:
+    """What a trait of this column would say of each row, centred, so that two traits can be correlated."""
+    if variable.is_amount:
+        return np.nan_to_num(variable.ranks[rows] - 0.5)
+    is_usual = np.append(np.greater(*_sides(variable, members)), False)[variable.codes[rows]]
+    return is_usual - is_usual.mean()
+
+
+def _sides(variable: Variable, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each distinct value among the members, and among the rest."""
+    here = variable.tally(members)
+    rest = variable.totals - here
+    rest[rest < 0.5] = 0
+    return here / here.sum(), rest / rest.sum()
+
+
+def _trait(variable: Variable, members: np.ndarray, shift: float) -> Trait:
+    here, rest = _sides(variable, members)
+    if not variable.is_amount:
+        return _level_trait(variable, here, rest)
+    offsets, is_date = variable.distinct_ranks - 0.5, variable.kind == "date"
+    if abs(rise := (here - rest) @ offsets) >= 0.6 * shift:
+        level = (("low", "high"), ("early", "late"))[is_date][bool(rise > 0)]
+    else:
+        level = "extreme" if (here - rest) @ abs(offsets) > 0 else "mid-range"
+    own, others = variable.quantiles(here).tolist(), variable.quantiles(rest).tolist()
+    ranks = np.interp([*own, others[1]], variable.distinct, variable.distinct_ranks)
+    return Amount(variable.name, level, tuple(own), tuple(others), tuple(ranks.tolist()), is_date)
+
+
+def _level_trait(variable: Variable, here: np.ndarray, rest: np.ndarray) -> Share:
+    """What the members are: the few levels that hold nearly all of their excess. Failing that, what they are not."""
+    usual, rare = _leading(here - rest), _leading(rest - here)
+    is_denial = usual.size > _MOST_LEVELS >= rare.size
+    named = (rare if is_denial else usual)[:_MOST_LEVELS]
+    shares = np.array([here[named].sum(), rest[named].sum()])
+    levels = listed([shortened(variable.spell(variable.distinct[j]), 30) for j in np.sort(named)], "or")
+    name = shortened(variable.name, 40)
+    if variable.kind == "flag":
+        name = name if levels == "yes" else f"not {name}"
+    else:
+        name = f"{name}: {'not ' * is_denial}{levels}"
+    return Share(name, *(1 - shares if is_denial else shares).round(9).tolist())
+
+
+def _leading(excess: np.ndarray) -> np.ndarray:
+    order = np.argsort(-excess, kind="stable")
+    up_to = excess[order].clip(0).cumsum()
+    return order[: np.searchsorted(up_to, 0.9 * up_to[-1]) + 1]
+
+
+def _entry_traits(sample: Sample, clusters: np.ndarray, names: Sequence[str]) -> list[Traits]:
     """The pages or terms that carry much of a cluster's weight, and far less of the others'."""
-    weights = sparse.csr_array(profile, dtype=np.float64)
-    matrices = (weights, (weights > 0).astype(np.float64))
+    matrices = (sample.entries, (sample.entries > 0).astype(np.float64))
     everyone, totals = sample.weights.sum(), np.stack([sample.weights @ matrix for matrix in matrices])
     found: list[Traits] = []
     for cluster in clusters:
@@ -134,49 +185,11 @@ def entry_traits(dataset: Dataset, profile: Any, sample: Sample, clusters: np.nd
         if len(clusters) == 1:
             other_weight, other_share = np.zeros(used.size), share
         else:
-            other_weight, other_share = np.maximum(totals - sums, 0)[:, used] / (everyone - size)
+            other_weight, other_share = np.maximum(totals[:, used] - sums[:, used], 0) / (everyone - size)
         floor = 0.02 * weight.max(initial=0)  # keeps entries that few hold from winning by rarity alone
         scores = weight * np.log((weight + floor) / (other_weight + floor)) * (share >= other_share - 1e-9)
         found.append({})
         for j in np.argsort(-scores, kind="stable")[: min(_MOST_ENTRIES, np.count_nonzero(scores > 0))]:
             here = round(float(share[j]), 9)
-            found[-1][used[j]] = Share(dataset.profile_names[used[j]], here, min(here, round(float(other_share[j]), 9)))
+            found[-1][int(used[j])] = Share(names[used[j]], here, min(here, round(float(other_share[j]), 9)))
     return found
-
-
-class _Column:
-    """A sampled column with the rank of each value among all items, from 0 to 1. Equal values share one."""
-
-    def __init__(self, name: str, is_date: bool, values: np.ndarray, weights: np.ndarray) -> None:
-        self.name, self.is_date, self.known = name, is_date, np.isfinite(values)
-        self.distinct, self.which = np.unique(values[self.known], return_inverse=True)
-        self.weights = weights[self.known]
-        shares = np.bincount(self.which, self.weights) / (self.weights.sum() or 1)
-        self.distinct_ranks = np.cumsum(shares) - shares / 2
-        self.ranks = np.zeros(len(values))
-        self.ranks[self.known] = self.distinct_ranks[self.which]
-
-    def shifts(self, slots: np.ndarray, count: int) -> np.ndarray:
-        """The earth mover's distance from each cluster's ranks to the rest's; 0 if either has no value."""
-        bins = np.minimum(self.ranks[self.known] * _RANK_BINS, _RANK_BINS - 1).astype(np.int64)
-        binned = np.bincount(slots[self.known] * _RANK_BINS + bins, self.weights, (count + 1) * _RANK_BINS)
-        up_to = binned.reshape(-1, _RANK_BINS).cumsum(axis=1)
-        here, rest = up_to[:-1], up_to.sum(axis=0) - up_to[:-1]
-        gaps = abs(here / here[:, -1:].clip(0.5) - rest / rest[:, -1:].clip(0.5)).mean(axis=1)
-        return gaps * (np.minimum(here[:, -1], rest[:, -1]) > 0.5)  # a row weighs at least 1
-
-    def trait(self, is_member: np.ndarray, shift: float) -> Trait:
-        is_member = is_member[self.known]
-        here, rest = (np.bincount(self.which, self.weights * side) for side in (is_member, ~is_member))
-        here, rest = here / here.sum(), rest / rest.sum()
-        if self.distinct.size == 2 and self.distinct.tolist() == [0, 1]:
-            return Share(self.name, float(here[1]), float(rest[1]))
-        offsets = self.distinct_ranks - 0.5
-        if abs(rise := ((here - rest) * offsets).sum()) >= 0.6 * shift:
-            level = (("low", "high"), ("early", "late"))[self.is_date][bool(rise > 0)]
-        else:
-            level = "extreme" if ((here - rest) * abs(offsets)).sum() > 0 else "mid-range"
-        own, others = (np.searchsorted(side.cumsum(), _QUARTILES - 1e-9) for side in (here, rest))
-        ranks = tuple(self.distinct_ranks[[*own, others[1]]].tolist())
-        quartiles = tuple(self.distinct[own].tolist()), tuple(self.distinct[others].tolist())
-        return Amount(self.name, level, *quartiles, ranks, self.is_date)

@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 # Control codes, the marks that reverse the direction of text, and the halves of undecodable file names.
@@ -37,6 +39,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(parts: Sequence[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
 def percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "<0.1%"
@@ -52,6 +58,23 @@ def number(value: float, scale: float | None = None) -> str:
     decimals = min(max(2 - math.floor(math.log10(min(abs(value), scale or math.inf))), 0), 12)
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def amount(value: float, usual: Sequence[float], is_date: bool) -> str:
+    """A value of a column, as exact as is needed to tell its `usual` values apart."""
+    spread = max(usual) - min(usual)
+    if is_date and -719_162 <= value < 2_932_896:  # the years 1 to 9999
+        time = datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))
+        return time.date().isoformat() if spread > 7 else time.isoformat(" ", "minutes")
+    text = number(value, spread if spread > 0 else None)
+    may_be_years = 1000 <= max(usual) < 3000 and min(usual) >= 1000 and abs(value) < 10_000
+    return text.replace(",", "") if may_be_years else text
+
+
+def place_on_earth(x: float, y: float, z: float) -> str:
+    """The latitude and longitude of a direction from the Earth's centre."""
+    north, east = math.degrees(math.atan2(z, math.hypot(x, y))), math.degrees(math.atan2(y, x))
+    return f"{abs(north):.3f}°{'NS'[north < 0]} {abs(east):.3f}°{'EW'[east < 0]}"
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:

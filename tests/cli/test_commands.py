@@ -192,7 +192,7 @@ def test_a_column_of_yes_or_blank_can_describe_a_cluster(gpuclust, tmp_path):
     (tmp_path / "t.csv").write_text(
         "x,member\n" + "".join(f"{n % 2 * 9 + n / 99},{n % 2 * 'yes'}\n" for n in range(40))
     )
-    assert "member = yes (100% against 0%)" in gpuclust("table", "t.csv", "-k", 2, "--radius", "none").out
+    assert "member: yes (100% against 0%)" in gpuclust("table", "t.csv", "-k", 2, "--radius", "none").out
 
 
 def test_one_cloud_comes_with_a_way_forward(gpuclust, tmp_path):

@@ -1,22 +1,32 @@
 """Reports on labels that a test chooses, so that descriptions are checked apart from any method."""
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from gpuclust import FuzzyCMeans
 from gpuclust.io.dataset import Dataset
 from gpuclust.report import Report
+from gpuclust.selection.choice import Choice
+from gpuclust.selection.levels import LevelClusterer
 
 
-class Planted(BaseEstimator):
-    def __init__(self, metric="euclidean"):
-        self.metric = metric
+class Planted(FuzzyCMeans, LevelClusterer):
+    """A second fit puts all rows in one cluster. Another level takes the first column modulo its count."""
+
+    def fit(self, X):
+        self.labels_ = np.zeros(X.shape[0], int)
+        return self
+
+    def _labels_at(self, n_clusters, X):
+        return X[:, 0].astype(int) % n_clusters
 
 
-def planted_report(features, labels, *, kind="table", profile=None, names=None, fitted=None, **facts):
-    estimator = Planted()
-    vars(estimator).update(labels_=np.asarray(labels), n_clusters_=int(np.max(labels)) + 1, **(fitted or {}))
+def planted_report(features, labels, *, kind="table", profile=None, names=None, choice=None, options=(), **facts):
+    estimator = Planted(metric=facts.pop("metric", "euclidean"))
+    estimator.labels_ = np.asarray(labels)
+    estimator._record(choice or Choice(int(np.max(labels)) + 1, "The count was given."))
     profile = features if profile is None else profile
     usable = facts.pop("usable", np.ones(len(labels), bool))
     ids = facts.pop("ids", range(usable.size))
     names = names or [f"c{j}" for j in range(profile.shape[1])]
-    return Report(estimator, Dataset(kind, ids, usable, features, "euclidean", profile, names, None, **facts))
+    dataset = Dataset(kind, ids, usable, features, estimator.metric, profile, names, None, **facts)
+    return Report(estimator, dataset, **dict(options))

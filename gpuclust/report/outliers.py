@@ -1,0 +1,115 @@
+"""The items that lie furthest out, and the columns that put them there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from gpuclust.core.sampling import draw_positions
+from gpuclust.io.dataset import Dataset
+from gpuclust.report.clusters import about
+from gpuclust.report.sample import Sample, as_euclidean, identify, read_sample, take
+from gpuclust.report.variables import Variable
+from gpuclust.report.words import percent, shortened
+
+_MOST_LISTED, _MOST_COLUMNS = 10, 3
+_MOST_ANCHORS = 1000
+_MOST_CELLS, _MOST_PAIRS, _BATCH_CELLS = 25_000_000, 100_000_000, 1 << 20
+_NOTICEABLE = 0.4  # of the deviation in the column that is furthest off
+
+
+@dataclass(frozen=True)
+class Deviation:
+    column: str
+    value: str
+    usual: str  # in the nearest cluster
+
+
+@dataclass(frozen=True)
+class Outlier:
+    id: str
+    cluster: int
+    nearest_cluster: int
+    columns: tuple[Deviation, ...]
+    about: str  # where there are no columns to name
+
+
+@dataclass(frozen=True)
+class Furthest:
+    items: list[Outlier]
+    rows: np.ndarray  # theirs, among the usable items
+    searched: int  # how many were looked at
+    candidates: int
+
+
+def find_furthest(dataset: Dataset, sample: Sample, labels: np.ndarray, metric: str) -> Furthest | None:
+    """The outliers furthest from any cluster's members or, without outliers, the members furthest from its middle."""
+    members = np.flatnonzero(sample.labels >= 0)
+    if not members.size:
+        return None
+    candidates = np.flatnonzero(labels < 0)
+    if candidates.size:
+        some = members[draw_positions(members.size, _MOST_ANCHORS)]
+        anchors, owners = as_euclidean(sample.features[some], metric), sample.labels[some]
+    else:
+        owners = np.unique(sample.labels)[:_MOST_ANCHORS]
+        anchors = np.stack([_middle(as_euclidean(sample.features[sample.labels == j], metric)) for j in owners])
+        candidates = np.flatnonzero(labels <= owners[-1])
+    width, total = dataset.features.shape[1], candidates.size
+    if total > (most := min(_MOST_CELLS // width, _MOST_PAIRS // owners.size) + 1):
+        candidates = candidates[np.sort(draw_positions(total, most))]
+    scale, found = abs(anchors).max() or 1, []
+    for rows in np.array_split(candidates, min(candidates.size * width // _BATCH_CELLS + 1, candidates.size)):
+        found.append(
+            pairwise_distances_argmin_min(as_euclidean(take(dataset.features, rows), metric) / scale, anchors / scale)
+        )
+    nearest, distances = map(np.concatenate, zip(*found, strict=True))
+    # Equal rows are listed once.
+    places = np.unique(-distances, return_index=True)[1][:_MOST_LISTED]
+    places = places[(distances[places] > 1e-6) | (labels[candidates[places]] < 0)]
+    rows, ascending = candidates[places], np.sort(candidates[places])
+    far, items = read_sample(dataset, ascending, labels[ascending], np.ones(rows.size)), []
+    homes = np.where(labels[rows] < 0, owners[nearest[places]], labels[rows]).tolist()
+    for name, place, home in zip(identify(dataset, rows), np.searchsorted(ascending, rows), homes, strict=True):
+        columns = _deviations(sample, [variable.values[place] for variable in far.variables], home)
+        words = "" if columns else about(dataset, far, place)
+        items.append(Outlier(name, int(far.labels[place]), home, columns, words))
+    return Furthest(items, rows, candidates.size, total) if items else None
+
+
+def _middle(rows: Any) -> np.ndarray:
+    return rows.mean(axis=0) if sparse.issparse(rows) else np.median(rows[:5000], axis=0)
+
+
+def _deviations(sample: Sample, values: list[float], home: int) -> tuple[Deviation, ...]:
+    members = np.flatnonzero(sample.labels == home)[:1000]
+    sizes = np.array(
+        [_surprise(v, v.values[members], value) for v, value in zip(sample.variables, values, strict=True)]
+    )
+    deviations = []
+    for j in np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS]:
+        if sizes[j] > _NOTICEABLE * sizes.max():
+            variable = sample.variables[j]
+            tally = variable.tally(sample.labels == home)
+            usual = variable.spell(
+                variable.quantiles(tally)[1] if variable.is_amount else variable.distinct[tally.argmax()]
+            )
+            if not variable.is_amount:
+                usual = f"{shortened(usual, 40)} ({percent(tally.max() / tally.sum())})"
+            deviations.append(Deviation(shortened(variable.name), shortened(variable.spell(values[j])), usual))
+    return tuple(deviations)
+
+
+def _surprise(variable: Variable, usual: np.ndarray, value: float) -> float:
+    """How far `value` lies from the `usual` ones, in standard deviations."""
+    usual = usual[np.isfinite(usual)]
+    if not usual.size or not np.isfinite(value):
+        return 0
+    if not variable.is_amount:
+        share = max(np.mean(usual == value), 0.05)
+        return np.sqrt(1 / share - 1) * (share < 0.25)
+    offsets = np.append(usual, value) - np.median(usual)
+    offsets /= abs(offsets).max() or 1
+    return abs(offsets[-1]) / (offsets[:-1].std() + 0.01)
