@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.files import Paths
-from gpuclust.io.tables import cells
-from gpuclust.io.tables.sources import dataset_files, side_by_side
+from gpuclust.io.tables.files import dataset_files
+from gpuclust.preprocessing import cells
+from gpuclust.preprocessing.sources import side_by_side
 
 _BATCH_CELLS = 1_000_000
 _READ_BUFFER_BYTES = 1 << 16  # for each column
@@ -142,7 +143,7 @@ def _open(path: Path) -> pq.ParquetFile:
 
 def _number_type(kind: pa.DataType) -> pa.DataType | None:
     """The type of the numbers in a column of numbers or of lists of them."""
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+    if cells.is_list(kind):
         kind = kind.value_type
     checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return kind if any(check(kind) for check in checks) else None

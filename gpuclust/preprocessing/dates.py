@@ -1,5 +1,8 @@
 """SQL macros that read a time, however a table or a log writes it, as milliseconds since 1970."""
 
+import numpy as np
+import pyarrow as pa
+
 _CLOCKS = (" %H:%M:%S", " %H:%M:%S.%f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ", %I:%M:%S %p", ", %H:%M:%S", "")
 _ZONE = r" ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-]\d\d):?(\d\d))$"
 _NAMED_MONTHS = ("%d/%b/%Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y")
@@ -45,3 +48,22 @@ CREATE MACRO any_time(t) AS CASE
         regexp_replace(trim(t, '[]'), '(/\d{{4}}):', '\1 '), {_formats(*_NAMED_MONTHS, *_OTHER_DATES)})
     END;
 """
+
+
+_DAYS = {
+    "": "any_time(t) / 864e5",
+    "month first": "coalesce(month_first_time(t), any_time(t)) / 864e5",
+    "yyyymmdd": "epoch_ms(try_strptime(t, '%Y%m%d')) / 864e5",
+    "serial": "as_number(t) - 25569",  # a spreadsheet's day number
+}
+
+
+def days(text: pa.Array, form: str = "") -> np.ndarray:
+    """Days since 1970, or NaN. `form` is "", "month first", "yyyymmdd" or "serial"."""
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+    with duckdb.connect(config={"threads": 1, **offline}) as connection:
+        connection.execute(f"SET enable_progress_bar = false; SET TimeZone = 'UTC'; {TIME_MACROS}")
+        connection.register("cells", pa.table({"t": text}))
+        return connection.sql(f"SELECT {_DAYS[form]} FROM cells").to_arrow_table()[0].to_numpy()

@@ -1,70 +1,85 @@
-"""Putting a table's columns on a common scale."""
+"""Putting a table's columns on a common scale.
+
+"auto" has four rules: columns that share a unit keep their proportions; heavy tails get an asinh transform; each
+column gets a spread of 1; and columns of few values are weighted (see `weights`).
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.core.sampling import draw_positions
 from gpuclust.core.spools import Spool, row_blocks
-from gpuclust.geometry.api import nearest_neighbors
-from gpuclust.preprocessing.imputation import fill_from_donors, find_donors
+from gpuclust.preprocessing.fields import places
+from gpuclust.preprocessing.imputation import MIN_ROWS, find_prototypes, impute
 from gpuclust.preprocessing.statistics import (
+    asinh_cofactors,
     asinh_transform,
-    distinct_counts,
-    heavy_tail_knees,
+    blurred_quantile,
+    known_counts,
     moments,
     quantiles,
-    trimmed_moments,
     usual_steps,
+    winsorised_moments,
 )
+from gpuclust.preprocessing.values import TableValues
+from gpuclust.preprocessing.weights import step_weights
 
 SCALES = ("auto", "standard", "range", "none")
+EARTH_RADIUS_KM = 6371.0088
+WIDE = 32  # columns
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 4_000_000
-_WIDE = 32  # columns
-_MAX_STEPS = 24  # whole numbers, or half as many fractions; a column with more counts as continuous
 _LARGEST_FEATURE = 1e12  # squares and their sums stay finite in float32
-_NEIGHBOR_ROWS = 4000
-_STEP_SHARE = 0.6  # of the distance to the eighth neighbour
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """features = (tamed - centre) / spread, where tamed is asinh(value / knee) if the knee is not 0."""
+    """features = (t - centre) / spread, where t is asinh(value / cofactor), or the value if the cofactor is 0."""
 
-    columns: np.ndarray  # the columns that are kept; each array below has an entry for each
-    fill: np.ndarray  # replaces a missing value, unless there are donors
-    knee: np.ndarray
+    columns: np.ndarray  # the columns that are kept, with x, y and z of each place last; each array below follows it
+    fill: np.ndarray  # replaces a missing value, unless there are prototypes
+    cofactor: np.ndarray
     centre: np.ndarray
     spread: np.ndarray
-    donors: np.ndarray | None = None  # typical features, kept if the table had missing values
+    prototypes: np.ndarray | None = None  # typical features for imputation, kept if the table had missing values
+    places: list[list[int]] = field(default_factory=list)  # the columns of each latitude and longitude
+    limit: np.ndarray | None = None  # sizes far beyond the fitted ones, which asinh would otherwise bring close
 
     @property
     def keeps_values(self) -> bool:
-        return not (self.knee.any() or self.centre.any() or (self.spread != 1).any())
+        return not (self.places or self.cofactor.any() or self.centre.any() or (self.spread != 1).any())
 
     def scaled(self, block: np.ndarray) -> np.ndarray:
-        if len(self.columns) < block.shape[1]:
+        block = _with_points(block, self.places)
+        if not np.array_equal(self.columns, np.arange(block.shape[1])):
             block = block.take(self.columns, axis=1)
         values = np.array(block, np.float64, order="C")
         absent = np.isnan(values)
         np.copyto(values, self.fill, where=absent)
         if not self.keeps_values:
             with np.errstate(over="ignore"):
-                asinh_transform(values, self.knee)
+                heavy = np.flatnonzero(self.cofactor)
+                excess = 0 if self.limit is None else np.maximum(np.abs(values[:, heavy]) / self.limit[heavy], 1) - 1
+                asinh_transform(values, self.cofactor)
+                if np.any(excess):
+                    values[:, heavy] += np.copysign(100 * excess, values[:, heavy])
                 values -= self.centre
                 values /= self.spread
             values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
-        if self.donors is not None:
-            fill_from_donors(values, absent, self.donors)
+        if self.prototypes is not None:
+            impute(values, absent, self.prototypes)
         return values
 
-    def apply(self, matrix: np.ndarray, complete: bool) -> np.ndarray:
-        """The features of `matrix`, which is `complete` if it has no NaN."""
-        if self.keeps_values and complete and len(self.columns) == matrix.shape[1]:
+    def apply(self, values: TableValues, dtype: Any = np.float32) -> np.ndarray:
+        """The features. Values that stay as they are keep their precision too."""
+        matrix = values.matrix
+        if self.keeps_values and not values.tally.missing.any() and len(self.columns) == matrix.shape[1]:
             return matrix
-        spool = Spool((len(matrix), len(self.columns)), matrix.dtype if self.keeps_values else np.float32)
+        spool = Spool((len(matrix), len(self.columns)), matrix.dtype if self.keeps_values else dtype)
         with progress.task("Scaling", len(matrix)) as advance:
             for _, block in row_blocks(matrix, 100_000):
                 spool.append(self.scaled(block))
@@ -75,113 +90,129 @@ class Scaling:
 @dataclass(frozen=True)
 class FittedScaling:
     scaling: Scaling
-    method: str  # one of SCALES; "none" also when "auto" found one unit throughout
-    softened: Sequence[int] = ()  # the columns of few values whose weight was lowered
+    method: str  # one of SCALES, "sphere" or "kilometres"; "none" also when "auto" found one unit throughout
+    down_weighted: Sequence[int] = ()  # columns
+    nearly_empty: Sequence[int] = ()
 
 
-def fit_scaling(
-    matrix: np.ndarray, lowest: np.ndarray, highest: np.ndarray, levels: np.ndarray, method: str
-) -> FittedScaling:
-    """Fit on a fixed sample of `matrix`, whose columns have these extremes; `levels` marks those of categories."""
-    sample = _sample(matrix, min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // matrix.shape[1], 1000)))
-    sample = np.array(sample, np.float64, order="C")
+def _with_points(block: np.ndarray, pairs: list[list[int]]) -> np.ndarray:
+    """With each place appended as a point in space, in kilometres. That has no seam, at longitude 180 or anywhere."""
+    points = []
+    for pair in pairs:
+        latitude, longitude = np.radians(block[:, pair].T, dtype=np.float64)
+        across = EARTH_RADIUS_KM * np.cos(latitude)
+        points += [across * np.cos(longitude), across * np.sin(longitude), EARTH_RADIUS_KM * np.sin(latitude)]
+    return np.column_stack([block, *points]) if points else block
+
+
+def radians(pair: Sequence[int]) -> FittedScaling:
+    zeros = np.zeros(2)
+    return FittedScaling(Scaling(np.array(pair), zeros, zeros, zeros, zeros + 180 / np.pi), "sphere")
+
+
+def fit_scaling(values: TableValues, method: str) -> FittedScaling:
+    """Fit on a fixed sample of the rows."""
+    matrix, fields = values.matrix, values.fields
+    pairs = places(fields) if method == "auto" else []
+    size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // matrix.shape[1], 1000))
+    rows = matrix if len(matrix) <= size else matrix[np.sort(draw_positions(len(matrix), size, 0))]
+    sample = _with_points(np.array(rows, np.float64), pairs)
+    widths = [entry.width for entry in fields] + [1] * 3 * len(pairs)
+    levels = np.repeat([entry.kind == "category" for entry in fields] + [False] * 3 * len(pairs), widths)
+    # A category's indicators go together.
+    owners = np.where(levels, np.repeat(np.cumsum([0, *widths[:-1]]), widths), np.arange(len(levels)))
+    lowest = np.append(values.tally.lowest, np.fmin.reduce(sample[:, matrix.shape[1] :]))
+    highest = np.append(values.tally.highest, np.fmax.reduce(sample[:, matrix.shape[1] :]))
+
     absent = np.isnan(sample)
-    lowest = np.where(levels & absent.any(axis=0), 0.0, np.nan_to_num(lowest))  # an empty cell is of no category
-    np.copyto(sample, lowest, where=absent & (levels | absent.all(axis=0)))
-    fitted = _fit_columns(sample, lowest, highest, levels, method, len(matrix))
+    known = known_counts(sample)
+    nearly_empty = ~levels & (known < min(MIN_ROWS, len(sample) / 4))  # its fill would be someone's value
+    nearly_empty &= ~nearly_empty.all()
+    lowest = np.where(levels & absent.any(axis=0), 0.0, lowest)  # an empty cell is of no category
+    sample[absent & (levels | (known == 0))] = 0
+    is_kept = ~nearly_empty
+    is_kept[np.array(pairs, np.int64).ravel()] = False
+    varies = is_kept & (highest > lowest)
+
+    ordered = np.sort(sample, axis=0)
+    fill, zeros = np.where(levels, 0.0, blurred_quantile(ordered, 0.5)), np.zeros(len(levels))
+
+    def on(kept: np.ndarray, centre: np.ndarray = zeros, spread: np.ndarray = zeros + 1) -> Scaling:
+        return Scaling(np.flatnonzero(kept), fill[kept], zeros[kept], centre[kept], spread[kept], places=pairs)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        span = np.nan_to_num(highest - lowest)
+        fitted = FittedScaling(on(is_kept), "none")
+        if method == "none" or not varies.any():
+            pass
+        elif method == "range":
+            fitted = FittedScaling(on(varies, lowest, span), method)
+        elif method == "standard":
+            centre, spread = moments(ordered)
+            fitted = FittedScaling(on(varies, centre, np.where(spread > 0, spread, span)), method)
+        elif len(pairs) == 1 and not varies[: matrix.shape[1]].any():
+            fitted = FittedScaling(on(varies, fill), "kilometres")
+        else:
+            # Several times the largest size, and a power of two, which says nothing of the row that has it.
+            limit = np.ldexp(4.0, np.frexp(np.maximum(-lowest, highest))[1])[varies]
+            by_range = replace(on(varies, lowest, span), limit=limit)
+            fitted = _automatic(by_range, sample, ordered[:, varies], levels[varies], owners[varies], values) or fitted
     scaling = fitted.scaling
     gaps = np.isnan(sample[:, scaling.columns])
-    if not gaps.any() or len(scaling.columns) == 1:
-        return fitted
-    donors = find_donors(scaling.scaled(sample), gaps)
-    of_category = levels[scaling.columns]
-    donors[:, of_category] = scaling.scaled(np.zeros((1, len(levels))))[:, of_category]
-    return replace(fitted, scaling=replace(scaling, donors=donors if len(donors) > 1 else None))
-
-
-def _fit_columns(
-    sample: np.ndarray, lowest: np.ndarray, highest: np.ndarray, levels: np.ndarray, method: str, rows: int
-) -> FittedScaling:
-    ordered = np.sort(sample, axis=0)
-    fill, zeros = np.where(levels, 0.0, quantiles(ordered, [0.5])[0]), np.zeros(len(levels))
-    unscaled = FittedScaling(Scaling(np.arange(len(fill)), fill, zeros, zeros, zeros + 1), "none")
-    columns = np.flatnonzero(highest > lowest)
-    if method == "none" or not columns.size:
-        return unscaled
-    with np.errstate(over="ignore", invalid="ignore"):
-        span = np.nan_to_num(highest - lowest)[columns]
-        by_range = Scaling(columns, fill[columns], zeros[columns], lowest[columns], span)
-        if method == "range":
-            return FittedScaling(by_range, method)
-        if method == "standard":
-            centre, spread = moments(ordered[:, columns])
-            return FittedScaling(replace(by_range, centre=centre, spread=np.where(spread > 0, spread, span)), method)
-        if not levels.any() and _is_prepared(sample):
-            return unscaled
-        return _automatic(by_range, sample, ordered[:, columns], levels[columns], rows) or unscaled
+    if gaps.any() and len(scaling.columns) > 1:
+        prototypes = find_prototypes(scaling.scaled(sample[:, : matrix.shape[1]]), gaps)
+        if prototypes is not None:
+            of_category = levels[scaling.columns]
+            prototypes[:, of_category] = scaling.scaled(np.zeros((1, matrix.shape[1])))[:, of_category]
+        scaling = replace(scaling, prototypes=prototypes)
+    return replace(fitted, scaling=scaling, nearly_empty=np.flatnonzero(nearly_empty[: matrix.shape[1]]).tolist())
 
 
 def _automatic(
-    by_range: Scaling, sample: np.ndarray, ordered: np.ndarray, levels: np.ndarray, rows: int
+    by_range: Scaling,
+    sample: np.ndarray,
+    ordered: np.ndarray,
+    levels: np.ndarray,
+    owners: np.ndarray,
+    values: TableValues,
 ) -> FittedScaling | None:
-    """Tame tails, even out spreads and soften steps; None if the values are best left alone."""
-    distinct = distinct_counts(ordered)
-    stepped = levels | (
-        distinct <= np.minimum(np.where(_are_whole(ordered), _MAX_STEPS, _MAX_STEPS // 2), len(ordered) / 4)
-    )
-    smooth = ~stepped
-    knee = heavy_tail_knees(ordered, sample[:, by_range.columns] == 0)
-    if not levels.any() and _share_one_unit(ordered, trimmed_moments(ordered, by_range.spread)[1], knee > 0, stepped):
+    """None if the values are best left alone. `ordered`, `levels` and `owners` follow the kept columns."""
+    rows, width = values.matrix.shape
+    is_point = by_range.columns >= width
+    cofactor = np.where(is_point, 0.0, asinh_cofactors(ordered))
+    steps = np.where(is_point, 0.0, usual_steps(ordered))
+    spread = winsorised_moments(ordered)[1]
+    stepped = levels | (5 * steps > spread)
+    if not (levels.any() or is_point.any()) and _are_prepared(sample, ordered, spread, cofactor > 0, stepped):
         return None
-    asinh_transform(ordered, knee)
-    centre, spread = trimmed_moments(ordered, by_range.spread)
-    if smooth.any() and not knee[smooth].any() and _are_alike(ordered[:, smooth], spread[smooth]):
-        spread[smooth] = spread[smooth].mean()  # keeps shapes as they are
-    steps = np.zeros(len(spread))
-    steps[stepped] = np.where(distinct > 1, 1.0, by_range.spread)[stepped] * usual_steps(ordered[:, stepped])
-    steps[levels] = np.sqrt(2)  # two indicators change together
+    asinh_transform(ordered, cofactor)
+    centre, spread = winsorised_moments(ordered)
+    spread = np.where(spread > 0, spread, by_range.spread)
+    steps = np.where(levels, np.sqrt(2), usual_steps(ordered))  # two indicators change together
+    steps = np.where(stepped, np.where(steps > 0, steps, by_range.spread), 0.0)
+    plain = ~(stepped | is_point)
+    if plain.any() and not cofactor[plain].any() and _are_alike(ordered[:, plain], spread[plain]):
+        spread[plain] = spread[plain].mean()
+    for place in range(len(by_range.places)):
+        point = (by_range.columns - width) // 3 == place
+        spread[point] = np.sqrt((spread[point] ** 2).sum() / 2)  # it counts as two columns, and keeps its shape
     spread = np.where(levels, steps / 2, np.maximum(spread, steps / 2))  # a rare value weighs as an even flag does
-    if stepped.any():  # a question that most people answer alike must not outweigh the others
-        spread = np.maximum(spread, steps / np.median((steps / spread)[stepped]))
-    scaling = replace(by_range, knee=knee, centre=centre, spread=spread)
-    stepped_columns = np.count_nonzero(stepped & ~levels) + centre[levels].sum()  # a category counts once
-    if not (stepped.any() and smooth.any()) or stepped_columns >= max(4 * smooth.sum(), 6):
-        return FittedScaling(scaling, "auto")  # in a questionnaire the steps are all there is to go by
-    softened = _soften_steps(scaling, _sample(sample, _NEIGHBOR_ROWS), steps, rows)
-    return FittedScaling(softened, "auto", scaling.columns[softened.spread > 1.1 * scaling.spread].tolist())
+    scaling = replace(by_range, cofactor=cofactor, centre=centre, spread=spread)
+    weights = step_weights(scaling.scaled(sample[:, :width]), steps / spread, owners, rows)
+    return FittedScaling(replace(scaling, spread=spread / weights), "auto", scaling.columns[weights < 0.9].tolist())
 
 
-def _sample(matrix: np.ndarray, rows: int) -> np.ndarray:
-    if len(matrix) <= rows:
-        return matrix
-    return matrix[np.sort(np.random.default_rng(0).choice(len(matrix), rows, replace=False))]
-
-
-def _is_prepared(sample: np.ndarray) -> bool:
-    """Whether the rows have unit length, or the columns are centred and fall in spread as principal components do."""
-    if min(sample.shape) < 3:
-        return False
-    spread = sample.std(axis=0)
-    centred = np.abs(sample.mean(axis=0)) <= (0.001 if len(sample) < 1000 else 0.1) * spread
-    components = centred.all() and (spread[1:] <= 1.1 * spread[:-1]).all() and (spread[:-1] < 4 * spread[1:]).all()
-    return bool(components or (np.abs(np.linalg.norm(sample, axis=1) - 1) < 0.01).all())
-
-
-def _are_alike(ordered: np.ndarray, spread: np.ndarray) -> bool:
-    """Whether the spreads allow one unit. Measurements on overlapping ranges may differ more, as in a long strip."""
-    low, high = quantiles(ordered, [0, 1])
-    widest = spread.argmax()
-    measured = not _are_whole(ordered).any() and (low <= high[widest]).all() and (high >= low[widest]).all()
-    return bool(spread.max() / (8 if measured else 4) <= spread.min())
-
-
-def _are_whole(ordered: np.ndarray) -> np.ndarray:
-    return ~(np.abs(ordered - np.rint(ordered)) > 0).any(axis=0)
-
-
-def _share_one_unit(ordered: np.ndarray, spread: np.ndarray, heavy: np.ndarray, stepped: np.ndarray) -> bool:
-    """Whether the columns look like coordinates, pixels or an embedding, which scaling would distort."""
-    if len(spread) < _WIDE:
+def _are_prepared(
+    sample: np.ndarray, ordered: np.ndarray, spread: np.ndarray, heavy: np.ndarray, stepped: np.ndarray
+) -> bool:
+    """Whether the columns are coordinates, pixels, components or an embedding, which scaling would distort."""
+    centre, deviation = moments(ordered)
+    tolerance = 1e-3 if len(sample) < 1000 else 0.1
+    ascending = np.sort(deviation)
+    are_components = (np.abs(centre) < tolerance * deviation).all() and (ascending[1:] / 4 < ascending[:-1]).all()
+    if min(ordered.shape) > 2 and (are_components or (np.abs(np.linalg.norm(sample, axis=1) - 1) < 0.01).all()):
+        return True
+    if len(spread) < WIDE:
         return bool(not heavy.any() and _are_alike(ordered, spread) and (stepped.all() or not stepped.any()))
     usual = np.median(spread)
     low, high = quantiles(ordered, [0.25, 0.75])
@@ -189,20 +220,10 @@ def _share_one_unit(ordered: np.ndarray, spread: np.ndarray, heavy: np.ndarray, 
     return bool(not odd.any() and heavy.mean() < 0.25)
 
 
-def _soften_steps(scaling: Scaling, sample: np.ndarray, steps: np.ndarray, rows: int) -> Scaling:
-    """Widen spreads until no column's step is longer than the distance between neighbouring rows.
-
-    A longer step is a gap, and every combination of flags and categories would become a cluster of its own.
-    """
-    for _ in range(3):
-        points = np.unique(scaling.scaled(sample).astype(np.float32), axis=0)
-        if len(points) <= 20:
-            break
-        distances = nearest_neighbors(points, 8, backend="cpu")[0]
-        near, far = np.median(distances[:, [1, 7]].astype(np.float64), axis=0)
-        # Four times the rows would bring the eighth neighbour as close as the second is now.
-        reach = _STEP_SHARE * far * (near / far) ** (np.log(rows / len(sample)) / np.log(4))
-        if not (reach > 0 and (steps > 1.1 * reach * scaling.spread).any()):
-            break
-        scaling = replace(scaling, spread=np.maximum(scaling.spread, steps / reach))
-    return scaling
+def _are_alike(ordered: np.ndarray, spread: np.ndarray) -> bool:
+    """Whether the spreads allow one unit. Measurements on overlapping ranges may differ more, as in a long strip."""
+    low, high = quantiles(ordered, [0, 1])
+    widest = spread.argmax()
+    are_measured = (np.abs(ordered - np.rint(ordered)) > 0).any(axis=0).all()
+    overlap = (low <= high[widest]).all() and (high >= low[widest]).all()
+    return bool(spread.max() / (8 if are_measured and overlap else 4) <= spread.min())

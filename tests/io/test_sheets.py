@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from gpuclust.errors import InputError
 from gpuclust.io import files
 from gpuclust.io.database import temporary_database
-from gpuclust.io.sheets.sheet import MAX_COLUMNS, open_sheet
+from gpuclust.io.sheets.sheet import open_sheet
+from gpuclust.preprocessing.names import MAX_COLUMNS
 
 CLEAN = "id,x,y\na,1.5,2\nb,3.5,4\nc,5.5,6\n"
 NAMES = ["id", "x", "y"]

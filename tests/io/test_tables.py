@@ -13,7 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust.errors import InputError
-from gpuclust.io.tables import cells, load_table
+from gpuclust.io.tables import load_table
+from gpuclust.preprocessing import cells
 
 NAN = float("nan")
 
@@ -197,7 +198,7 @@ def test_numbers_that_are_no_amounts(load):
         "record": rng.permutation(130)[:120].tolist(),
         "signup": [20240101 + 100 * (n % 12) + n % 28 for n in range(120)],
         "depth": [-9999, *range(0, 238, 2)],
-        "balance": [-9999, *range(-8, 230, 2)],
+        "balance": [-9999, *range(-8000, 230_000, 2000)],
     }
     dataset = load(table)
     assert (dataset.recipe.id_column, dataset.profile_names) == ("record", ["depth", "balance"])
@@ -294,7 +295,7 @@ def test_options_choose_the_id_and_the_columns(load):
 def test_dates_that_are_asked_for_count_in_days(load):
     text = "when,x\n1970-01-03,1\n1970-01-01T12:00:00Z,2\n1971/1/1 06:00+06:00,3\n"
     assert load(text, columns=["when"]).profile[:, 0].tolist() == [2, 0.5, 365]
-    with pytest.raises(InputError, match="'when' must hold dates such as 2024-01-31, not '1/2/2024'"):
+    with pytest.raises(InputError, match="'when' has '1/2/2024', which may be day first or month first"):
         load("when,x\n1/2/2024,1\n3/4/2024,2\n", columns=["when"])
 
 

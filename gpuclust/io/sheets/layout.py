@@ -9,14 +9,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
+from gpuclust.preprocessing.cells import MISSING_WORDS
+
 Row = list[str]
 
 WHITESPACE = " "
-MISSING_WORDS = frozenset(
-    {"", "-", "--", "–", "—", ".", "?", "\\n", "missing", "n.a.", "n/a", "na", "<na>", "nan", "-nan", "nat", "nil"}
-    | {"none", "null", "(null)", "(blank)", "无", "缺失"}
-    | {"#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"}
-)
 TOTAL = r"(?i)((grand )?totals?|sum|average|mean|summe|gesamt|合计|总计|平均值?)[:：]?"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)

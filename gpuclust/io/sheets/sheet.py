@@ -2,13 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
 
-from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database, first_line, literal
 from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with, utf8_file
@@ -16,8 +14,10 @@ from gpuclust.io.records import PARQUET, WORKBOOKS
 from gpuclust.io.sheets.grids import Grid, even_out, head_lines, some_rows, text_rows, workbook_rows
 from gpuclust.io.sheets.layout import TOTAL, WHITESPACE, Layout, Row, extent, find_delimiter, find_layout, split_lines
 from gpuclust.io.sheets.nested import KeyPath, flattened, pointers, struct_columns, unwrapped
+from gpuclust.preprocessing.names import check_width, distinct_names, find_column, name_key
 
-MAX_COLUMNS = 50_000
+__all__ = ["Sheet", "find_column", "name_key", "open_sheet"]
+
 _HEAD_ROWS = 400
 
 
@@ -37,20 +37,6 @@ class Sheet:
     def column(self, name: str) -> str:
         """The SQL name of the column that a user calls `name`."""
         return f"c{find_column(name, self.names, self.label)}"
-
-
-def name_key(name: str) -> str:
-    """Equal for names that differ only in case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def find_column(name: str, names: Sequence[str], label: str) -> int:
-    if name in names:
-        return names.index(name)
-    alike = [position for position, other in enumerate(names) if name_key(other) == name_key(name)]
-    if len(alike) != 1:
-        raise InputError(f"{label} has no column {name!r}; it has {format_names(names, 20)}")
-    return alike[0]
 
 
 def open_sheet(
@@ -101,7 +87,7 @@ def _open_parquet(database: Database, path: Path, label: str) -> Sheet:
     aliases = [f"stored{position}" for position in range(len(relation.columns))]
     stored = zip(relation.columns, aliases, relation.types, strict=True)
     columns = [column for name, alias, kind in stored for column in struct_columns((name,), alias, kind)]
-    names, unnamed = _distinct_names((".".join(path) for path, _, _ in columns), label)
+    names, unnamed = distinct_names((".".join(path) for path, _, _ in columns), label)
     cells = ", ".join(f"{sql} AS c{position}" for position, (_, sql, _) in enumerate(columns))
     sql = f"(SELECT {cells} FROM {source} AS file({', '.join(aliases)}))"
     return Sheet(label, sql, names, unnamed, [kind for _, _, kind in columns], rows, [])
@@ -130,7 +116,7 @@ def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> 
     except duckdb.Error as error:
         problem = re.sub(r'^.*?in file ".*?",? ', "", first_line(error)).partition(" Try ")[0]
         raise InputError(f"{label} is not valid JSON Lines: {problem}") from error
-    names, unnamed = _distinct_names(map(".".join, paths), label)
+    names, unnamed = distinct_names(map(".".join, paths), label)
     cells = ", ".join(f"nullif(cells[{position + 1}], '') AS c{position}" for position in range(len(paths)))
     sql = f"(SELECT {cells} FROM (SELECT json_extract_string(json, {pointers(paths)}) AS cells FROM {source}))"
     return Sheet(label, sql, names, unnamed, ["VARCHAR"] * len(names), rows, notes)
@@ -233,25 +219,7 @@ def _grid_sheet(
     delimiter: str | None,
 ) -> Sheet:
     written = layout.header or []
-    names, unnamed = _distinct_names(written + [""] * (grid.width - len(written)), label)
+    names, unnamed = distinct_names(written + [""] * (grid.width - len(written)), label)
     absent = "".join(f", NULL::VARCHAR AS c{position}" for position in range(grid.width, len(names)))
     sql = f"(SELECT *{absent} FROM {_grid_source(database, grid)})"
     return Sheet(label, sql, names, unnamed, ["VARCHAR"] * len(names), rows, notes, delimiter)
-
-
-def _distinct_names(written: Iterable[str], label: str) -> tuple[list[str], frozenset[str]]:
-    names: dict[str, bool] = {}
-    for position, cell in enumerate(written, 1):
-        stem = name = " ".join(cell.split()) or f"column {position}"
-        copy = 1
-        while name in names:
-            copy = max(copy + 1, position if copy > 9 else 0)
-            name = f"{stem} ({copy})"
-        names[name] = not cell.strip()
-    check_width(len(names), label)
-    return list(names), frozenset(name for name, made_up in names.items() if made_up)
-
-
-def check_width(columns: int, label: str) -> None:
-    if columns > MAX_COLUMNS:
-        raise InputError(f"{label} has {columns:,} columns or more; the limit is {MAX_COLUMNS:,}")

@@ -1,14 +1,22 @@
 """The cells of one column, as numbers, dates, vectors or words. Whole columns at a time, in Arrow."""
 
+import re
+import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.io.sheets.layout import MISSING_WORDS
+from gpuclust.preprocessing import dates
 
+MISSING_WORDS = frozenset(
+    {"", "-", "--", "–", "—", ".", "?", "\\n", "missing", "n.a.", "n/a", "na", "<na>", "nan", "-nan", "nat", "nil"}
+    | {"none", "null", "(null)", "(blank)", "无", "缺失"}
+    | {"#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+)
 YES_WORDS = ("true", "yes", "t", "y", "是")
 NO_WORDS = ("false", "no", "f", "n", "否")
 
@@ -17,6 +25,15 @@ _UNIT = r"^[$€£¥]?[-−]?[\d.,' ]*\d ?(?P<unit>[\pL°][\pL°/]{0,11}[23]?)$"
 _CURRENCY = r"^(?P<unit>usd|eur|gbp|cny|rmb|jpy|chf|inr|cad|aud|kr|rs|[a-z]{1,2}\$) ?[-−]?\d[\d.,' ]*$"
 _POWERS = {"k": 3, "m": 6, "b": 9, "bn": 9, "万": 4, "亿": 8}
 ABBREVIATED = "k, m, b"  # the unit of a column such as 950, 1.2k, 3M
+PERCENT = "%"  # the unit of a column such as 12%, 0.15, where a bare number is a fraction
+_SAME_MONEY = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "inr", "rs": "inr"}
+_SAME_MONEY |= dict.fromkeys(("元", "cny", "rmb", "jpy"), "¥")
+_MONEY = r"usd|eur|gbp|chf|inr|cad|aud|kr|[a-z]{1,2}\$|[¥₩₽%]"
+_MEASURES = (
+    r"[mµμk]?g|lb|oz|t|st|[mck]?m|in|inch(e)?|ft|mi|mile|[mc]?l|gal|[mn]?s|sec|min|h|hr|(second|minute|hour|day|week"
+    r"|month|year)|[kmgt]i?b|[kmg]?(w|wh|hz)|°[cf]|km/h|mph|m/s|(m|ft)2|sqm|sqft|公斤|千克|克|斤|吨|米|厘米|公里"
+)
+_CALLS = r",\s*[a-z_]+=[^,)]*|[a-z_][\w.]*\s*\("  # array([np.float32(1)], dtype=float32)
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # Digits in groups of three, or of two and three as in India; then the fraction and the exponent.
 _NUMBER = r"^-?(([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d+)({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?$"
@@ -31,12 +48,19 @@ class AmbiguousNumber(Exception):
         self.position = position
 
 
+Reading = tuple[np.ndarray, np.ndarray]  # values (NaN where there is none), and the cells that hold something else
+
+
 def is_text(cells: pa.Array) -> bool:
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
-def is_numeric(cells: pa.Array) -> bool:
-    return pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+def is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def mask(truths: pa.Array) -> np.ndarray:
@@ -44,6 +68,9 @@ def mask(truths: pa.Array) -> np.ndarray:
 
 
 def spellings(cells: pa.Array) -> pa.Array:
+    if is_list(cells.type):
+        inside = pc.binary_join(cells.cast(pa.list_(pa.string())), ", ")
+        return pc.binary_join_element_wise("[", inside, "]", "")
     return pc.utf8_trim_whitespace(cells.cast(pa.string()))
 
 
@@ -51,16 +78,18 @@ def words(cells: pa.Array) -> pa.Array:
     """The cells in a form that ignores case, width, padding and a full stop; null where a value is missing."""
     text = cells.cast(pa.string())
     if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.utf8_normalize(text, "NFKC")
+        coded = text.dictionary_encode()  # before version 26, Arrow's own normalisation leaves accents apart
+        normal = [unicodedata.normalize("NFKC", word) for word in coded.dictionary.to_pylist()]
+        text = pa.array(normal, pa.string()).take(coded.indices)
     text = pc.utf8_lower(pc.ascii_rtrim(pc.utf8_trim_whitespace(text), ".\0"))
     return pc.if_else(pc.is_in(text, pa.array([word.rstrip(".") for word in MISSING_WORDS])), None, text)
 
 
-def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> tuple[np.ndarray, np.ndarray]:
-    """The values (NaN where there is none) and the positions of cells that hold something else.
-
-    `mark` is the decimal mark for cells that read both ways, unless their column shows it.
-    """
+def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> Reading:
+    """`mark` is the decimal mark for cells that read both ways, unless their column shows it."""
+    if unit == PERCENT:
+        values, strays = numbers(cells, mark)
+        return np.where(mask(pc.match_substring(words(cells), "%")), values, 100 * values), strays
     values = _plain_numbers(cells, mark)
     if values is None:
         text = words(cells)
@@ -71,14 +100,14 @@ def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> tuple[np.ndarr
     return _finite(values, np.isinf(values))
 
 
-def _finite(values: np.ndarray, is_stray: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _finite(values: np.ndarray, is_stray: np.ndarray) -> Reading:
     strays = np.flatnonzero(is_stray)
     return (np.where(is_stray, np.nan, values) if strays.size else values), strays
 
 
 def _plain_numbers(cells: pa.Array, mark: str | None) -> np.ndarray | None:
     """The quick way, for a column in which every cell is bare digits."""
-    if is_numeric(cells):
+    if is_numeric(cells.type):
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     cells = cells.cast(pa.string()) if not is_text(cells) else cells
     if mark != ".":
@@ -118,7 +147,7 @@ def _bare(text: pa.Array, unit: str) -> pa.Array:
         for suffix, power in _POWERS.items():
             bare = pc.replace_substring_regex(bare, rf"(\d) ?{suffix}$", rf"\1e{power}")
     elif unit:
-        bare = pc.replace_substring(bare, unit, "")
+        bare = pc.replace_substring_regex(bare, re.escape(unit) + "s?", "")
     if pc.any(pc.match_substring_regex(bare, r"[^-\d.,]|-$")).as_py():
         for pattern, replacement in (
             ("[−–]", "-"),
@@ -145,56 +174,74 @@ def decimal_mark(cells: pa.Array) -> str | None:
     return _commoner_mark(*_readings(_bare(words(cells), "")))
 
 
-def common_unit(text: pa.Array) -> str:
-    """The word, such as "kg" or "usd", that goes with the number in most of these `words`."""
-    units: Counter[str] = Counter()
-    for pattern in (_UNIT, _CURRENCY):
-        units.update(pc.extract_regex(text, pattern).drop_null().field("unit").to_pylist())
+def units(text: pa.Array) -> Counter[str]:
+    """The word, such as "kg" or "usd", or else the sign that goes with the number in each of these `words`."""
+    patterns = (_UNIT, _CURRENCY, r"(?P<unit>[$€£¥₹₩₽%])")
+    found = pc.coalesce(*(pc.struct_field(pc.extract_regex(text, pattern), "unit") for pattern in patterns))
+    return Counter(re.sub(r"(?<=[a-z]{2})s$", "", unit) for unit in found.drop_null().to_pylist())
+
+
+def common_unit(counted: Counter[str], cells: int) -> str:
+    """What to take off the numbers of a column of this many `cells`, with these `units`. Signs always come off."""
+    written = Counter({unit: times for unit, times in counted.items() if not re.fullmatch(_SIGNS, unit)})
     # Where every cell says "k", it may as well be kelvin; and "m" alone is metres.
-    if units.keys() <= _POWERS.keys() and units.keys() & {"k", "万", "亿"} and 1 < max(units.values()) < len(text):
+    if written.keys() <= _POWERS.keys() and written.keys() & {"k", "万", "亿"} and 1 < max(written.values()) < cells:
         return ABBREVIATED
-    return next((unit for unit, times in units.items() if times > 0.6 * len(text)), "")
+    unit, times = written.most_common(1)[0] if written else ("", 0)
+    is_known = times > 1 and re.fullmatch(f"{_MEASURES}|{_MONEY}", _SAME_MONEY.get(unit, unit))
+    return unit if is_known or times > 0.6 * cells else ""
 
 
-def flags(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """As `numbers`, for yes and no."""
-    text = words(cells)
-    for answers, digit in ((YES_WORDS, "1"), (NO_WORDS, "0")):
-        text = pc.if_else(pc.is_in(text, pa.array(answers)), digit, text)
-    return numbers(text, ".")
+def clashing_units(counted: Counter[str]) -> list[str]:
+    """Different currencies, or different measures, among these `units`. A lone odd measure is a stray cell."""
+    money = {_SAME_MONEY.get(unit, unit): unit for unit in counted}
+    currencies = [unit for same, unit in money.items() if re.fullmatch(_MONEY, same)]
+    measures = [unit for unit, times in counted.items() if times > 1 and re.fullmatch(_MEASURES, unit)]
+    return next((found for found in (currencies, measures) if len(found) > 1), [])
 
 
-def days(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """As `numbers`, for year-first dates and times, counted in days since 1970."""
-    text = words(cells)
-    pattern = (
-        r"^(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)"
-        r"(?:[t ](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?)?"
-        r" ?(?:z|(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
-    )
-    parts = pc.extract_regex(text, pattern)
+def _by_distinct(cells: pa.Array, read: Callable[[pa.Array], Reading]) -> Reading:
+    """Read each distinct cell once."""
+    coded = cells.dictionary_encode(null_encoding="encode")
+    values, strays = read(coded.dictionary)
+    codes = coded.indices.to_numpy()
+    return values.take(codes, axis=0), np.flatnonzero(np.isin(codes, strays)) if strays.size else strays
 
-    def part(name: str) -> np.ndarray:
-        return np.nan_to_num(numbers(pc.struct_field(parts, name), ".")[0])
 
-    months = ((part("year") - 1970) * 12 + part("month") - 1).astype(np.int64).astype("datetime64[M]")
-    zone = np.where(mask(pc.equal(pc.struct_field(parts, "sign"), "-")), -60, 60)
-    seconds = 3600 * part("hour") + 60 * part("minute") + part("second")
-    seconds -= zone * (60 * part("zone_hour") + part("zone_minute"))
-    values = months.astype("datetime64[D]").astype(np.int64) + part("day") - 1 + seconds / 86400
-    is_date = mask(parts.is_valid()) & (part("month") <= 12) & (part("day") <= 31)
-    return np.where(is_date, values, np.nan), np.flatnonzero(~is_date & mask(text.is_valid()))
+def flags(cells: pa.Array) -> Reading:
+    """Yes is 1 and no is 0."""
+
+    def read(distinct: pa.Array) -> Reading:
+        text = words(distinct)
+        for answers, digit in ((YES_WORDS, "1"), (NO_WORDS, "0")):
+            text = pc.if_else(pc.is_in(text, pa.array(answers)), digit, text)
+        return numbers(text, ".")
+
+    return _by_distinct(cells, read)
+
+
+def days(cells: pa.Array, form: str) -> Reading:
+    """Dates and times as days since 1970. `dates.days` lists the forms."""
+
+    def read(distinct: pa.Array) -> Reading:
+        values = dates.days(spellings(distinct), form)
+        return values, np.flatnonzero(np.isnan(values) & mask(words(distinct).is_valid()))
+
+    return _by_distinct(cells, read)
 
 
 def lists(cells: pa.Array) -> pa.Array:
-    """A list column as it is, or text such as [0.1, 0.2] split into lists."""
+    """A list column as it is, or vectors as programs print them, split into their entries."""
     if not is_text(cells):
         return cells
-    return pc.split_pattern_regex(pc.utf8_trim(words(cells), "[] \n"), r"\s*,\s*|\s+")
+    text = words(cells)
+    if pc.any(pc.match_substring(text, "(")).as_py():
+        text = pc.replace_substring(pc.replace_substring_regex(text, _CALLS, ""), ")", "")
+    return pc.split_pattern_regex(pc.utf8_trim(text, "[]({},'\" \r\n"), r"[\s,;|'\"]+")
 
 
-def vectors(cells: pa.Array, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `numbers`, for lists of `width` numbers: (rows, width) values."""
+def vectors(cells: pa.Array, width: int) -> Reading:
+    """Lists of `width` numbers: (rows, width) values."""
     cells = lists(cells)
     whole = mask(pc.equal(pc.list_value_length(cells), width))
     entries, stray_entries = numbers(cells.filter(whole).flatten(), ".")
@@ -205,10 +252,14 @@ def vectors(cells: pa.Array, width: int) -> tuple[np.ndarray, np.ndarray]:
     return values, np.flatnonzero(is_stray)
 
 
-def indicators(cells: pa.Array, levels: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """As `numbers`, for categories: a 0 or 1 for each level, and NaN where the cell is empty."""
-    text = words(cells)
-    codes = pc.index_in(text, words(pa.array(levels))).fill_null(-1).to_numpy()
-    present = mask(text.is_valid())
-    values = np.where(present[:, None], codes[:, None] == np.arange(len(levels)), np.nan)
-    return values, np.flatnonzero(present & (codes < 0))
+def indicators(cells: pa.Array, levels: list[str]) -> Reading:
+    """A 0 or 1 for each level of a category, and NaN where the cell is empty."""
+
+    def read(distinct: pa.Array) -> Reading:
+        text = words(distinct)
+        codes = pc.index_in(text, words(pa.array(levels))).fill_null(-1).to_numpy()
+        present = mask(text.is_valid())
+        values = np.where(present[:, None], codes[:, None] == np.arange(len(levels)), np.nan)
+        return values, np.flatnonzero(present & (codes < 0))
+
+    return _by_distinct(cells, read)

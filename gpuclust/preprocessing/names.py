@@ -1,0 +1,71 @@
+"""Column names: how they match, and what they say of a column."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from gpuclust.core.wording import format_names
+from gpuclust.errors import InputError
+
+MAX_COLUMNS = 50_000
+_MEANINGS = {
+    "id": r"^id\b|\b(id|uu?id|guid)$|^(cust|customer|user|client|row|order|item|product|session)id$"
+    r"|(编号|序号|id)$(?<![a-z]id)",
+    "key": r"\b(no|nr|num|number|key|code|index|idx|row|phone|sku|ref)$|(nummer|号)$|^(unnamed 0|index level 0|)$"
+    r"|^(customer|client|user|account|member|patient|student|employee|respondent|order|invoice|kunde|客户|用户)$",
+    "caption": r"(name|title|titel|nom|nombre|名称|姓名|标题)$",
+    "postcode": r"\b(zip ?code|zip|post ?code|postal ?code|plz)$|邮编$|邮政编码$",
+    "date": r"date\b|datum\b|\b(datetime|timestamp|ts|dt|dob|fecha|day|sign ?up|joined|created|updated|born|birth(day)?"
+    r"|since|start(ed)?|end(ed)?|hired|registered|due)\b|\b(at|on)$|^time$|日期$|时间$",
+    "amount": r"\b(to date|revenue|sales|income|salary|wage|pay|price|cost|amount|spend|spent|value|balance|total"
+    r"|profit|budget|count|views|population|mileage|km|usd|eur|gbp|per)\b|金额|收入|价格",
+    "year": r"\b(year|yr|jahr|année|año|vintage)(built)?\b|年份?$",
+    "latitude": r"\b(lat|latitude|latitud|breitengrad)\b|纬度",
+    "longitude": r"\b(lon|lng|long|longitude|longitud|längengrad)\b|经度",
+    "place": r"locat|coord|\b(lat ?l(on|ng|ong)|l(on|ng|ong) ?lat|geo\w*|gps)\b|经纬度|坐标",
+}
+
+
+def name_words(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+
+
+def suggests(name: str, meaning: str) -> bool:
+    return re.search(_MEANINGS[meaning], name_words(name)) is not None
+
+
+def without(name: str, meaning: str) -> str:
+    """The other words of the name: "pickup" of "pickup_latitude"."""
+    return re.sub(_MEANINGS[meaning], "", name_words(name))
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def find_column(name: str, names: Sequence[str], label: str) -> int:
+    if name in names:
+        return names.index(name)
+    alike = [position for position, other in enumerate(names) if name_key(other) == name_key(name)]
+    if len(alike) != 1:
+        raise InputError(f"{label} has no column {name!r}; it has {format_names(names, 20)}")
+    return alike[0]
+
+
+def distinct_names(written: Iterable[str], label: str) -> tuple[list[str], frozenset[str]]:
+    """The names, trimmed and without repeats, and those of them that were made up for columns without one."""
+    names: dict[str, bool] = {}
+    for position, cell in enumerate(written, 1):
+        stem = name = " ".join(cell.split()) or f"column {position}"
+        copy = 1
+        while name in names:
+            copy = max(copy + 1, position if copy > 9 else 0)
+            name = f"{stem} ({copy})"
+        names[name] = not cell.strip()
+    check_width(len(names), label)
+    return list(names), frozenset(name for name, made_up in names.items() if made_up)
+
+
+def check_width(columns: int, label: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{label} has {columns:,} columns or more; the limit is {MAX_COLUMNS:,}")
