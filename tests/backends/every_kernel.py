@@ -43,6 +43,8 @@ def estimators():
         gpuclust.AntClustering(rule="classic", **ON_GPU),
     ):
         estimator.fit(rows[:120] if getattr(estimator, "rule", "") == "classic" else rows).predict(rows[:50])
+    wide = blobs(140, 65, 4)[0]
+    gpuclust.FuzzyCMeans(init=wide[:128], m=1.1, max_iter=1, **ON_GPU).fit(wide)
 
 
 def kernels_left_out():

@@ -121,7 +121,8 @@ def test_device_rows_off_the_16_byte_grid(cuda):
 
 
 @pytest.mark.emulated
-def test_a_card_with_little_shared_memory():
+@pytest.mark.parametrize("capability", [75, 86])
+def test_a_card_with_little_shared_memory(capability):
     X, centers, weights = problem(70, 33, 150, np.float32)
-    with emulator.capability(75):
+    with emulator.capability(capability):
         check("cuda", X, centers, 1.5, weights, 3e-4)

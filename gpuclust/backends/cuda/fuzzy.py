@@ -8,7 +8,11 @@ from functools import lru_cache
 import cupy as cp
 import numpy as np
 
+from gpuclust.backends.cuda import fuzzy_products
+from gpuclust.backends.cuda.fuzzy_products import batch_arguments, fuzzifier_arguments
+from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Device, Instance, Kernel, current_device, pointer_type
+from gpuclust.backends.cuda.streams import open_stream
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
@@ -26,7 +30,7 @@ ASSIGN_ROWS = Kernel("fuzzy/assign.cu", "assign_rows", FLOAT_TYPES)
 _WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS = 32, 16, 64, 8
 _ASSIGN_GROUP_BYTES = 64
 _TOTALS_VALUES, _MOST_RUNS = 8, 64
-_SPLIT_WARPS = 4
+_SPLIT_WARPS = _SPARED_WARPS = 4
 _RESERVED_SHARED_BYTES = 1024  # by the driver, for each block
 _MOST_SLAB_TILES = 100
 _MOST_TOTALS_BYTES = 1 << 28
@@ -46,7 +50,27 @@ class _Plan:
     pitch: int
 
 
+def _products_agree() -> bool:
+    """On several tiles each way, none of them full, with rows far from the centres, near them and on them."""
+    random = np.random.default_rng(0)
+    centers = 3 + random.standard_normal((131, 133), np.float32)
+    rows = np.tile(centers, (2, 1)) + random.choice([0, 0.1, 1, 1], (262, 1)) * random.standard_normal((262, 133))
+    stream = open_stream(rows.astype(np.float32), np.float32, lambda _, batch: batch)
+    problem = stream, cp.asarray(random.random(262, np.float32)), Model(centers.astype(np.float64), 1.3)
+    sums = fuzzy_products.center_sums(*problem)
+    return sums is not None and np.allclose(sums, _fused_sums(*problem), rtol=2e-5, atol=2e-5)
+
+
+PRODUCTS_GATE = Gate("the tensor-core fuzzy iteration", fuzzy_products.KERNELS, _products_agree)
+
+
 def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
+    use_products = fuzzy_products.suits(rows, model) and PRODUCTS_GATE.is_open()
+    sums = fuzzy_products.center_sums(rows, weights, model) if use_products else None
+    return _fused_sums(rows, weights, model) if sums is None else sums
+
+
+def _fused_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
     k, d = model.centers.shape
     plan = _plan(rows.shape[0], d, k, rows.dtype, current_device())
     padded = plan.splits * plan.warps * plan.group
@@ -62,9 +86,9 @@ def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndar
         plan.kernel.launch(
             (plan.parts, plan.splits),
             plan.warps * _WARP,
-            *_batch_arguments(first, points, weights),
+            *batch_arguments(first, points, weights),
             centers,
-            *_fuzzifier_arguments(model, rows.dtype),
+            *fuzzifier_arguments(model, rows.dtype),
             known and known.squared,
             known and known.membership,
             np.int32(plan.slab_tiles),
@@ -109,10 +133,10 @@ def _assign_batch(
     ASSIGN_ROWS[pointer_type(points)].launch(
         tiles,
         _WARP,
-        *_batch_arguments(first, points, weights),
+        *batch_arguments(first, points, weights),
         centers,
         np.int32(k),
-        *_fuzzifier_arguments(model, points.dtype),
+        *fuzzifier_arguments(model, points.dtype),
         *outputs,
     )
     return Assignment(first, *outputs)
@@ -120,16 +144,6 @@ def _assign_batch(
 
 def _output_bytes(dtype: np.dtype) -> int:
     return 5 + 2 * dtype.itemsize
-
-
-def _batch_arguments(first: int, points: Array, weights: Array | None) -> tuple[Array, ...]:
-    n, d = points.shape
-    return points, np.int32(n), np.int32(d), None if weights is None else weights[first : first + n]
-
-
-def _fuzzifier_arguments(model: Model, dtype: np.dtype) -> tuple[np.generic, ...]:
-    exponent = 0 if model.m == 1 else 1 / (model.m - 1)
-    return tuple(map(dtype.type, (model.m, exponent, min(model.reach, float(np.finfo(dtype).max)))))
 
 
 def _packed(centers: np.ndarray, group: int, count: int, dtype: np.dtype) -> Array:
@@ -146,21 +160,21 @@ def _packed(centers: np.ndarray, group: int, count: int, dtype: np.dtype) -> Arr
 def _plan(n: int, d: int, k: int, dtype: np.dtype, device: Device) -> _Plan:
     name, size = "float" if dtype == np.float32 else "double", _PACK_BYTES // dtype.itemsize
     group, warps, splits = _deal_centers(k, name, size, device)
-    packs, room, shared_bytes = math.ceil(d / size), _MOST_WARPS[name, group], _shared_bytes(group, warps, size)
+    packs, room, shared_bytes = math.ceil(d / size), _most_warps(name, group, device), _shared_bytes(group, warps, size)
     fitting = (device.shared_bytes + _RESERVED_SHARED_BYTES) // (shared_bytes + _RESERVED_SHARED_BYTES)
     resident = device.multiprocessors * min(room // warps, fitting)
     tiles, pitch = math.ceil(n / _TILE_ROWS), packs * size + 2
     parts = max(1, min(resident // splits, tiles, _MOST_TOTALS_BYTES // (8 * splits * warps * group * pitch)))
     slab_tiles = math.ceil(tiles / parts / math.ceil(tiles / parts / _MOST_SLAB_TILES))  # as many slabs for each block
-    kernel = ADD_CENTER_SUMS[name, group, packs > _CHUNK_PACKS, room]
+    kernel = ADD_CENTER_SUMS[name, group, packs > _CHUNK_PACKS, _MOST_WARPS[name, group]]
     return _Plan(kernel, group, warps, splits, parts, slab_tiles, shared_bytes, pitch)
 
 
 def _deal_centers(k: int, name: str, size: int, device: Device) -> tuple[int, int, int]:
     """The cheapest (centres in a warp, warps in a block, blocks that share the centres)."""
     options = []
-    for (kind, group), room in _MOST_WARPS.items():
-        groups = math.ceil(k / group)
+    for kind, group in _MOST_WARPS:
+        groups, room = math.ceil(k / group), _most_warps(kind, group, device)
         for warps in {min(groups, room), min(groups, _SPLIT_WARPS)}:
             if kind == name and _shared_bytes(group, warps, size) <= device.shared_bytes:
                 splits = math.ceil(groups / warps)
@@ -168,6 +182,10 @@ def _deal_centers(k: int, name: str, size: int, device: Device) -> tuple[int, in
                 cost = warps * splits * (group + 2) * (1.7 if splits > 1 else 1) * (room / (room - room % warps)) ** 0.5
                 options.append((cost, group, warps, splits))
     return min(options)[1:]
+
+
+def _most_warps(name: str, group: int, device: Device) -> int:
+    return _MOST_WARPS[name, group] - (_SPARED_WARPS if device.capability >= 100 else 0)
 
 
 def _shared_bytes(group: int, warps: int, size: int) -> int:
