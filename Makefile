@@ -61,7 +61,7 @@ $(VENV)/.has-package: pyproject.toml
 	@touch $@
 
 $(VENV)/.has-test: $(VENV)/.has-package
-	$(INSTALL) --editable '.[distributed]' --group test $(if $(CUDA),,--group no-gpu)
+	$(INSTALL) --editable '.[distributed,office]' --group test $(if $(CUDA),,--group no-gpu)
 	@touch $@
 
 # mypy reads the types of the packages that the tests install too.

@@ -1,6 +1,7 @@
 """A model's values as JSON and a list of arrays, and back. docs/models.md gives the format."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -33,6 +34,8 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
             return {"float": str(value)}
         if isinstance(value, str | int | float | None):
             return value
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, list):
             return list(map(node, value))
         if isinstance(value, tuple):
@@ -59,7 +62,7 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
 
 def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments that build `value`, and the attributes that fitting added."""
-    kind_of(value)
+    kind = KINDS[kind_of(value)]
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}, {}
     parameters = value.get_params(deep=False)
@@ -68,7 +71,7 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         parameters["backend"] = "auto"  # or the model would refuse to predict on a laptop
     if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
         parameters["random_state"] = None  # only fitting draws from it
-    return _portable(parameters), state
+    return _portable(parameters | kind.saved_parameters(value)), state
 
 
 def _portable(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Kind:
     # an axis's length. Axes of one name are equally long. A leading "?" allows None.
     shapes: dict[str, str] = field(default_factory=dict)
     fits_together: Callable[[Any], Any] = lambda instance: True
+    saved_parameters: Callable[[Any], dict[str, Any]] = lambda instance: {}  # in place of ones that may hold rows
 
     def type(self) -> Any:
         return resolve(self.home)
