@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gpuclust.backends.protocol.trees import TreePrimitives
 
 BACKEND_NAMES = ("auto", "cuda", "cpu")
-_DLPACK_CUDA = 2
+_DLPACK_CUDA = (2, 13)  # device memory, and managed memory
 _CURE = "Install CuPy for your driver with pip install 'cupy-cuda12x[ctk]' or 'cupy-cuda13x[ctk]'"
 # Starting CUDA and loading cached kernels takes about a second; once started, a call takes milliseconds.
 _CPU_SECONDS_WORTH_A_START = 1.5
@@ -91,9 +91,11 @@ CUDA = Backend("cuda")
 
 
 def is_on_device(array: Any) -> bool:
-    if hasattr(array, "__cuda_array_interface__"):
+    if hasattr(type(array), "to_cupy"):  # cuDF
         return True
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in _DLPACK_CUDA
+    return hasattr(array, "__cuda_array_interface__")
 
 
 def chosen_name(name: str) -> str:

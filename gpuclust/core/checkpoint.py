@@ -36,7 +36,7 @@ class Checkpoint:
         for matrix in inputs:
             _hash_matrix(digest, matrix)
         checkpoint = cls(Path(folder), digest.hexdigest())
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder).mkdir(0o700, parents=True, exist_ok=True)
         if checkpoint.load("job") is None:
             checkpoint.save("job")
         return checkpoint
@@ -59,6 +59,8 @@ class Checkpoint:
             return
         partial = self._path(stage).with_suffix(".partial")
         contents: dict[str, Any] = {name: to_host(array) for name, array in arrays.items()}
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600)  # it may hold rows
         with partial.open("wb") as file:
             np.savez(file, fingerprint=self._fingerprint, **contents)
             file.flush()

@@ -1,4 +1,4 @@
-"""What the three estimators share."""
+"""What the estimators share."""
 
 import sys
 from typing import Any
@@ -7,23 +7,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backends import Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
 from gpuclust.core.extent import Extent
 from gpuclust.core.validation import as_matrix, checked_row_source, is_row_source
 from gpuclust.errors import BackendError
 
 
-class Clusterer(ClusterMixin, BaseEstimator):
+class Estimator(BaseEstimator):
     """Fitted state is only arrays, numbers, strings, None, and lists or frozen dataclasses of them.
 
     That is what a model file can hold. Arrays may live on either side, so `predict` moves them first.
-    `fit` sets `extent_ = measure_extent(...)`, and `predict` gives -1 to the rows far outside it. None flags no row.
     """
-
-    extent_: Extent | None
-
-    def _extent(self) -> Extent | None:
-        return vars(self).get("extent_")  # a model of format 1 has none
 
     def _matrix(self, X: Any, *, fitting: bool, accept_sparse: bool = False) -> Any:
         """`open_matrix`, with the columns recorded when fitting and compared otherwise."""
@@ -32,6 +26,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         matrix = open_matrix(X, accept_sparse=accept_sparse)
         validate_data(self, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True)
         return matrix
+
+
+class Clusterer(ClusterMixin, Estimator):
+    """`fit` sets `extent_ = measure_extent(...)`, and `predict` gives -1 to rows far outside it. None flags no row."""
+
+    extent_: Extent | None
+
+    def _extent(self) -> Extent | None:
+        return vars(self).get("extent_")  # a model of format 1 has none
 
 
 def open_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
@@ -67,9 +70,13 @@ def rows_to_keep(X: Any, matrix: Any) -> Any:
     return matrix if isinstance(X, np.memmap) else matrix.copy()
 
 
+def backend_holding(matrix: Any) -> Backend:
+    return select_backend("cuda") if is_on_device(matrix) else CPU
+
+
 def like_input(result: Array, matrix: Any) -> Array:
     """`result` on the device if `matrix` is there, else on the host."""
-    return select_backend("cuda").arrays.asarray(result) if is_on_device(matrix) else to_host(result)
+    return backend_holding(matrix).arrays.asarray(result)
 
 
 def numbers_by_size(labels: Array, count: int, backend: Backend, weights: Array | None = None) -> Array:

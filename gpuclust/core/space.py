@@ -77,6 +77,11 @@ class Space:
             )
         return float(np.int64(beyond - 1).view(np.float64))
 
+    def holds(self, rows: Array, backend: Backend) -> bool:
+        """Whether a space of `choose_space` can take these finite rows too."""
+        with np.errstate(over="ignore"):
+            return bool(np.ldexp(float(backend.rows.magnitudes(rows).max()), self.exponent) <= _SAFE_MAGNITUDES[1])
+
     def check(self, first_row: int, rows: Any, backend: Backend) -> None:
         """Refuse values that are not finite, or whose squares would not be."""
         values = rows.data if sparse.issparse(rows) else rows
@@ -171,3 +176,15 @@ def zero_rows(rows: Array, metric: str, backend: Backend) -> Array:
     if metric == "cosine":
         return backend.rows.magnitudes(rows) == 0
     return backend.xp.zeros(len(rows), bool)
+
+
+def refuse_unplaced(rows: Array, first_row: int, metric: str, backend: Backend) -> None:
+    """For searches, which have no label -1 to give: refuse a batch if one of its rows has no point."""
+    refuse_zero_rows(zero_rows(rows, metric, backend), first_row)
+    if metric == "haversine":
+        _on_sphere(rows, backend.xp)
+
+
+def refuse_zero_rows(is_zero: Array | None, first_row: int = 0) -> None:
+    if is_zero is not None and is_zero.any():
+        raise InputError(f"row {first_row + int(is_zero.argmax())} of X is all zeros, so it has no cosine distance")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 import pyarrow as pa
 
+from gpuclust.backends.host import free_memory
 from gpuclust.backends.memory import capped, format_size
 from gpuclust.errors import TooLargeError
 
@@ -23,7 +23,7 @@ class Spool:
         self._row_shape, self._dtype, self._rows = shape[1:], np.dtype(dtype), 0
         size = int(np.prod(shape)) * self._dtype.itemsize
         self._array = None
-        if size <= min(_MAX_BYTES_IN_MEMORY, capped(psutil.virtual_memory().available) // 8):
+        if size <= min(_MAX_BYTES_IN_MEMORY, capped(free_memory()) // 8):
             self._array = np.empty(shape, dtype)
             return
         folder = tempfile.gettempdir()

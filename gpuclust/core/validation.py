@@ -2,7 +2,10 @@
 
 import datetime
 import math
+import sys
+import warnings
 from collections.abc import Collection
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -35,6 +38,18 @@ def check_number(name: str, value: Any, minimum: float, maximum: float = math.in
         raise InputError(f"{name} must be a finite number {lower}{upper}, not {value!r}")
 
 
+def searched_metric(metric: Any, metric_params: Any = None, p: Any = None) -> str:
+    """Our name of a metric that is given in scikit-learn's way."""
+    parameters = dict(metric_params or {})
+    power = parameters.pop("p", 2 if p is None else p)
+    check_choice("metric", metric, (*SEARCH_METRICS, "l2", "minkowski"))
+    if metric == "minkowski" and power != 2:
+        raise InputError(f"metric='minkowski' is supported with p=2 only, not p={power!r}")
+    if unknown := [name for name, value in parameters.items() if value is not None]:
+        raise InputError(f"metric_params {unknown} are not supported")
+    return metric if metric in SEARCH_METRICS else "euclidean"
+
+
 def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | None:
     """(n,) float64 on the backend."""
     if sample_weight is None:
@@ -63,11 +78,17 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     """X as a non-empty 2-D array of numbers (or CSR), left where it lives. Its values are not yet checked."""
     from sklearn.utils import check_array  # late, here and below: the log reader needs neither it nor SciPy
 
+    given = X = _readable_tensor(X)
     if is_on_device(X):
-        X = select_backend("cuda").arrays.asarray(X)
-        if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
+        try:
+            X = select_backend("cuda").arrays.asarray(X)
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise InputError(f"X must hold numbers, with none missing: {error}") from error
+        if X.ndim != 2 or 0 in X.shape or not (X.dtype.kind in "biuf" or X.dtype.name == "bfloat16"):
             raise InputError(f"X must be a 2-D array of real numbers with rows and columns, not {X.dtype} {X.shape}")
     else:
+        if isinstance(X, np.ndarray) and X.dtype.name == "bfloat16":
+            X = X.astype(np.float32)
         if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
             X = np.from_dlpack(X)
         if isinstance(X, np.ma.MaskedArray) and X.mask.any():
@@ -79,7 +100,30 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
             raise InputError(_first_cell_that_is_no_number(X) or str(error)) from error
     if X.shape[0] > MAX_ROWS:
         raise InputError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
+    _warn_of_long_integers(X, list(getattr(given, "dtypes", [X.dtype])))
     return X
+
+
+def _readable_tensor(X: Any) -> Any:
+    """PyTorch exports no tensor that records gradients, and NumPy has no bfloat16. CuPy takes it from ml_dtypes."""
+    if not isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return X
+    is_readable = str(X.dtype) != "torch.bfloat16" or (X.is_cuda and find_spec("ml_dtypes"))
+    return X.detach() if is_readable else X.detach().float()
+
+
+def _warn_of_long_integers(matrix: Any, types: list[Any]) -> None:
+    """`types` are those of the whole, or of each column, as the user gave them."""
+    for column, kind in enumerate(types):
+        if str(kind).lower().endswith("int64"):
+            values = matrix if len(types) == 1 else matrix[:, column]
+            if (size := max(values.max().item(), -values.min().item())) > 2**53:
+                warnings.warn(
+                    f"X has integers as large as {size:.3g}. Those beyond 2**53 are rounded to 16 digits; "
+                    "subtract a common offset to keep them apart.",
+                    stacklevel=5,
+                )
+                return
 
 
 def is_row_source(X: Any) -> bool:

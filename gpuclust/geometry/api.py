@@ -3,14 +3,15 @@
 from functools import partial
 from typing import Any
 
-from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
+from gpuclust.backends import Array, is_on_device, select_backend
 from gpuclust.backends.memory import limited_to
-from gpuclust.core.estimator import like_input, open_matrix
+from gpuclust.core.estimator import backend_holding, like_input, open_matrix
 from gpuclust.core.jobs import choose_workers
-from gpuclust.core.space import Space, choose_space, zero_rows
+from gpuclust.core.space import refuse_zero_rows, zero_rows
 from gpuclust.core.validation import SEARCH_METRICS, as_matrix, check_choice, check_integer, check_number, finite_rows
 from gpuclust.errors import InputError
-from gpuclust.geometry.neighbors import core_distances, nearest, search_seconds, within
+from gpuclust.geometry.index import NeighborIndex
+from gpuclust.geometry.neighbors import BYTES_PER_PAIR, core_distances, search_seconds
 from gpuclust.geometry.points import connect, distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
 
@@ -24,9 +25,10 @@ def nearest_neighbors(X: Any, k: int, *, metric: str = "euclidean", backend: str
     matrix = as_matrix(X)
     if k >= len(matrix):
         raise InputError(f"k must be below the number of rows, {len(matrix)}, not {k}")
-    points, space, engine = _points(matrix, metric, backend)
-    found = nearest(points, int(k), engine)
-    return like_input(space.distance(found.squared), matrix), like_input(found.indices, matrix)
+    index = _index(matrix, metric, backend)
+    index.backend.require(len(index) * k * BYTES_PER_PAIR, f"listing {k:,} neighbours of {len(index):,} rows")
+    distances, indices = index.nearest(int(k))
+    return like_input(distances, matrix), like_input(indices, matrix)
 
 
 def radius_neighbors(X: Any, radius: float, *, metric: str = "euclidean", backend: str = "auto") -> Any:
@@ -36,11 +38,8 @@ def radius_neighbors(X: Any, radius: float, *, metric: str = "euclidean", backen
     """
     check_number("radius", radius, 0)
     matrix = as_matrix(X)
-    points, space, engine = _points(matrix, metric, backend)
-    squared, columns, row_starts = within(points, space.squared_limit(radius), engine)
-    parts = (like_input(part, matrix) for part in (space.distance(squared), columns, row_starts))
-    owner = select_backend("cuda") if is_on_device(matrix) else CPU
-    return owner.arrays.csr_matrix(next(parts), next(parts), next(parts), (len(matrix), len(matrix)))
+    distances, columns, starts = (like_input(part, matrix) for part in _index(matrix, metric, backend).within(radius))
+    return backend_holding(matrix).arrays.csr_matrix(distances, columns, starts, (len(matrix), len(matrix)))
 
 
 def minimum_spanning_tree(
@@ -71,7 +70,7 @@ def minimum_spanning_tree(
         engine = workers.backend
         k = engine.search.list_length(n, d) + int(min_samples) - 1
         placed = place(matrix, metric, k, workers)
-        _refuse_zero_rows(placed.is_zero)
+        refuse_zero_rows(placed.is_zero)
         limit, distinct = placed.space.squared_limit(radius), distinct_points(placed.points, engine)
         cores = partial(core_distances, copies=distinct.copies, min_samples=int(min_samples), backend=engine)
         lists, forest = connect(distinct.points, k, limit, engine, cores=cores if min_samples > 1 else None)
@@ -79,15 +78,9 @@ def minimum_spanning_tree(
     return SpanningTree(like_input(tree.edges, matrix), like_input(tree.weights, matrix))
 
 
-def _refuse_zero_rows(is_zero: Array | None) -> None:
-    if is_zero is not None and is_zero.any():
-        raise InputError(f"row {int(is_zero.argmax())} of X is all zeros, so it has no cosine distance")
-
-
-def _points(matrix: Any, metric: str, backend: str) -> tuple[Array, Space, Backend]:
+def _index(matrix: Any, metric: str, backend: str) -> NeighborIndex:
     check_choice("metric", metric, SEARCH_METRICS)
     engine = select_backend(backend, cpu_seconds=search_seconds(*matrix.shape), on_device=is_on_device(matrix))
     rows = finite_rows(matrix, engine)
-    _refuse_zero_rows(zero_rows(rows, metric, engine))
-    space = choose_space(metric, engine, rows)
-    return space.transform(rows, engine), space, engine
+    refuse_zero_rows(zero_rows(rows, metric, engine))
+    return NeighborIndex(rows, metric, engine)

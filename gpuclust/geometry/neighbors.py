@@ -4,19 +4,18 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
-from gpuclust.backends.protocol.search import Neighbors
+from gpuclust.backends.protocol.search import Neighbors, SearchIndex
 from gpuclust.core.duplicates import cap_copies
-from gpuclust.core.space import choose_space
 from gpuclust.geometry.tiles import build_index
 
 # A float64 and an int32, and what putting them in order takes.
-_BYTES_PER_PAIR = 28
+BYTES_PER_PAIR = 28
 _SIZE_SAMPLE_ROWS = 2048
 
 
 def nearest(points: Array, k: int, backend: Backend) -> Neighbors:
     """Each point's k nearest others, ascending by (distance, index). 1 <= k < n."""
-    backend.require(len(points) * k * _BYTES_PER_PAIR, f"listing {k:,} neighbours of {len(points):,} rows")
+    backend.require(len(points) * k * BYTES_PER_PAIR, f"listing {k:,} neighbours of {len(points):,} rows")
     # Copies after the first k + 1 are nobody's neighbours, and their own are those of copy k + 1.
     capped = cap_copies(points, k + 1, backend)
     if capped is None:
@@ -37,13 +36,6 @@ def nearest_among(points: Array, queries: Array, k: int, backend: Backend) -> Ne
     return found if capped is None else Neighbors(found.squared, capped[0][found.indices])
 
 
-def nearest_row(rows: Array, new_rows: Array, metric: str, backend: Backend) -> tuple[Array, Array]:
-    """For each of the user's `new_rows`: (distance to, index of) the nearest of `rows`. No zero rows under cosine."""
-    space = choose_space(metric, backend, rows, new_rows)
-    found = nearest_among(space.transform(rows, backend), space.transform(new_rows, backend), 1, backend)
-    return space.distance(found.squared[:, 0]), found.indices[:, 0]
-
-
 def core_distances(lists: Neighbors, copies: Array, min_samples: int, backend: Backend) -> Array:
     """(m,) squared distance from each distinct point to its `min_samples`-th nearest row, counting itself and copies.
 
@@ -62,30 +54,32 @@ def core_distances(lists: Neighbors, copies: Array, min_samples: int, backend: B
     return core
 
 
-def within(points: Array, limit: float, backend: Backend) -> tuple[Array, Array, Array]:
+def within(
+    index: SearchIndex, limit: float, backend: Backend, queries: SearchIndex | None = None
+) -> tuple[Array, Array, Array]:
     """All pairs at squared distance <= limit, as CSR: (squared distances, columns, row starts). Count, then fill."""
-    xp = backend.xp
-    _refuse_hopeless_radius(points, limit, backend)
-    index = build_index(points, backend)
+    xp, asking = backend.xp, [queries] if queries else []
+    if not queries:
+        _refuse_hopeless_radius(index.points, limit, backend)
     with progress.task("Counting neighbours"):
-        row_starts = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(index.count_within(limit))])
+        row_starts = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(index.count_within(limit, *asking))])
     pairs = int(row_starts[-1])
-    backend.require(pairs * _BYTES_PER_PAIR, f"a radius that joins {pairs:,} pairs of rows")
+    backend.require(pairs * BYTES_PER_PAIR, f"a radius that joins {pairs:,} pairs of rows")
     with progress.task("Listing neighbours"):
-        return *index.fill_within(limit, row_starts), row_starts
+        return *index.fill_within(limit, row_starts, *asking), row_starts
 
 
 def _refuse_hopeless_radius(points: Array, limit: float, backend: Backend) -> None:
     """Counting takes as long as the answer is large, so a sample turns away what is far too large at once."""
     n = len(points)
     available = backend.arrays.available_bytes()
-    if n <= _SIZE_SAMPLE_ROWS or n * n * _BYTES_PER_PAIR <= available:
+    if n <= _SIZE_SAMPLE_ROWS or n * n * BYTES_PER_PAIR <= available:
         return
     sample = np.random.default_rng(0).choice(n, _SIZE_SAMPLE_ROWS, replace=False)
     counted = int(build_index(points[backend.arrays.asarray(sample)], backend).count_within(limit).sum())
     pairs = counted * n * (n - 1) / (_SIZE_SAMPLE_ROWS * (_SIZE_SAMPLE_ROWS - 1))
-    if counted >= 200 and pairs * _BYTES_PER_PAIR > 2 * available:
-        backend.require(pairs * _BYTES_PER_PAIR, f"a radius that joins about {pairs:.2g} pairs of rows")
+    if counted >= 200 and pairs * BYTES_PER_PAIR > 2 * available:
+        backend.require(pairs * BYTES_PER_PAIR, f"a radius that joins about {pairs:.2g} pairs of rows")
 
 
 def search_seconds(n: int, d: int, queries: int | None = None) -> float:

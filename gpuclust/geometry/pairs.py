@@ -149,16 +149,16 @@ def _merge_lists(lists: Neighbors, pair: tuple[range, range], found: Neighbors, 
         is_new = (indices < group.start) | (indices >= group.stop)
         squared = xp.concatenate([lists.squared[own], xp.where(is_new, squared, np.inf)], axis=1)
         indices = xp.concatenate([lists.indices[own], xp.where(is_new, indices, np.int32(_NO_ROW))], axis=1)
-        lists.squared[own], lists.indices[own] = _least(squared, indices, k, xp)
+        lists.squared[own], lists.indices[own] = least(squared, indices, k, xp)
 
 
-def _least(squared: Array, indices: Array, k: int, xp: Any) -> tuple[Array, Array]:
+def least(squared: Array, indices: Array, k: int, xp: Any) -> tuple[Array, Array]:
     """Each row's first k by (distance, index). Only the rare rows with a tie pay for the second key."""
     row_starts = squared.shape[1] * xp.arange(len(squared))[:, None]
     places = xp.argsort(squared, axis=1)[:, : k + 1] + row_starts
-    least = squared.take(places)
-    if (tied := xp.flatnonzero((least[:, 1:] == least[:, :-1]).any(axis=1))).size:
+    lowest = squared.take(places)
+    if (tied := xp.flatnonzero((lowest[:, 1:] == lowest[:, :-1]).any(axis=1))).size:
         by_index = xp.argsort(indices[tied], axis=1) + row_starts[tied]
         by_distance = xp.argsort(squared.take(by_index), axis=1, kind="stable")
         places[tied] = xp.take_along_axis(by_index, by_distance[:, : k + 1], 1)
-    return least[:, :k], indices.take(places[:, :k])
+    return lowest[:, :k], indices.take(places[:, :k])

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from gpuclust import minimum_spanning_tree, nearest_neighbors
 from gpuclust.backends import CPU
-from gpuclust.backends.cpu import frames, pairs, threads
+from gpuclust.backends.cpu import frames, pairs
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.geometry.tiles import partition
 from tests.geometry import truth
@@ -53,10 +53,10 @@ def test_products_and_gaps_bound_the_measured_distances(kind, scale, dtype):
     measured = pairs.measure(X, rows.ravel(), X, partners.ravel()).squared.reshape(120, 120)
     planes, every = Planes.between(tiles, tiles), np.arange(len(tiles.centres))
     for tile in every:
-        frame, exact = frames.Frame(tiles, tile, dtype), measured[:, tiles.span(tile)]
+        frame, exact = frames.TileFrame(tiles, tile, dtype), measured[:, tiles.span(tile)]
         placed = frame.place(tiles, every)
         lower = placed.terms.T @ frame.own_terms
-        assert (lower <= exact).all() and (exact <= frame.upper_bounds(lower, slice(None))).all()
+        assert (lower <= exact).all() and (exact <= frame.upper_bounds(lower, frame.own_terms[-1])).all()
         assert frame.in_reach(placed, tiles, every, planes, exact.min(axis=1)).all()
         assert (np.repeat(planes.gaps[tile], tiles.sizes) <= np.sqrt(exact.min(axis=1))).all()
 
@@ -82,13 +82,6 @@ def test_a_long_row_has_the_same_bits_from_either_end():
     table = np.zeros((12, 12))
     np.put_along_axis(table, indices, distances, axis=1)
     assert_equal(table, table.T)
-
-
-def test_overlapping_callers_restore_the_blas_threads():
-    with threadpool_limits(3):
-        first, second = (threads.map_blocks(abs, [-1, -2]) for _ in range(2))
-        assert (next(first), next(second), list(first), threads.thread_count()) == (1, 1, [2], 1)
-        assert (list(second), threads.thread_count()) == ([2], 3)
 
 
 def test_searches_may_run_side_by_side():

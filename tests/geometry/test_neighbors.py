@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from gpuclust import nearest_neighbors, radius_neighbors
 from gpuclust.backends.memory import limited_to
 from gpuclust.errors import TooLargeError
-from gpuclust.geometry.neighbors import nearest_among, nearest_row
+from gpuclust.geometry.index import NeighborIndex
 from tests.geometry import truth
 from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
 
@@ -19,10 +19,12 @@ def check_nearest(X, k, backend):
 
 
 def check_queries(X, queries, k, engine):
-    found = nearest_among(engine.arrays.asarray(X), engine.arrays.asarray(queries), k, engine)
+    distances, indices = NeighborIndex(engine.arrays.asarray(X), "euclidean", engine).nearest(
+        k, engine.arrays.asarray(queries)
+    )
     squared = truth.squared_distances(queries, X)
-    assert_close(found.squared, truth.nearest(squared, k, leave_out_self=False)[0])
-    truth.assert_are_nearest(found.indices, squared, leave_out_self=False)
+    assert_close(distances**2, truth.nearest(squared, k, leave_out_self=False)[0])
+    truth.assert_are_nearest(indices, squared, leave_out_self=False)
 
 
 def check_radius(X, share, backend):
@@ -119,6 +121,8 @@ def test_queries_against_another_set(kind, n, d, engine):
     queries = np.vstack([sample(kind, 40, d, seed=1), X[:10], 3 * X[10:13] + 100])
     for k in (1, 7):
         check_queries(X, queries, k, engine)
+    if engine.name == "cpu":  # which takes another path for more than a few
+        check_queries(X, np.tile(queries, (6, 1)), 7, engine)
 
 
 @pytest.mark.parametrize(("rows", "queries", "k"), [(1, 1, 1), (1, 50, 1), (50, 1, 50)])
@@ -130,7 +134,8 @@ def test_one_query_or_one_row(rows, queries, k, d, engine):
 @pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])
 def test_nearest_row_with_queries_on_another_scale(scale, d, engine):
     X, Q = sample("blobs", 80, d), sample("blobs", 30, d, seed=1) * scale
-    distance, index = nearest_row(engine.arrays.asarray(X), engine.arrays.asarray(Q), "euclidean", engine)
+    found = NeighborIndex(engine.arrays.asarray(X), "euclidean", engine).nearest(1, engine.arrays.asarray(Q))
+    distance, index = (values[:, 0] for values in found)
     distances = cdist(Q, X)
     assert_close(distance, distances.min(axis=1))
     assert_close(distance, distances[np.arange(30), index.tolist()])

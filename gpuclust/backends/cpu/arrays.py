@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-import psutil
 from scipy import sparse
 
+from gpuclust.backends.host import free_memory
 from gpuclust.backends.memory import capped
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.arrays import to_host
 
 
 def available_bytes() -> int:
-    return capped(psutil.virtual_memory().available)
+    return capped(free_memory())
 
 
 def asarray(array: Any) -> Array:

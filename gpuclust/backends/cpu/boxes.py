@@ -101,13 +101,17 @@ def descend(step: Step, level: int, nodes: Array, others: Array, until: int = 0)
             yield from descend(step, level - 1, *step(level - 1, nodes[span], others[span]), until)
 
 
-def close_children(levels: list[Level], limit: float) -> Step:
-    """Keeps pairs of nodes, the lower first, that may hold two rows within `limit`."""
+def close_children(levels: list[Level], limit: float, queries: Level | None = None) -> Step:
+    """Keeps pairs of nodes, the lower first, that may hold two rows within `limit`; or pairs (query, node)."""
 
     def step(level: int, nodes: Array, others: Array) -> tuple[Array, Array]:
         boxes, runs = levels[level], levels[level + 1].runs
-        others, nodes = runs.children(*runs.children(nodes, others)[::-1])
-        is_kept = (nodes <= others) & (boxes.gaps(nodes, boxes, others) <= limit) if level else nodes < others
+        if queries:
+            others, nodes = runs.children(others, nodes)
+            is_kept = queries.gaps(nodes, boxes, others) <= limit
+        else:
+            others, nodes = runs.children(*runs.children(nodes, others)[::-1])
+            is_kept = (nodes <= others) & (boxes.gaps(nodes, boxes, others) <= limit) if level else nodes < others
         kept = is_kept.nonzero()[0]
         return nodes.take(kept), others.take(kept)
 

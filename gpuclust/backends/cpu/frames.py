@@ -64,52 +64,70 @@ class Placed:
 
 
 class Frame:
-    """Coordinates centred on one of `tiles`."""
+    """Coordinates centred on a point."""
 
-    def __init__(self, tiles: Tiles, tile: int, dtype: Any) -> None:
-        self.tiles, self.tile, self.dtype = tiles, tile, dtype
-        self._own_terms: Array | None = None
-        d, kind = len(tiles.columns), np.finfo(dtype)
+    def __init__(self, centre: Array, dtype: Any) -> None:
+        self.centre, self.dtype = centre[:, None].astype(np.promote_types(centre.dtype, dtype)), dtype
+        d, kind = len(centre), np.finfo(dtype)
         self.slack = 3 * (d + 4) * float(kind.eps)
         self.floor = 8 * (d + 4) * float(kind.tiny)
 
-    @property
-    def own_terms(self) -> Array:
-        """The factor of the product that holds the tile's own rows."""
-        if self._own_terms is None:
-            self._own_terms = self._other_factor(self.tiles.columns[:, self.tiles.span(self.tile)])
-        return self._own_terms
-
-    def place(self, source: Tiles, chosen: Array) -> Placed:
-        """The rows of the `chosen` tiles."""
-        return Placed(source.positions(chosen), self._terms([source.columns[:, run] for run in source.runs(chosen)]))
-
-    def _terms(self, pieces: list[Array]) -> Array:
-        centre = self.tiles.centres[self.tile][:, None]
-        centre = centre.astype(np.promote_types(centre.dtype, self.dtype))
-        terms = np.empty((len(centre) + 2, sum(piece.shape[1] for piece in pieces)), self.dtype)
+    def terms(self, pieces: list[Array]) -> Array:
+        """(d + 2, m): y, the shrunk |y|², and 1, for the points in the columns of these pieces."""
+        terms = np.empty((len(self.centre) + 2, sum(piece.shape[1] for piece in pieces)), self.dtype)
         start = 0
         with _unbuffered():
             for piece in pieces:
-                np.subtract(piece, centre, out=terms[:-2, start : (start := start + piece.shape[1])])
+                np.subtract(piece, self.centre, out=terms[:-2, start : (start := start + piece.shape[1])])
         np.einsum("ij,ij->j", terms[:-2], terms[:-2], out=terms[-2])
         terms[-2] *= 1 - self.slack
         terms[-1] = 1
         return terms
 
-    def _other_factor(self, columns: Array) -> Array:
+    def other_factor(self, columns: Array) -> Array:
         """(d + 2, m): -2x, 1, and the shrunk |x|² less the floor."""
-        terms = self._terms([columns])
+        terms = self.terms([columns])
         terms[:-2] *= -2
         terms[-1] = terms[-2] - self.floor
         terms[-2] = 1
         return terms
 
+    def raised(self, limits: Array) -> Array:
+        """Limits in the frame's type, and high enough to be one more term of the product."""
+        return (np.minimum(limits, _BEYOND_ANY_DISTANCE) * (1 + self.slack) + self.floor).astype(self.dtype)
+
+    def upper_bounds(self, lower: Array, norms: Array) -> Array:
+        """The most that a distance from each row x can be if its product is `lower`. `norms` end its factor.
+
+        |y| <= |x| + √D gives S <= 3 |x|² + 2 D, so D <= (lower + 6 slack |x|²) / (1 - 4 slack).
+        """
+        return (np.maximum(lower, 0) + 7 * self.slack * norms + 3 * self.floor) / (1 - 5 * self.slack)
+
+
+class TileFrame(Frame):
+    """Coordinates centred on one of `tiles`."""
+
+    def __init__(self, tiles: Tiles, tile: int, dtype: Any) -> None:
+        super().__init__(tiles.centres[tile], dtype)
+        self.tiles, self.tile = tiles, tile
+        self._own_terms: Array | None = None
+
+    @property
+    def own_terms(self) -> Array:
+        """The factor of the product that holds the tile's own rows."""
+        if self._own_terms is None:
+            self._own_terms = self.other_factor(self.tiles.columns[:, self.tiles.span(self.tile)])
+        return self._own_terms
+
+    def place(self, source: Tiles, chosen: Array) -> Placed:
+        """The rows of the `chosen` tiles."""
+        return Placed(source.positions(chosen), self.terms([source.columns[:, run] for run in source.runs(chosen)]))
+
     def reaches_balls(self, placed: Placed, limits: Array, centres: Array, radii: Array) -> Array:
         """(balls, placed) bool: whether the row may lie within its limit of some point of the ball."""
         reach = np.sqrt(self.raised(limits)) + (radii * (1 + self.slack)).astype(self.dtype)[:, None]
         reach *= reach
-        return self._other_factor(centres).T @ placed.terms <= reach
+        return self.other_factor(centres).T @ placed.terms <= reach
 
     def in_reach(self, placed: Placed, source: Tiles, chosen: Array, planes: Planes, limits: Array) -> Array:
         """Which of the rows placed from the `chosen` tiles may lie within their `limits` of some row of this tile.
@@ -127,18 +145,6 @@ class Frame:
         by_plane = (1 + self.slack) * by_plane + np.repeat(constant, sizes)
         by_ball = (1 + self.slack) * (roots + self.tiles.radii[self.tile]) ** 2
         return placed.terms[-2] <= np.minimum(by_plane, by_ball) + self.floor
-
-    def raised(self, limits: Array) -> Array:
-        """Limits in the frame's type, and high enough to be one more term of the product."""
-        return (np.minimum(limits, _BEYOND_ANY_DISTANCE) * (1 + self.slack) + self.floor).astype(self.dtype)
-
-    def upper_bounds(self, lower: Array, span: slice) -> Array:
-        """The most that a distance from each own row in `span` can be if its product is `lower`.
-
-        |y| <= |x| + √D gives S <= 3 |x|² + 2 D, so D <= (lower + 6 slack |x|²) / (1 - 4 slack).
-        """
-        norms = self.own_terms[-1, span]
-        return (np.maximum(lower, 0) + 7 * self.slack * norms + 3 * self.floor) / (1 - 5 * self.slack)
 
     def survivors(self, placed: Placed, limits: Array, own_limits: Array | None = None) -> tuple[Array, Array]:
         """Positions (placed, own) of the pairs that may be within the limit of the placed row, or of either row.

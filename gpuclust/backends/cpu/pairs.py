@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -122,33 +122,35 @@ class RadiusSearch:
     """Counting and filling, for an index that can list close pairs."""
 
     points: Array
-    _counted: tuple[float, list[Pairs]] | None = None  # kept so that filling needs no second search
+    _counted: tuple[tuple[float, Any], list[Pairs]] | None = None  # kept so that filling needs no second search
 
-    def close_pairs(self, limit: float) -> Iterator[Pairs]:
-        """Each pair of rows at distance <= limit, once."""
+    def close_pairs(self, limit: float, queries: Any = None) -> Iterator[Pairs]:
+        """Each (query, row) at distance <= limit; without queries, each pair of rows, once."""
         raise NotImplementedError
 
-    def count_within(self, limit: float) -> Array:
-        counts = np.zeros(len(self.points), np.int64)
+    def count_within(self, limit: float, queries: Self | None = None) -> Array:
+        counts = np.zeros(len((queries or self).points), np.int64)
         pieces, room = [], available_bytes() // 2
-        for piece in self.close_pairs(min(limit, LARGEST)):
-            np.add.at(counts, piece.rows, 1)
-            np.add.at(counts, piece.partners, 1)
+        for piece in self.close_pairs(min(limit, LARGEST), queries):
+            for rows in piece[: 1 if queries else 2]:
+                np.add.at(counts, rows, 1)
             room -= sum(values.nbytes for values in piece)
             pieces.append(piece)
             if room < 0:
                 pieces.clear()
-        self._counted = (limit, pieces) if room >= 0 else None
+        self._counted = ((limit, queries), pieces) if room >= 0 else None
         return counts
 
-    def fill_within(self, limit: float, row_starts: Array) -> tuple[Array, Array]:
+    def fill_within(self, limit: float, row_starts: Array, queries: Self | None = None) -> tuple[Array, Array]:
         counted, self._counted = self._counted, None
-        pieces = counted[1] if counted and counted[0] == limit else list(self.close_pairs(min(limit, LARGEST)))
-        pairs = joined(pieces + [piece.mirrored() for piece in pieces])
+        is_counted = counted and counted[0] == (limit, queries)
+        pieces = counted[1] if counted and is_counted else list(self.close_pairs(min(limit, LARGEST), queries))
+        pairs = joined(pieces if queries else pieces + [piece.mirrored() for piece in pieces])
         pieces.clear()
-        graph = sparse.coo_array((pairs.squared, (pairs.rows, pairs.partners)), shape=(len(self.points),) * 2)
+        shape = len(self.points), len(row_starts) - 1
+        graph = sparse.coo_array((pairs.squared, (pairs.partners, pairs.rows)), shape=shape)
         del pairs
-        # Two counting sorts, by row and then by column, leave a symmetric matrix in order.
+        # Two counting sorts, by partner and then by row, leave the pairs in order.
         graph.has_canonical_format = True
         graph = graph.tocsr()
         graph = graph.tocsc()

@@ -1,5 +1,9 @@
 """Exact searches among the rows of a matrix: which index to use, and how large to make its parts."""
 
+from typing import Any
+
+import numpy as np
+
 from gpuclust.backends.cpu.tile_index import TileIndex
 from gpuclust.backends.cpu.tree_index import TreeIndex
 
@@ -10,6 +14,10 @@ tree_index = TreeIndex
 def prefers_tree(n: int, d: int) -> bool:
     # The two were measured to be level at about 1,000 rows in 4 dimensions, and ten times as many for each further one.
     return d <= 3 or (d <= 8 and n >= 10 ** (d - 1))
+
+
+def reads_as_is(dtype: Any, d: int) -> bool:
+    return dtype in (np.float32, np.float64)
 
 
 def tile_rows(n: int, d: int) -> int:

@@ -7,10 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import chain, islice
-from threading import RLock
+from threading import RLock, get_ident, local
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from gpuclust.backends.host import core_limit, usable_cores
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -18,7 +20,9 @@ Result = TypeVar("Result")
 # BLAS has one thread count for the process: the first of overlapping callers lowers it, and the last restores it.
 _limit_lock = RLock()
 _limit = ExitStack()
-_limit_holders = 0
+_limit_holders: list[int] = []  # threads, once for each hold
+_unlimited_threads = 1
+_this_thread = local()
 
 
 @cache
@@ -27,25 +31,52 @@ def _blas() -> ThreadpoolController:
 
 
 def thread_count() -> int:
-    """As many threads as BLAS may use, so OMP_NUM_THREADS, threadpoolctl and Dask workers all apply."""
-    return max((library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1)
+    """As many threads as BLAS may use, so OMP_NUM_THREADS, threadpoolctl and Dask workers all apply. 1 in a block."""
+    if getattr(_this_thread, "is_in_pool", False):
+        return 1
+    with _limit_lock:
+        if _limit_holders:
+            return _unlimited_threads
+        # threadpoolctl cannot see Apple's Accelerate, and BLAS sees no quota.
+        threads = max((library.num_threads for library in _blas().lib_controllers), default=0) or usable_cores()
+    return int(min(threads, core_limit()))
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For matrix products on the host, whose rounding must not depend on the core count."""
-    global _limit_holders
+    global _unlimited_threads
+    holder = get_ident()
     with _limit_lock:
-        if _limit_holders == 0:
+        if not _limit_holders:
+            _unlimited_threads = thread_count()
             _limit.enter_context(_blas().limit(limits=1))
-        _limit_holders += 1
+        _limit_holders.append(holder)
     try:
         yield
     finally:
         with _limit_lock:
-            _limit_holders -= 1
-            if _limit_holders == 0:
+            if holder in _limit_holders:
+                _limit_holders.remove(holder)
+            if not _limit_holders:
                 _limit.close()
+
+
+def _after_fork_in_child() -> None:
+    """Only the forking thread lives on, so the others will never end their holds."""
+    global _limit_lock
+    _limit_lock = RLock()
+    _limit_holders[:] = [holder for holder in _limit_holders if holder == get_ident()]
+    if not _limit_holders:
+        _limit.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _limit_lock.acquire(),
+        after_in_parent=lambda: _limit_lock.release(),
+        after_in_child=_after_fork_in_child,
+    )
 
 
 def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
@@ -57,7 +88,7 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iter
         if len(first) < 2:
             yield from map(work, chain(first, blocks))
             return
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_in_pool", True)) as pool:
             pending: deque[Future[Result]] = deque()
             for block in chain(first, blocks):
                 pending.append(pool.submit(work, block))

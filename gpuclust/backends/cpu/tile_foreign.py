@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends.cpu.frames import BLOCK_PAIRS, Frame, Placed, floods, frame_type, true_cells, visits
+from gpuclust.backends.cpu.frames import BLOCK_PAIRS, Placed, TileFrame, floods, frame_type, true_cells, visits
 from gpuclust.backends.cpu.pairs import LARGEST, ForeignEdges, radix_order
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.cpu.tiles import SHORTEST, Planes, Tiles
@@ -112,13 +112,13 @@ class ForeignSearch:
             chosen = chosen[(sole == _MIXED) | (gaps[tile, chosen] <= np.sqrt(bound[sole]))]  # bounds fell meanwhile
             if chosen.size:
                 dtype = frame_type(self.targets, tile, self.planes.lengths[tile, chosen].max())
-                if not self._visit(Frame(self.targets, tile, dtype), chosen):
-                    self._visit(Frame(self.targets, tile, np.float64), chosen)
+                if not self._visit(TileFrame(self.targets, tile, dtype), chosen):
+                    self._visit(TileFrame(self.targets, tile, np.float64), chosen)
 
         plan = visits(is_visited & (gaps <= reach), self.targets, self.queries)
         run_blocks(work, sorted(plan, key=lambda visit: gaps[visit].min()))
 
-    def _visit(self, frame: Frame, chosen: Array) -> bool:
+    def _visit(self, frame: TileFrame, chosen: Array) -> bool:
         """False if the filter floods."""
         placed = frame.place(self.queries, chosen)
         theirs, ours = self.theirs.take(placed.positions), self.ours[self.targets.span(frame.tile)]
@@ -136,7 +136,7 @@ class ForeignSearch:
             if columns.size and is_asked.any()
         )
 
-    def _is_near(self, frame: Frame, placed: Placed, chosen: Array, theirs: Array, ours: Array) -> Array:
+    def _is_near(self, frame: TileFrame, placed: Placed, chosen: Array, theirs: Array, ours: Array) -> Array:
         tile, limits, core = frame.tile, self.edges.bound.take(theirs), self.edges.core
         is_near = frame.in_reach(placed, self.queries, chosen, self.planes, limits)
         if core is not None:
@@ -151,7 +151,7 @@ class ForeignSearch:
             is_near &= is_reached.any(axis=0)
         return is_near
 
-    def _compare(self, frame: Frame, placed: Placed, columns: Array, masked: int) -> bool:
+    def _compare(self, frame: TileFrame, placed: Placed, columns: Array, masked: int) -> bool:
         """Only the first `masked` of the tile's `columns` may share a query's component. False if the filter floods."""
         edges, own_terms = self.edges, frame.own_terms.take(columns, axis=1)
         rows = self.queries.rows.take(placed.positions)

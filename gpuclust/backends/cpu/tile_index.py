@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backends.cpu.frames import Frame, floods, frame_type, pairs_at_once, true_cells, visits
+from gpuclust.backends.cpu.frames import TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
 from gpuclust.backends.cpu.pairs import ForeignEdges, Pairs, RadiusSearch, joined, keep_nearest, measure, positions_of
+from gpuclust.backends.cpu.scan import Scan
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, tiles_by_component
 from gpuclust.backends.cpu.tiles import Planes, Tiles
@@ -21,15 +22,25 @@ Visit = tuple[int, Array, Literal["one way", "both ways", "once"]]
 _SEED_ROWS_PER_NEIGHBOR = 100
 _SEED_ROWS = (600, 4000)
 _SEED_PAIRS = 2**20
+_MOST_SCANNING_QUERIES = 256
+_WIDEST_SCAN = 2**14  # float32 sums of more terms prove too little
 
 
 class TileIndex(RadiusSearch):
     def __init__(self, points: Array, partition: Partition) -> None:
         self.points = points
-        self.tiles = Tiles.of(points, partition)
+        self._partition = partition
         self._balls: dict[int, Balls] = {}
         self._retiled: TileIndex | None = None
         self._may_retile = True
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return Tiles.of(self.points, self._partition)
+
+    @cached_property
+    def _scan(self) -> Scan:
+        return Scan(self.points)
 
     @cached_property
     def _own_planes(self) -> Planes:
@@ -40,6 +51,8 @@ class TileIndex(RadiusSearch):
 
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
         """Seed each list from the nearest tiles, then sweep the tiles that could still improve it."""
+        if queries and (found := self._scanned(k, queries.points)):
+            return found
         source = queries or self
         n, planes, room = len(source.points), self._planes(source), pairs_at_once()
         lists = Neighbors(np.empty((n, k)), np.empty((n, k), np.int32))
@@ -48,7 +61,7 @@ class TileIndex(RadiusSearch):
         def seed(tile: int) -> None:
             chosen = self._seed_tiles(planes, tile, source.tiles.radii[tile], k)
             is_left[chosen, tile] = False
-            frame = Frame(source.tiles, tile, frame_type(source.tiles, tile, 0))
+            frame = TileFrame(source.tiles, tile, frame_type(source.tiles, tile, 0))
             for pairs in self._seed_pairs(source.points, frame, chosen, k + (queries is None), room):
                 keep_nearest(lists, pairs if queries else pairs.where(pairs.rows != pairs.partners), first=True)
 
@@ -71,6 +84,12 @@ class TileIndex(RadiusSearch):
         keep_nearest(lists, joined(waiting))
         return lists
 
+    def _scanned(self, k: int, queries: Array) -> Neighbors | None:
+        """Placing the rows in a frame costs as much as comparing them with some hundred queries."""
+        if len(queries) > _MOST_SCANNING_QUERIES or self.points.shape[1] > _WIDEST_SCAN:
+            return None
+        return self._scan.nearest(k, queries)
+
     def _seed_tiles(self, planes: Planes, query_tile: int, radius: float, k: int) -> Array:
         """Tiles with more than k rows in all, and more tiles while tighter limits repay them."""
         nearest = np.argsort(planes.lengths[:, query_tile], kind="stable")
@@ -80,7 +99,7 @@ class TileIndex(RadiusSearch):
         repays = (before + sizes // 2 < enough) & (planes.gaps[nearest, query_tile] < radius)
         return np.sort(nearest[(before <= k) | repays])
 
-    def _seed_pairs(self, queries: Array, frame: Frame, chosen: Array, wanted: int, room: int) -> Iterator[Pairs]:
+    def _seed_pairs(self, queries: Array, frame: TileFrame, chosen: Array, wanted: int, room: int) -> Iterator[Pairs]:
         """Pairs that hold the `wanted` nearest, among the `chosen` tiles, of each row in the frame's tile."""
         placed, rows = frame.place(self.tiles, chosen), frame.tiles.rows[frame.tiles.span(frame.tile)]
         count = len(placed.positions)
@@ -92,9 +111,11 @@ class TileIndex(RadiusSearch):
             # Each group's minimum is a different row, so the wanted-th least of them bounds the wanted-th distance.
             minima = lower[: depth * groups].reshape(depth, groups, -1).min(axis=0).T.copy()
             minima.sort(axis=1)
-            theirs, ours = true_cells(lower <= frame.upper_bounds(minima[:, wanted - 1], span))
+            theirs, ours = true_cells(lower <= frame.upper_bounds(minima[:, wanted - 1], frame.own_terms[-1, span]))
             if floods(len(ours) - 2 * wanted * len(minima), lower.size, frame.dtype):
-                yield from self._seed_pairs(queries, Frame(frame.tiles, frame.tile, np.float64), chosen, wanted, room)
+                yield from self._seed_pairs(
+                    queries, TileFrame(frame.tiles, frame.tile, np.float64), chosen, wanted, room
+                )
                 return
             partners = self.tiles.rows.take(placed.positions.take(theirs))
             found.append(measure(queries, rows[span].take(ours), self.points, partners))
@@ -110,10 +131,13 @@ class TileIndex(RadiusSearch):
         np.fill_diagonal(is_close, False)
         return is_close
 
-    def close_pairs(self, limit: float) -> Iterator[Pairs]:
-        is_visited = np.triu(self._own_planes.gaps <= np.sqrt(limit))
-        plan: list[Visit] = [(*visit, "once") for visit in visits(is_visited, self.tiles, self.tiles)]
-        return self._sweep(self, self._own_planes, plan, np.full(len(self.points), limit))
+    def close_pairs(self, limit: float, queries: Self | None = None) -> Iterator[Pairs]:
+        source = queries or self
+        planes = self._planes(source)
+        is_visited = planes.gaps <= np.sqrt(limit)
+        found = visits(is_visited if queries else np.triu(is_visited), self.tiles, source.tiles)
+        plan: list[Visit] = [(*visit, "one way" if queries else "once") for visit in found]
+        return self._sweep(source, planes, plan, np.full(len(source.points), limit))
 
     def _sweep(self, source: Self, planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
         """For each visit, the pairs (query, indexed row) within the query's limit. `limits` are by position."""
@@ -121,7 +145,7 @@ class TileIndex(RadiusSearch):
         def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array] | None:
             """None if the filter floods. To call itself would make a cycle that keeps the index in memory."""
             tile, chosen, ways = visit
-            frame, own_limits = Frame(self.tiles, tile, dtype), limits[self.tiles.span(tile)]
+            frame, own_limits = TileFrame(self.tiles, tile, dtype), limits[self.tiles.span(tile)]
             placed = frame.place(source.tiles, chosen)
             pairs = len(placed.positions) * frame.own_terms.shape[1]
             if ways == "both ways":

@@ -71,20 +71,22 @@ class TreeIndex(RadiusSearch):
             for span in spans(len(unsure), CACHED_VALUES // (asked * d)):
                 self._search(source, unsure[span], min(2 * asked, n), skipped, lists)
 
-    def close_pairs(self, limit: float) -> Iterator[Pairs]:
-        step, top = boxes.close_children(self._levels, limit), len(self._levels) - 1
-        handover, root = min(top, 4), np.zeros(1, np.intp)
+    def close_pairs(self, limit: float, queries: Self | None = None) -> Iterator[Pairs]:
+        source, top = queries or self, len(self._levels) - 1
+        asking = queries and boxes.Level.of_rows(queries.points.take(queries.order, axis=0))
+        step = boxes.close_children(self._levels, limit, asking)
+        handover, roots = min(top, 4), np.arange(len(source.order) if queries else 1)
 
         def finish(nodes: tuple[Array, Array]) -> list[Pairs]:
             found = []
             for ours, theirs in boxes.descend(step, handover, *nodes):
-                pairs = measure(self.points, self.order.take(ours), self.points, self.order.take(theirs))
+                pairs = measure(source.points, source.order.take(ours), self.points, self.order.take(theirs))
                 found.append(pairs.where(pairs.squared <= limit))
             return found
 
         batches = (
             (ours[span], theirs[span])
-            for ours, theirs in boxes.descend(step, top, root, root, handover)
+            for ours, theirs in boxes.descend(step, top, roots, np.zeros_like(roots), handover)
             for span in spans(len(ours), 2**11)
         )
         return chain.from_iterable(map_blocks(finish, batches))

@@ -1,5 +1,8 @@
 """Device arrays."""
 
+import sys
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import cupy as cp
@@ -18,15 +21,36 @@ MINIMUM_AT = Kernel("common/scatter.cu", "minimum_at", ADD_AT.instances)
 
 
 def available_bytes() -> int:
-    pool = cp.get_default_memory_pool()
-    free = cp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    pool, free = cp.get_default_memory_pool(), cp.cuda.runtime.memGetInfo()[0]
+    if "rmm" in sys.modules and getattr(cp.cuda.get_allocator(), "__module__", "").startswith("rmm"):
+        return capped(_room_under_rmm(free))
+    free += pool.free_bytes()
     return capped(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
 
+def _room_under_rmm(free: int) -> int:
+    """Importing cuDF or cuML hands CuPy's arrays to RMM, whose pool tells its size but not how much of it is in use.
+
+    So ask for blocks. One that is larger than the device's free memory can only come from within the pool.
+    """
+    resource = import_module("rmm.mr").get_current_device_resource()
+    while resource is not None and not hasattr(resource, "pool_size"):
+        resource = getattr(resource, "upstream_mr", None)
+    size = 0 if resource is None else resource.pool_size()
+    while (size := size * 7 // 8) > free:
+        with suppress(MemoryError):
+            cp.empty(size, np.uint8)
+            return size
+    return free
+
+
 def asarray(array: Any) -> Array:
-    if isinstance(array, np.ndarray) or hasattr(array, "__cuda_array_interface__"):
+    if isinstance(array, np.ndarray | cp.ndarray):
         return cp.asarray(array)
-    return cp.from_dlpack(array)
+    if hasattr(type(array), "to_cupy"):  # a cuDF frame or series
+        return array.to_cupy()
+    # DLPack waits for the producer's stream, which PyTorch's array interface does not name, and knows bfloat16.
+    return cp.from_dlpack(array) if hasattr(array, "__dlpack__") else cp.asarray(array)
 
 
 def csr_matrix(values: Array, columns: Array, row_starts: Array, shape: tuple[int, int]) -> Any:

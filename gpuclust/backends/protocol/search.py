@@ -6,7 +6,7 @@ every search. Rows are named by their original int32 index, and results come in 
 """
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from gpuclust.backends.protocol import Array
 
@@ -43,10 +43,10 @@ class SearchIndex(Protocol):
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
         """The k nearest rows to each query; without queries, to each row, itself left out. 1 <= k <= candidates."""
 
-    def count_within(self, limit: float) -> Array:
-        """(n,) int64: how many other rows lie at distance <= limit."""
+    def count_within(self, limit: float, queries: Self | None = None) -> Array:
+        """int64: how many rows lie at distance <= limit from each query; without queries, from each other row."""
 
-    def fill_within(self, limit: float, row_starts: Array) -> tuple[Array, Array]:
+    def fill_within(self, limit: float, row_starts: Array, queries: Self | None = None) -> tuple[Array, Array]:
         """The counted pairs as CSR (float64 distances, int32 columns), columns ascending within a row."""
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
@@ -62,6 +62,9 @@ class SearchIndex(Protocol):
 class SearchPrimitives(Protocol):
     def prefers_tree(self, n: int, d: int) -> bool:
         """Whether a tree beats tiles at this size. Never true for some d and false for a lower one."""
+
+    def reads_as_is(self, dtype: Any, d: int) -> bool:
+        """Whether indexes and `RowPrimitives` take points of this type. Always so for float32 and float64."""
 
     def tile_rows(self, n: int, d: int) -> int:
         """The most rows that a tile should hold."""
