@@ -16,7 +16,7 @@ _USUAL_BLOCK_VALUES = 1 << 19
 
 class HostStream:
     def __init__(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> None:
-        self._source, self._prepare = source, prepare
+        self.source, self._prepare = source, prepare
         self.shape = source.shape
         self.dtype = np.dtype(dtype)
 
@@ -33,7 +33,7 @@ class HostStream:
 
         # Sliced on the calling thread, since a source may be a file reader with a position.
         n, step = self.shape[0], block_rows or max(1, _USUAL_BLOCK_VALUES // self.shape[1])
-        blocks = ((first, self._source[first : min(first + step, n)]) for first in range(0, n, step))
+        blocks = ((first, self.source[first : min(first + step, n)]) for first in range(0, n, step))
         return map_blocks(convert_and_work, blocks)
 
 

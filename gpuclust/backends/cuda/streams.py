@@ -25,7 +25,7 @@ _BATCH_COPIES = 5
 
 class DeviceStream:
     def __init__(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> None:
-        self._source, self._prepare = source, prepare
+        self.source, self._prepare = source, prepare
         self.shape = source.shape
         self.dtype = np.dtype(dtype)
         self._row_bytes = self.shape[1] * self.dtype.itemsize
@@ -49,7 +49,7 @@ class DeviceStream:
 
     def _load(self) -> Array | None:
         """All the prepared rows, if they fit or if they are the caller's own array as it stands."""
-        source, n = self._source, self.shape[0]
+        source, n = self.source, self.shape[0]
         size, fits = n * self._row_bytes, n * self._row_bytes <= _RESIDENT_SHARE * self._room
         if isinstance(source, cp.ndarray) and source.dtype == self.dtype and source.flags.c_contiguous:
             first_row = source[:1]
@@ -73,7 +73,7 @@ class DeviceStream:
 
     def _batches(self, step: int) -> Iterator[tuple[int, Array]]:
         stretches = spans(self.shape[0], step)
-        for rows, span in zip(batches(self._source, stretches, self.dtype.type), stretches, strict=True):
+        for rows, span in zip(batches(self.source, stretches, self.dtype.type), stretches, strict=True):
             yield span.start, rows
 
 

@@ -15,6 +15,7 @@ Prepare = Callable[[int, Array], Array]
 class RowStream(Protocol):
     """The prepared rows of a source. The GPU keeps them if they fit; the CPU reads them anew on each pass."""
 
+    source: Any
     shape: tuple[int, int]
     dtype: np.dtype
 
