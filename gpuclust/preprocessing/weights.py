@@ -13,7 +13,7 @@ from gpuclust.geometry.api import nearest_neighbors
 _MAX_COMPARED = 2_000  # columns; more keep their weight
 _NEIGHBOR_ROWS = 4_000
 _STEP_SHARE = 0.6  # of the distance to the eighth neighbour
-_LEAST_WEIGHT = 1e-3
+_LEAST_WEIGHT = 2.0**-12
 
 
 def step_weights(features: np.ndarray, steps: np.ndarray, owners: np.ndarray, rows: int) -> np.ndarray:
@@ -35,7 +35,7 @@ def step_weights(features: np.ndarray, steps: np.ndarray, owners: np.ndarray, ro
         # Four times the rows would bring the eighth neighbour as close as the second is now.
         reach = _STEP_SHARE * far * (near / far) ** (np.log(rows / len(points)) / np.log(4))
         weights[stepped] = np.clip(reach / steps[stepped], weights[stepped], 1)
-    return weights
+    return np.rint(weights / _LEAST_WEIGHT) * _LEAST_WEIGHT  # the last bits depend on the order of the rows
 
 
 def _dependence(values: np.ndarray, owners: np.ndarray) -> np.ndarray:

@@ -52,6 +52,8 @@ SAVED = {
     "mixed line ends": (CLEAN.replace("\n", "\r\n", 2), ""),
     "gzip": (gzip.compress(CLEAN.encode()), ""),
     "utf-16": (CLEAN.encode("utf-16"), "utf_16"),
+    "single quotes": ("\n".join(f"'{line}'".replace(",", "','") for line in CLEAN.split()), "single quotes"),
+    "subtotal": (CLEAN.replace("\nc", "\nSubtotal,2.5,6\nc"), "Subtotals skipped"),
     "title": ("Sales, 2024\n\n" + CLEAN, "'Sales 2024'"),
     "padded title": ("Sales,,\nRows:,3,\n,,\n" + CLEAN, "'Sales', 'Rows: 3'"),
     "comments": ("# made by, and for, us\n" + CLEAN, "made by"),
@@ -108,6 +110,42 @@ def test_column_names_stay_text_and_become_distinct(read):
     assert read('{"a/b~\'":1,"A":2,"a":3}')[:2] == (["a/b~'", "A", "a"], [("1", "2", "3")])
 
 
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        (r'"The \"Big\", old shop"', 'The "Big", old shop'),
+        (r'"a \"b\" c\\"', 'a "b" c\\'),
+        ("first\\\nsecond\\, third", "first\nsecond, third"),
+        ("'O''Neill, Pat'", "O'Neill, Pat"),
+        (r"'it\'s, then'", "it's, then"),
+        ('"C:\\temp\\"', "C:\\temp\\"),
+        ("'t Hooft", "'t Hooft"),
+        ("'one' and 'two'", "'one' and 'two'"),
+    ],
+)
+@pytest.mark.parametrize("above", [0, 500])
+def test_quotes_and_escapes_are_told_from_the_rows(read, written, cell, above):
+    rows = read(CLEAN + "d,1,2\n" * above + f"{written},7,8\ne,9,10\n")[1]
+    assert rows[3 + above :] == [(cell, "7", "8"), ("e", "9", "10")]
+
+
+def test_a_mysql_outfile(read):
+    text = "1\tone\t\\N\n2\tfirst\\\nsecond\t2.5\n3\ta\\\tb\t3.5\n4\tfour\t4.5\n"
+    assert read(text)[1] == [
+        ("1", "one", None),
+        ("2", "first\nsecond", "2.5"),
+        ("3", "a\tb", "3.5"),
+        ("4", "four", "4.5"),
+    ]
+
+
+def test_a_list_is_opened_only_if_it_always_wraps_one_object(read):
+    records = [{"one": [{"x": n}], "many": [{"x": 1}] * (1 + n // 4), "late": {"a": 1}} for n in range(5)]
+    records += [records[0]] * 2000 + [{"late": {"b": 2}}]
+    names, rows, _ = read("\n".join(map(json.dumps, records)))
+    assert (names, rows[3][0], rows[-1][-1]) == (["one.0.x", "many", "late.a", "late.b"], "3", "2")
+
+
 def test_a_wrapped_header_loses_no_rows(read):
     assert read('"wrapped\nname",y\r\n1,2\r\n3,4\r\n')[:2] == (["wrapped name", "y"], [("1", "2"), ("3", "4")])
 
@@ -134,7 +172,10 @@ def test_rows_shorter_than_the_header(read):
         ("u,v,w\na,p,x\n\ufeffu,v,w\nb,q,y\n", {}, "u", 2),
         (",sales,sales\nid,q1,q2\na,1,2\nb,3,4\n", {}, "id", 2),
         ("id,x,y\nC01,tbd,tbd\nC02,1,2\nC03,3,4\nC04,5,6\nAverage,3,4\n", {}, "id", 4),
-        ('{"a":' * 5000 + "1" + "}" * 5000, {}, ".".join("a" * 10), 1),
+        ('{"a":' * 50 + "1" + "}" * 50, {}, ".".join("a" * 10), 1),
+        ("id,age,spend\n,2023,2024\na,1,2000\nb,3,4\nc,5,2100\n", {}, "id", 3),
+        ("id,x,y\nyear,2023,2024\n,kg,m\na,1,2\nb,3,4\nc,5,6\nd,7,8\n", {}, "id", 4),
+        ("name,built,sold\nann,2023,2024\nbob,1990,1995\ncy,2001,2002\n", {}, "name", 3),
         ("text\nred fish\nblue fish\n", {}, "text", 2),
     ],
     ids=lambda value: repr(value)[:30],

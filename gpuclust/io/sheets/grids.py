@@ -13,7 +13,7 @@ from gpuclust.backends.memory import format_size
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.files import MAX_LINE_BYTES
-from gpuclust.io.sheets.layout import Layout, Row, extent, is_value, is_word, same_cells, split_lines
+from gpuclust.io.sheets.layout import Dialect, Layout, Row, extent, is_value, is_word, same_cells
 
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked; a worksheet is read whole
 _MAX_CLOSING_ROWS = 20
@@ -37,17 +37,21 @@ def head_lines(path: Path) -> list[str]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
     lines: list[str] = []
     characters = written = 0
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        for line in file:
-            lines.append(line)
-            characters += len(line)
-            written += bool(line.strip(",;|\t\r\n "))
-            if written >= _HEAD_LINES or (characters > _HEAD_CHARACTERS and written > 10):
-                break
+    for line in all_lines(path):
+        lines.append(line)
+        characters += len(line)
+        written += bool(line.strip(",;|\t\r\n "))
+        if written >= _HEAD_LINES or (characters > _HEAD_CHARACTERS and written > 10):
+            break
     return lines
 
 
-def text_rows(path: Path, delimiter: str, label: str) -> Iterator[tuple[int, Row]]:
+def all_lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        yield from file
+
+
+def text_rows(path: Path, dialect: Dialect, label: str) -> Iterator[tuple[int, Row]]:
     """Each row with the line on which it starts."""
     taken: list[str] = []  # the lines of the row being read
 
@@ -57,16 +61,15 @@ def text_rows(path: Path, delimiter: str, label: str) -> Iterator[tuple[int, Row
             yield line
 
     number = 1
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        try:
-            for row in split_lines(recorded(file), delimiter):
-                if len(taken) > 1:  # a quote that is left open would swallow the rows below it
-                    list(split_lines(taken, delimiter, strict=True))
-                yield number, row
-                number += len(taken)
-                taken.clear()
-        except csv.Error as error:
-            raise InputError(f"{label}, line {number}: a quote is opened and not closed") from error
+    try:
+        for row in dialect.split(recorded(all_lines(path))):
+            if len(taken) > 1:  # a quote that is left open would swallow the rows below it
+                list(dialect.split(taken, strict=True))
+            yield number, row
+            number += len(taken)
+            taken.clear()
+    except csv.Error as error:
+        raise InputError(f"{label}, line {number}: a quote is opened and not closed") from error
 
 
 def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -> list[Row]:
@@ -142,6 +145,8 @@ def even_out(
                 record("Repeats of the header skipped", line)
             elif row[0].startswith("# ") and filled < width:
                 record("Comment lines skipped", line)
+            elif layout.is_subtotal(row):
+                record("Subtotals skipped", line)
             elif len(closing) < _MAX_CLOSING_ROWS and layout.is_closing(row, filled):
                 closing.append((line, row))
             else:

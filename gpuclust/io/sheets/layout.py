@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
@@ -15,9 +15,12 @@ Row = list[str]
 
 WHITESPACE = " "
 TOTAL = r"(?i)((grand )?totals?|sum|average|mean|summe|gesamt|合计|总计|平均值?)[:：]?"
+SUBTOTAL = r"(?i)(.*\b(sub[- ]?totals?|zwischensumme|sous-total)\b.*|.*小计)[:：]?"
+_PERIOD = r"(19|20)\d\d([-/]\d\d?){0,2}"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
 _COMMA_NUMBERS = re.compile(r"\s*(-?\d+(,\d+)?(\s+|$))*")
+_ESCAPED = {"\\N": "", "\\n": "\\\n", "\\r": "\\\r", "\\t": "\\\t"}
 _MAX_TITLE_ROWS = 100
 _LAYOUT_CELLS = 4000
 
@@ -28,6 +31,10 @@ class Layout:
     header: Row | None
     titles: list[Row]  # what is written above the table
     valued: list[bool]  # for each column, whether it holds numbers or dates rather than words
+
+    def is_subtotal(self, row: Row) -> bool:
+        labels = [cell.strip() for cell in row[:2] if re.fullmatch(SUBTOTAL, cell.strip()) and cell.count(" ") < 4]
+        return bool(labels) and any(self.valued) and sum(map(is_word, row)) <= 2 and any(map(is_value, row))
 
     def is_closing(self, row: Row, filled: int) -> bool:
         """Whether `row`, of this `extent`, could be a total or a footnote."""
@@ -40,10 +47,55 @@ class Layout:
         return filled == 1 and len(self.valued) > 1 and is_word(first) and is_no_id
 
 
-def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str = '"'
+    escape: str | None = None  # else a quote inside a cell is doubled
+
+    @property
+    def is_standard(self) -> bool:
+        return self == Dialect(self.delimiter)
+
+    def split(self, lines: Iterable[str], *, strict: bool = False) -> Iterator[Row]:
+        if self.delimiter == WHITESPACE:
+            return (line.replace('"', "").split() for line in lines)
+        if self.escape:  # the reader would take the backslash off, and leave a letter
+            lines = (re.sub(r"\\.", lambda pair: _ESCAPED.get(pair[0], pair[0]), line) for line in lines)
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.delimiter != "\t",
+            strict=strict,
+        )
+
+    def misfits(self, lines: Iterable[str]) -> int:
+        """The rows that are badly quoted, or not as wide as most."""
+        widths: Counter[int] = Counter()
+        rows, broken = self.split(lines, strict=True), 0
+        while True:
+            try:
+                widths.update(len(row) for row in rows if row)
+                return broken + widths.total() - max(widths.values(), default=0)
+            except csv.Error:
+                broken += 1
+
+
+def find_dialect(delimiter: str, read_lines: Callable[[], Iterable[str]]) -> Dialect:
+    """The quotes and escapes that leave the fewest rows misshapen. On a tie, the usual ones of this file."""
     if delimiter == WHITESPACE:
-        return (line.replace('"', "").split() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
+        return Dialect(delimiter)
+    edge = re.escape(delimiter)
+    cell = re.compile(rf"""(?:^|(?<={edge})) ?'(?:[^'\\]|\\.|'')*+'(?=$|\r|{edge})""")
+    is_escaped, lines, enclosing = False, 0, 0
+    for line in read_lines():
+        is_escaped = is_escaped or ("\\" in line and re.search(rf"""\\(['"\r\n]|{edge})""", line) is not None)
+        lines, enclosing = lines + 1, enclosing + ("'" in line and cell.search(line) is not None)
+    quotes = ["'", '"'] if 2 * enclosing > lines else ['"', "'"] if enclosing else ['"']
+    dialects = [Dialect(delimiter, quote, escape) for quote in quotes for escape in [None] + ["\\"] * is_escaped]
+    return min(dialects, key=lambda dialect: dialect.misfits(read_lines())) if len(dialects) > 1 else dialects[0]
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
@@ -51,7 +103,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     lines = [line for line in lines if not line.startswith("#")]
 
     def score(delimiter: str) -> float:
-        rows = [row for row in split_lines(lines, delimiter) if extent(row)]
+        rows = [row for row in Dialect(delimiter).split(lines) if extent(row)]
         widths = Counter(len(row) for row in rows)
         wide = len(rows) - widths.pop(1, 0)
         if 2 * wide <= len(rows):
@@ -144,7 +196,7 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
         top = next((number for number in written if number < top and is_data(rows[number])), top)
     titles = [rows[number] for number in written if number < top]
     start = top + has_header
-    if has_header and start < len(rows) - 1 and _gives_units(rows[start], valued):
+    while has_header and start < min(len(rows) - 1, top + 3) and _goes_with_header(rows[start], valued, body):
         titles.append(rows[start])
         start += 1
     return Layout(start, rows[top] if has_header else None, titles, valued)
@@ -157,8 +209,19 @@ def _recurs(row: Row, below: Sequence[Row]) -> bool:
     return len(met) > 1 and 2 * sum(met) > len(met)
 
 
-def _gives_units(row: Row, valued: list[bool]) -> bool:
-    """Whether the row below the header has words or dashes, and no values, where the numbers belong."""
+def _goes_with_header(row: Row, valued: list[bool], body: list[Row]) -> bool:
+    """Whether the row below the header has units, dashes or years, and no values, where the numbers belong."""
+
+    def is_period(column: int) -> bool:
+        below = [cell for other in body for cell in other[column : column + 1]]
+        is_usual = any(re.fullmatch(r"\D?[12][,.' ]?\d{3}(\D.*)?", cell.strip()) for cell in below)
+        # Among values of its size, only a row of years without a label stands out.
+        return bool(re.fullmatch(_PERIOD, row[column].strip())) and (is_row_of_periods or not is_usual)
+
+    written = [cell.strip() for cell in row if cell.strip()]
+    is_row_of_periods = len(written) > 1 and not row[0].strip() and all(re.fullmatch(_PERIOD, c) for c in written)
+    is_row_of_periods = is_row_of_periods and all(other[0].strip() for other in body)
+    row = ["period" if is_period(column) else cell for column, cell in enumerate(row)]
     under = [cell.strip() for cell, has_values in zip(row, valued, strict=False) if has_values]
     beside = "".join(cell.strip() for cell, has_values in zip(row, valued, strict=False) if not has_values)
     words = sum(map(is_word, under))

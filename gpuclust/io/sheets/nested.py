@@ -1,16 +1,16 @@
 """Objects inside JSON records and structs inside Parquet rows, as columns such as address.city."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database, literal
+from gpuclust.io.records import MAX_INNER_KEYS, MAX_NESTING, KeyPath, flatten, json_object
+from gpuclust.preprocessing.names import check_width
 
-KeyPath = tuple[str, ...]
-
-MAX_NESTING = 10  # levels of keys; what lies deeper stays one cell of text
-MAX_INNER_KEYS = 2_000  # an object with more is keyed by data, not by names, and stays one cell too
 _SAMPLE_RECORDS = 2_000
+_SAMPLE_CHARACTERS = 4_000_000
 
 
 def struct_columns(path: KeyPath, sql: str, kind: Any) -> Iterator[tuple[KeyPath, str, str]]:
@@ -42,34 +42,43 @@ def unwrapped(database: Database, source: str, paths: list[KeyPath], label: str)
     return lists[0][0], f"(SELECT unnest(json_extract(json, {pointers(lists)})[1]::JSON[]) AS json FROM {source})"
 
 
-def flattened(database: Database, source: str, paths: list[KeyPath]) -> list[KeyPath]:
-    """`paths`, with each that leads to objects replaced by the paths inside them."""
-    for depth in range(1, MAX_NESTING):
-        parents = _holding_objects(database, source, [path for path in paths if len(path) == depth])
-        if not parents:
-            break
-        inside = _inner_paths(database, source, parents)
-        paths = [inner for path in paths for inner in inside.get(path, [path])]
-    return paths
-
-
-def _holding_objects(database: Database, source: str, paths: list[KeyPath]) -> list[KeyPath]:
-    if not paths:
-        return []
-    query = (
-        f"SELECT place FROM (SELECT unnest(kinds) AS kind, unnest(range(len(kinds))) AS place "
-        f"FROM (SELECT json_type(json, {pointers(paths)}) AS kinds FROM {source} LIMIT {_SAMPLE_RECORDS})) "
-        "WHERE kind != 'NULL' GROUP BY place HAVING avg((kind = 'OBJECT')::INTEGER) > 0.5 ORDER BY place"
-    )
-    return [paths[place] for (place,) in database.connection.execute(query).fetchall()]
-
-
-def _inner_paths(database: Database, source: str, parents: list[KeyPath]) -> dict[KeyPath, list[KeyPath]]:
-    found: dict[KeyPath, dict[str, None]] = {parent: {} for parent in parents}
+def key_paths(database: Database, source: str, label: str) -> tuple[list[KeyPath], int]:
+    """The path of each column, and the number of records. A sample shows the objects, and all records their keys."""
+    inside = _objects(database, source)
+    parents, rows = list(inside), 0
     columns = ", ".join(f"keys[{place + 1}]" for place in range(len(parents)))
     query = f"SELECT {columns} FROM (SELECT json_keys(json, {pointers(parents)}) AS keys FROM {source})"
     for batch in database.batches(query, 10_000):
-        for keys, column in zip(found.values(), batch.columns, strict=True):
-            if len(keys) <= MAX_INNER_KEYS:
+        rows += batch.num_rows
+        for (parent, keys), column in zip(inside.items(), batch.columns, strict=True):
+            if len(keys) <= MAX_INNER_KEYS or not parent:
                 keys.update(dict.fromkeys(column.flatten().unique().to_pylist()))
-    return {path: [(*path, key) for key in keys] for path, keys in found.items() if 0 < len(keys) <= MAX_INNER_KEYS}
+        check_width(len(inside[()]), label)
+
+    def below(parent: KeyPath) -> Iterator[KeyPath]:
+        for path in ((*parent, key) for key in inside[parent]):
+            yield from below(path) if 0 < len(inside.get(path, ())) <= MAX_INNER_KEYS else [path]
+
+    return list(below(())), rows
+
+
+def _objects(database: Database, source: str) -> dict[KeyPath, dict[str, None]]:
+    """The paths that lead to an object in most of the first records, each with its keys there."""
+    votes: Counter[KeyPath] = Counter()
+    keys: dict[KeyPath, dict[str, None]] = {(): {}}
+    lines = database.connection.execute(f"SELECT json::VARCHAR FROM {source} LIMIT {_SAMPLE_RECORDS}")
+    characters = 0
+    while characters < _SAMPLE_CHARACTERS and (line := lines.fetchone()):
+        characters += len(line[0] or "")
+        leaves = flatten(json_object(line[0] or "") or {})
+        steps = dict.fromkeys(path[:depth] for path in leaves for depth in range(1, len(path) + 1))
+        votes.update({step[:-1] for step in steps})
+        for step in steps:
+            keys.setdefault(step[:-1], {})[step[-1]] = None
+        for path, value in leaves.items():  # one list of several objects shows that the others are no wrappers
+            votes[path] -= _SAMPLE_RECORDS if isinstance(value, list) and value else value is not None
+    opened: dict[KeyPath, dict[str, None]] = {}
+    for path, inner in keys.items():
+        if not path or (path[:-1] in opened and votes[path] > 0 and len(inner) <= MAX_INNER_KEYS):
+            opened[path] = inner
+    return opened

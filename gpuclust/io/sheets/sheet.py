@@ -11,9 +11,20 @@ from gpuclust.errors import InputError
 from gpuclust.io.database import Database, first_line, literal
 from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with, utf8_file
 from gpuclust.io.records import PARQUET, WORKBOOKS
-from gpuclust.io.sheets.grids import Grid, even_out, head_lines, some_rows, text_rows, workbook_rows
-from gpuclust.io.sheets.layout import TOTAL, WHITESPACE, Layout, Row, extent, find_delimiter, find_layout, split_lines
-from gpuclust.io.sheets.nested import KeyPath, flattened, pointers, struct_columns, unwrapped
+from gpuclust.io.sheets.grids import Grid, all_lines, even_out, head_lines, some_rows, text_rows, workbook_rows
+from gpuclust.io.sheets.layout import (
+    SUBTOTAL,
+    TOTAL,
+    WHITESPACE,
+    Dialect,
+    Layout,
+    Row,
+    extent,
+    find_delimiter,
+    find_dialect,
+    find_layout,
+)
+from gpuclust.io.sheets.nested import key_paths, pointers, struct_columns, unwrapped
 from gpuclust.preprocessing.names import check_width, distinct_names, find_column, name_key
 
 __all__ = ["Sheet", "find_column", "name_key", "open_sheet"]
@@ -107,12 +118,11 @@ def _json_source(database: Database, path: Path, form: str) -> str:
 def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> Sheet:
     source = _json_source(database, path, "auto")
     try:
-        paths, rows = _outer_keys(database, source, label)
-        if rows == 1 and (inside := unwrapped(database, source, paths, label)):
+        paths, rows = key_paths(database, source, label)
+        if rows == 1 and (inside := unwrapped(database, source, list(dict.fromkeys(p[:1] for p in paths)), label)):
             key, source = inside
             notes.append(f"{label}: read the rows under {key!r}.")
-            paths, rows = _outer_keys(database, source, label)
-        paths = flattened(database, source, paths)
+            paths, rows = key_paths(database, source, label)
     except duckdb.Error as error:
         problem = re.sub(r'^.*?in file ".*?",? ', "", first_line(error)).partition(" Try ")[0]
         raise InputError(f"{label} is not valid JSON Lines: {problem}") from error
@@ -122,42 +132,44 @@ def _open_json(database: Database, path: Path, label: str, notes: list[str]) -> 
     return Sheet(label, sql, names, unnamed, ["VARCHAR"] * len(names), rows, notes)
 
 
-def _outer_keys(database: Database, source: str, label: str) -> tuple[list[KeyPath], int]:
-    """The keys of all records, and the number of records."""
-    keys: dict[str, None] = {}
-    rows = 0
-    for batch in database.batches(f"SELECT json_keys(json) FROM {source}", 10_000):
-        rows += batch.num_rows
-        keys.update(dict.fromkeys(batch[0].flatten().unique().to_pylist()))
-        check_width(len(keys), label)
-    return [(key,) for key in keys], rows
-
-
 def _open_delimited(
     database: Database, path: Path, lines: list[str], header: bool | None, label: str, notes: list[str]
 ) -> Sheet:
     delimiter = find_delimiter(lines)
-    head = list(split_lines(lines, delimiter))
+    dialect = find_dialect(delimiter, lambda: lines)
+    if dialect.is_standard and delimiter != WHITESPACE:
+        found: list[str] = []
+        layout, lengths = _text_layout(lines, dialect, header, label, found)
+        usual = lengths.most_common(1)[0][0]
+        # DuckDB reads a regular file where it lies, unless a quoted line break at the top would mislead it.
+        plain_top = not any(line.count('"') % 2 for line in lines[: max(layout.start, 1)])
+        if plain_top and (not layout.header or usual <= len(layout.header)):
+            grid = Grid(path, delimiter, layout.start, usual)
+            if (rows := _count_if_regular(database, grid, layout)) >= lengths.total():
+                return _grid_sheet(database, grid, rows, layout, label, notes + found, delimiter)
+    dialect = find_dialect(delimiter, lambda: all_lines(path))
+    if not dialect.is_standard:
+        marks = ["single quotes"] * (dialect.quote == "'") + ["backslash escapes"] * bool(dialect.escape)
+        notes.append(f"{label}: read with {' and '.join(marks)}.")
+    layout, lengths = _text_layout(lines, dialect, header, label, notes)
+    width = len(layout.header) if layout.header else lengths.most_common(1)[0][0]
+    grid = even_out(text_rows(path, dialect, label), layout, width, database.scratch(), label, notes)
+    return _grid_sheet(database, *_counted(database, grid), layout, label, notes, delimiter)
+
+
+def _text_layout(
+    lines: list[str], dialect: Dialect, header: bool | None, label: str, notes: list[str]
+) -> tuple[Layout, Counter[int]]:
+    """With how many rows of data have each length."""
+    head = list(dialect.split(lines))
     layout = _layout(head, header, label, notes)
     lengths = Counter(len(row) for row in head[layout.start :] if extent(row)) or Counter([1])
     usual = lengths.most_common(1)[0][0]
-    if (
-        layout.header
-        and delimiter != ","
-        and {*lengths} == {len(layout.header) + 1}
-        and layout.valued[usual - 1 :] == [True]
-    ):
+    has_row_names = dialect.delimiter != "," and layout.valued[usual - 1 :] == [True]
+    if layout.header and has_row_names and {*lengths} == {len(layout.header) + 1}:
         layout = replace(layout, header=["", *layout.header])  # R writes no name above its row names
-    width = len(layout.header) if layout.header else usual
-    check_width(width, label)
-    # DuckDB reads a regular file where it lies, unless a quoted line break at the top would mislead it.
-    plain_top = not any(line.count('"') % 2 for line in lines[: max(layout.start, 1)])
-    if delimiter != WHITESPACE and usual <= width and plain_top:
-        grid = Grid(path, delimiter, layout.start, usual)
-        if (rows := _count_if_regular(database, grid, layout)) >= lengths.total():
-            return _grid_sheet(database, grid, rows, layout, label, notes, delimiter)
-    grid = even_out(text_rows(path, delimiter, label), layout, width, database.scratch(), label, notes)
-    return _grid_sheet(database, *_counted(database, grid), layout, label, notes, delimiter)
+    check_width(max(usual, len(layout.header or ())), label)
+    return layout, lengths
 
 
 def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) -> Layout:
@@ -197,7 +209,7 @@ def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int:
     """The number of rows, or 0 if one is ragged or badly quoted, or may be blank, a total or the header again."""
     probes = sorted({1 % grid.width, grid.width // 2, grid.width - 1})
     odd = " AND ".join(f"coalesce(trim(c{position}), '') = ''" for position in probes)
-    odd += f" OR regexp_full_match(trim(coalesce(c0, c{probes[0]})), {literal(TOTAL)})"
+    odd += f" OR regexp_full_match(trim(coalesce(c0, c{probes[0]})), {literal(f'{TOTAL}|{SUBTOTAL}')})"
     if layout.header:
         last = max(min(extent(layout.header), grid.width) - 1, 0)
         odd += f" OR trim(c{last}) = {literal(layout.header[last].strip())}"
