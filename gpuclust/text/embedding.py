@@ -34,7 +34,7 @@ class Embedder:
             try:
                 from sentence_transformers import SentenceTransformer
             except ImportError as error:
-                raise InputError("embeddings need an extra: pip install 'gpuclust[embed]'") from error
+                raise InputError(f"embeddings need an extra: pip install 'gpuclust[embed]' ({error})") from error
             try:
                 return SentenceTransformer(self.name, local_files_only=not self._trusted, trust_remote_code=False)
             except Exception as error:  # the hub, PyTorch and the tokenizers each raise their own

@@ -270,7 +270,7 @@ def _counted(blocks: Blocks, label: str, documents: int) -> Blocks:
 
 
 def as_texts(X: Any) -> Sequence[str]:
-    if isinstance(X, str | bytes) or not isinstance(X, Iterable) or getattr(X, "ndim", 1) != 1:
+    if isinstance(X, str | bytes) or not isinstance(X, Iterable) or len(getattr(X, "shape", [0])) != 1:
         raise InputError(f"X must be a list or a column of texts, not {type(X).__name__}")
     texts = list(X)
     for position, text in enumerate(texts):

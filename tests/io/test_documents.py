@@ -3,18 +3,19 @@ import gzip
 import io
 import json
 import os
+import sys
 
+import docx
+import duckdb
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
-duckdb = pytest.importorskip("duckdb")
-pytest.importorskip("selectolax")
-pytest.importorskip("rjieba")
-
-from gpuclust.errors import InputError  # noqa: E402
-from gpuclust.io.documents.corpus import decode  # noqa: E402
-from gpuclust.io.documents.load import load_documents  # noqa: E402
-from gpuclust.io.documents.main_text import html_text, markdown_text  # noqa: E402
+from gpuclust.errors import InputError
+from gpuclust.io.documents.folders import decode
+from gpuclust.io.documents.load import load_documents
+from gpuclust.io.documents.main_text import html_text, markdown_text
 
 TEXTS = [
     'The striker scored a goal, and the crowd sang "victory".',
@@ -64,6 +65,9 @@ def clean(tmp_path_factory):
         ("<p>teaser</p><article>a story of some length</article>", "a story of some length"),
         ("<nav>never closed<main>story</main>", "story"),
         ("<table><tr><td>one<td>two</table><p hidden>three", "one|two"),
+        ("<p>Help<h2><button>Why?</button></h2><div hidden>Because of rain</div>", "Help|Why?|Because of rain"),
+        ("<div id=root></div><noscript><p>Please enable JavaScript.<p>story</noscript>", "story"),
+        ("<p>story<span hidden>and its hidden label</span><noscript>Turn on JavaScript</noscript>", "story"),
         ("<nav>only a menu</nav>", ""),
         ("<frameset></frameset>", ""),
         ("<div>" * 3000 + "deep", "deep"),
@@ -79,7 +83,7 @@ def test_markdown_keeps_only_its_words():
         "---\r\ntitle: 'Tea'\r\nlayout: post\r\n---\r\n# Head\n[link](http://x.org) ![alt](a.png) <b>bold</b>\n"
         "<!-- remark -->\n```python\ncode\n```\n[1]: http://y.org\n"
     )
-    assert (found.title, found.body.split()) == ("Tea", ["Head", "[link]", "bold", "code"])
+    assert (found.title, found.body.split()) == ("Tea", ["Head", "link", "bold", "code"])
 
 
 @pytest.mark.parametrize(
@@ -119,9 +123,9 @@ def test_a_story_is_not_lost_to_its_wrapper(page):
     assert html_text(page.format(story)).body == story.strip()
 
 
-def test_markdown_loses_scripts_and_addresses():
-    text = "Use `<script>` https://example.org/a_b\n<style>\np {color: red}\n</style>\nhere"
-    assert markdown_text(text).body.replace("`", "").split() == ["Use", "here"]
+def test_markdown_loses_styles_and_keeps_code():
+    text = "Use `<script>`\n<style>\np {color: red}\n</style>\nhere"
+    assert markdown_text(text).body.split() == ["Use", "<script>", "here"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
@@ -163,11 +167,12 @@ def test_the_profile_holds_each_documents_terms(clean):
         return {clean.profile_names[column] for column in clean.profile[row].indices}
 
     assert words(0) == {"striker", "goal", "crowd"}
+    assert "interest" in words(2)
     assert "利率" in words(4)
 
 
 def test_no_file_stops_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuclust.io.documents.corpus.MAX_DOCUMENT_BYTES", 50_000)
+    monkeypatch.setattr("gpuclust.io.documents.folders.MAX_DOCUMENT_BYTES", 50_000)
     bad = {"binary.txt": b"\0\1\2", "cut.txt.gz": b"\x1f\x8b\x08", "deep.html": "<div>" * 6000, "paper.pdf": "%PDF"}
     bad |= {"large.txt": "goal " * 20_000}
     empty = {"blank.txt": " \n", "menu.html": "<nav>goal</nav>"}
@@ -200,6 +205,52 @@ def test_a_recipe_gives_new_documents_the_old_terms(tmp_path, clean):
     assert len(load_documents(tmp_path / "empty.txt", recipe=clean.recipe).features) == 0
 
 
+def test_a_document_a_line(tmp_path, clean):
+    lines = "\r\n\r\n".join(text.replace("\n", " ") for text in TEXTS)
+    found = load_documents(write(tmp_path, {"a.txt": lines.encode("utf-16")}) / "a.txt", lines=True)
+    np.testing.assert_array_equal(found.features, clean.features)
+    assert found.ids == ["1", "3", "5", "7", "9", "11"]
+    assert load_documents(tmp_path, recipe=found.recipe).ids[:2] == ["a.txt:1", "a.txt:3"]
+    assert load_documents(tmp_path, recipe=found.recipe, lines=False).ids == ["a.txt"]
+
+
+def test_word_and_pdf_files(tmp_path, clean):
+    for name, text in zip(IDS, TEXTS, strict=True):
+        if name < "002":
+            (page := Figure(figsize=(12, 2))).text(0, 0.5, text)
+            page.savefig(tmp_path / f"{name}.pdf")
+        else:
+            letter = docx.Document()
+            letter.add_table(1, 1).cell(0, 0).paragraphs[0].add_run(text[:3])._parent.add_run(text[3:]).bold = True
+            letter.save(tmp_path / f"{name}.docx")
+    Figure().savefig(tmp_path / "scan.pdf")
+    found = load_documents(write(tmp_path, {"~$002.docx": "lock"}))
+    np.testing.assert_array_equal(found.features, clean.features)
+    assert found.accounting["unreadable_examples"] == [{"id": "scan.pdf", "problem": "no text layer, as in a scan"}]
+
+
+def test_without_the_office_extra_the_message_names_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(InputError, match=r"gpuclust\[office\]"):
+        load_documents(write(tmp_path, {"a.pdf": "%PDF", "b.pdf": "%PDF"}))
+
+
+def test_texts_in_memory(tmp_path, clean):
+    secret = str(write(tmp_path, {"secret.txt": TEXTS[0]}) / "secret.txt")
+    for texts in (TEXTS, iter(TEXTS), np.array(TEXTS), pd.Series(TEXTS)):
+        np.testing.assert_array_equal(load_documents(texts).features, clean.features)
+    found = load_documents(pd.Series([TEXTS[0], None, secret], index=[7, 0, 9]), recipe=clean.recipe)
+    assert (found.ids, found.usable.tolist()) == (["7", "0", "9"], [True, False, False])
+    with pytest.raises(InputError, match=r"cannot read gone\.txt"):
+        load_documents([secret, "gone.txt"])
+
+
+def test_stock_answers_are_named_and_short_texts_get_advice():
+    found = load_documents(TEXTS + ["Kein Kommentar"] * 5 + ["Not sure."] * 4)
+    assert "Stock answers among them: 'Not sure.' (4)" in " ".join(found.notes).replace("'Kein Kommentar' (5), ", "")
+    assert "--embed" in found.notes[-1]
+
+
 def test_more_stop_words(tmp_path, clean):
     write(tmp_path, {"a.jsonl": json_lines(), "stop": "Goal\n利率\n"})
     found = load_documents(tmp_path / "a.jsonl", stop_words=tmp_path / "stop")
@@ -209,11 +260,14 @@ def test_more_stop_words(tmp_path, clean):
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [
-        ("a.txt", "one\ntwo\n", {}, "a text file is one document"),
+        ("a.txt", "one\ntwo\n", {}, "a text file is one document, so give --lines"),
         ("a.csv", "x,y\n1,2\n3,4\n", {}, "no text column among 'x', 'y'"),
         ("a.csv", table(), {"text_column": "prose"}, "no column 'prose'"),
         ("a.jsonl", json_lines(), {"stop_words": "nowhere"}, "cannot read the stop words"),
-        ("a.pdf", "%PDF", {}, "not HTML, text or Markdown"),
+        ("a.pdf", "%PDF", {}, "damaged, locked by a password, or no PDF"),
+        ("a.docx", "text", {}, "no Word file"),
+        ("a.odt", "text", {}, "not HTML, text, Markdown"),
+        ("a.txt", "one\ntwo\n", {"lines": True, "text_column": "text"}, "reads no columns"),
     ],
     ids=lambda value: str(value)[:15],
 )

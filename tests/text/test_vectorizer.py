@@ -55,6 +55,14 @@ def test_vectors_are_sums_of_co_occurrence_rows_in_the_leading_singular_directio
         ("ＧＰＵ ﬁnance " + "x" * 41, "finance gpu"),
         ("我们的GPU在北京加速计算，Привет。", "gpu привет 加速 北京 计算"),
         ("北京的足球", "北京 足球"),
+        ("see https://t.co/x?utm_source=news, bit.ly/3abc www.a.org ann@mail.com cats&amp;dogs", "cats dogs"),
+        ("北京https://a.cn/新闻?utm_source=weibo，足球 node.js/npm", "js node npm 北京 新闻 足球"),
+        ("コーヒーとパスタがよかった。銀行の金利", "コーヒー パスタ 金利 銀行"),
+        ("กาแฟและฟุตบอลกับรถยนต์", "กาแฟ ฟุตบอล รถยนต์"),
+        ("Interest on the bill for the fire system", "bill fire interest system"),
+        ("The war made my son sell the car", "car sell son war"),
+        ("Die Katze war mit dem Hund", "hund katze"),
+        ("Mój kot nie jest już w domu, ale się bawi", "bawi domu kot"),
         ("broken \ud800 half", "broken half"),
     ],
 )
@@ -63,11 +71,27 @@ def test_terms(text, expected):
 
 
 def test_stop_words_and_the_band():
-    texts = ["the common pair", "the common pair", "common alone", "common lone"]
+    texts = ["the common pair", "the common pair too few", "common alone", "common lone"]
     assert DocumentVectorizer(min_df=2, max_df=0.5).fit(texts).terms_ == ["pair"]
     assert DocumentVectorizer(min_df=2, max_df=0.5, stop_words=None).fit(texts).terms_ == ["pair", "the"]
     assert DocumentVectorizer(min_df=2, max_df=0.5, stop_words=["PAIR"]).fit(texts).terms_ == ["the"]
-    assert DocumentVectorizer(min_df=1, max_df=1.0, max_terms=2).fit(texts).terms_ == ["common", "pair"]
+    assert DocumentVectorizer(min_df=1, max_df=1.0, max_terms=2).fit(texts).terms_ == ["common", "lone"]
+
+
+@pytest.mark.parametrize("answer", ["No comment.", "Nothing to add", "Ei kommentteja"])
+def test_a_stock_answer_joins_no_topic(answer):
+    texts, _ = corpus(60)
+    texts[:4] = [f"{text} comment add" for text in texts[:4]]
+    vectors = DocumentVectorizer().fit_transform(texts + [answer] * 30)
+    assert vectors.any(axis=1).tolist() == [True] * 60 + [False] * 30
+
+
+def test_short_texts_lie_by_topic_and_not_by_word():
+    rng = random.Random(0)
+    texts = [" ".join(f"t{n % 3}w{rng.randrange(30)}" for _ in range(3)) for n in range(900)]
+    vectors = DocumentVectorizer().fit_transform(texts)
+    assert np.median(vectors[::3] @ vectors[::3].T) > 0.2  # most of these pairs share no word
+    assert (vectors[::3] @ vectors[1::3].T).max() < 0
 
 
 def test_empty_documents_are_zero_rows():

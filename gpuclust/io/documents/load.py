@@ -1,9 +1,14 @@
 """Documents from folders and tables, as vectors."""
 
+import os
+import re
 import tempfile
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
+from itertools import compress, repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,12 +21,15 @@ from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.database import temporary_database
 from gpuclust.io.dataset import Dataset
-from gpuclust.io.documents.corpus import Corpus, decode
+from gpuclust.io.documents.corpus import Corpus
+from gpuclust.io.documents.folders import Document, decode, row_document
 from gpuclust.io.files import Paths, path_list
-from gpuclust.text.vectorizer import DocumentVectorizer
+from gpuclust.text.vectorizer import DocumentVectorizer, as_texts
 
 _CAPTION_LENGTH = 160
 _EXAMPLES = 5
+_SHORT_TEXT = 300  # bytes
+_FILE_NAME = re.compile(r"-|\S+\.(?:[a-z]?html?|txt|md|docx|pdf|[ct]sv|jsonl?|ndjson|parquet|xlsx)(?:\.gz)?")
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class DocumentRecipe:
     vectorizer: DocumentVectorizer
     text_column: str | None
     id_column: str | None
+    lines: bool = False
 
     @property
     def n_features(self) -> int:
@@ -55,22 +64,51 @@ class _Shelf(Sequence[str]):
 
 
 def load_documents(
-    paths: Paths,
+    paths: Paths | Iterable[str | None],
     *,
     recipe: DocumentRecipe | None = None,
     text_column: str | None = None,
     id_column: str | None = None,
     weighting: str = "tfidf",
     stop_words: str | Path | None = None,
+    embed: str | os.PathLike[str] | None = None,
+    lines: bool | None = None,
 ) -> Dataset:
-    """Every document of `paths`. `stop_words` is a file of words to ignore beside the usual ones."""
+    """Every document of some files and folders, or of a list or Series of texts.
+
+    Parameters
+    ----------
+    paths : path, paths or texts
+        A list of strings is paths if each one exists or looks like a file's name.
+    recipe : DocumentRecipe, optional
+        Of an earlier call, to give new documents the same columns.
+    text_column, id_column : str, optional
+        For tables whose columns have no usual name.
+    weighting : "tfidf" or "tf"
+    stop_words : path, optional
+        A file of words to ignore beside the usual ones.
+    embed : str or path, optional
+        The name or folder of a sentence-transformers model. With a recipe, where to find the model of its fit.
+    lines : bool, optional
+        Take each line of a file for a document. By default only if the recipe did.
+    """
+    model = None if embed is None else os.fspath(embed)
     if recipe:
         vectorizer = recipe.vectorizer
+        lines = recipe.lines and not text_column if lines is None else lines
         text_column, id_column = text_column or recipe.text_column, id_column or recipe.id_column
+        if model is not None:
+            if vectorizer.model is None:
+                raise InputError("--embed does not apply: this model was fitted on words")
+            vectorizer = copy(vectorizer).set_params(model=model)
     else:
+        if lines and (text_column or id_column):
+            raise InputError("--lines reads no columns; leave out --text-column and --id")
         ignored = sorted(_words_in(Path(stop_words))) if stop_words else None
-        vectorizer = DocumentVectorizer(weighting=weighting, extra_stop_words=ignored)
-    corpus = Corpus(text_column, id_column)
+        vectorizer = DocumentVectorizer(model=model, weighting=weighting, extra_stop_words=ignored)
+    corpus = Corpus(text_column, id_column, bool(lines))
+    given: Any = list(paths) if isinstance(paths, Iterator) else paths
+    in_memory = is_texts(given)
     ids: list[str] = []
     captions: list[str] = []
     unreadable: list[dict[str, str]] = []
@@ -78,7 +116,7 @@ def load_documents(
     with tempfile.TemporaryFile() as file:
         texts = _Shelf(file)
         with temporary_database() as database, progress.task("Reading documents") as advance:
-            for document in corpus.read(database, path_list(paths)):
+            for document in _given(given) if in_memory else corpus.read(database, path_list(given)):
                 body = document.text.body.strip()
                 ids.append(_printable(document.id or str(len(ids) + 1)))
                 has_text.append(bool(body))
@@ -107,12 +145,42 @@ def load_documents(
         "other_files": dict(sorted(corpus.skipped.items())),
         "terms": len(vectorizer.terms_),
     }
-    captions = [captions[position] for position in np.flatnonzero(has_terms)]
-    recipe = recipe or DocumentRecipe(vectorizer, text_column, id_column)
-    notes = [*_describe(accounting), *corpus.notes]
-    return Dataset(
-        "docs", ids, usable, features, "cosine", profile, vectorizer.terms_, recipe, captions, notes, accounting
-    )
+    notes = [*_describe(accounting, vectorizer, compress(captions, ~has_terms)), *corpus.notes]
+    if not recipe and not model and texts.offsets[-1] < _SHORT_TEXT * len(texts):
+        notes.append(_advice_on_short_texts(vectorizer.terms_))
+    captions = list(compress(captions, has_terms))
+    recipe = recipe or DocumentRecipe(vectorizer, text_column, id_column, corpus.lines)
+    described = (profile, vectorizer.terms_, recipe, captions, notes, accounting)
+    return Dataset("docs", ids, usable, features, "cosine", *described, index=_index(given) if in_memory else None)
+
+
+def is_texts(data: Any) -> bool:
+    """Whether `data` holds the documents themselves, and not the names of their files."""
+    if isinstance(data, str | os.PathLike):
+        return False
+    is_column = len(getattr(data, "shape", [0])) == 1 and isinstance(data, Iterable)
+    return not (is_column and all(isinstance(item, os.PathLike) or _names_a_file(item) for item in data))
+
+
+def _names_a_file(text: Any) -> bool:
+    return isinstance(text, str) and bool(_FILE_NAME.fullmatch(text) or os.path.exists(text))
+
+
+def _given(texts: Any) -> Iterator[Document]:
+    index = _index(texts)
+    return map(row_document, as_texts(texts), repeat(None) if index is None else map(str, index))
+
+
+def _index(texts: Any) -> Any:
+    """That of a pandas Series. A list has a method of that name."""
+    index = getattr(texts, "index", None)
+    return None if callable(index) else index
+
+
+def _advice_on_short_texts(terms: list[str]) -> str:
+    is_english = sum(map(str.isascii, terms)) > 0.98 * len(terms)
+    model = "all-MiniLM-L6-v2" if is_english else "paraphrase-multilingual-MiniLM-L12-v2"
+    return f"These texts are short, so --embed sentence-transformers/{model} will likely find better topics."
 
 
 def _printable(text: str) -> str:
@@ -133,7 +201,7 @@ def _require_several(texts: int, documents: int, unreadable: list[dict[str, str]
         if documents > texts and not unreadable:
             cause = f"; {documents - texts:,} are empty"
         elif documents == texts == 1:
-            cause = "; a text file is one document, so give a folder of them, or a table with a text column"
+            cause = "; a text file is one document, so give --lines, a folder, or a table with a text column"
         raise InputError(f"topics need at least 2 documents with text, and the input has {texts}{cause}")
 
 
@@ -157,12 +225,15 @@ def _collect(
     return np.concatenate(has_terms), features, sparse.csr_matrix(parts, (len(features), len(vectorizer.terms_)))
 
 
-def _describe(accounting: dict[str, Any]) -> list[str]:
+def _describe(accounting: dict[str, Any], vectorizer: DocumentVectorizer, wordless: Iterable[str]) -> list[str]:
     counts = accounting["documents"]
-    notes = [f"Read {counts['total']:,} documents, and compared them on {accounting['terms']:,} terms."]
-    kinds = {"empty": "empty", "no_known_term": "with none of those terms", "unreadable": "unreadable"}
+    basis = f"by {str(vectorizer.model)!r}" if vectorizer.model else f"on {accounting['terms']:,} terms"
+    notes = [f"Read {counts['total']:,} documents, and compared them {basis}."]
+    kinds = {"empty": "empty", "no_known_term": "with no word that tells a topic", "unreadable": "unreadable"}
     if left_out := [f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind]]:
         notes.append(f"These get the label -1: {', '.join(left_out)}.")
+    if stock := [f"{text[:40]!r} ({times:,})" for text, times in Counter(wordless).most_common(3) if times > 2]:
+        notes.append(f"Stock answers among them: {', '.join(stock)}.")
     notes += [f"Unreadable: {found['id']!r} ({found['problem']})." for found in accounting["unreadable_examples"][:3]]
     if others := accounting["other_files"]:
         notes.append(f"Skipped {sum(others.values()):,} other files: {format_names(others)}.")

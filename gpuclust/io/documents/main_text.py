@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
+from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from gpuclust.errors import InputError
@@ -13,10 +14,12 @@ MAX_NESTING = 5000  # parsing takes time in proportion to its square
 
 _LEAST_STORY = 200  # characters
 
-_NEVER_STORY = """script, style, noscript, template, svg, iframe, select, button, textarea, dialog, rt, aside, footer,
-    [role=contentinfo], [role=complementary], [role=search], [role=dialog]"""
-_FURNITURE = f"""{_NEVER_STORY}, [hidden], [aria-hidden=true], [style*="display:none"], [style*="display: none"],
+# A button in a heading is the question of an accordion.
+_NEVER_STORY = """script, style, template, svg, iframe, select, textarea, dialog, rt, aside, footer,
+    button:not(:is(h2, h3, h4, h5, dt) *), [role=contentinfo], [role=complementary], [role=search], [role=dialog]"""
+_FURNITURE = f"""{_NEVER_STORY},
     nav, menu, header:not(article header, main header), [role=navigation], [role=banner], [role=menu]"""
+_FOLDED = 'noscript, [hidden], [aria-hidden=true], [style*="display:none"], [style*="display: none"]'
 _SMALL_PRINT = ", ".join(f"[class*={word} i], [id*={word} i]" for word in ("foot", "cookie", "consent", "copyright"))
 _CONTENT = "main, [role=main], [itemprop=articleBody]"
 _FURNITURE_WORD = """(?:(?:site|page|main|top|bottom|left|right|sub|global)[-_]?)?(?:nav|navbar|navigation|menu|menubar
@@ -35,12 +38,8 @@ _SELF_CLOSED = re.compile(r"(?i)<(script|style|title|textarea|iframe)\b[^<>]*/>"
 _HTML_START = re.compile(r"(?i)\s*<(?:!doctype html|\?xml|!--|(?:html|head|body|meta|title|div|p|h\d|article)[\s>])")
 
 _FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+)\n(.{0,20000}?)\n\1\n")
-_MARKUP = re.compile(
-    r"""(?imx)!\[[^\[\]]*\]\([^()]*\)  # an image
-    | (?<=\])\([^()]*\) | ^\[[^\[\]\n]+\]:\ .*  # where a link leads
-    | ^<(script|style)\b[\s\S]*?(?:</\1>|\Z) | https?://[!-(*-~]+
-    | <!--[^<]*?--> | </?[a-z][^<>]*> | ^(?:```|~~~).* | ^\#+\ """
-)
+_MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
+_ASKS_FOR_SCRIPTS = re.compile(r"(?is)(?=.{0,200}$).*javascript")
 
 
 @dataclass(frozen=True)
@@ -58,22 +57,30 @@ def markdown_text(markdown: str) -> Text:
     markdown = markdown.replace("\r\n", "\n")
     front = _FRONT_MATTER.match(markdown)
     title = front and re.search(r"(?m)^title ?[:=](.*)", front[2])
-    return Text(_MARKUP.sub(" ", markdown[front.end() if front else 0 :]), title[1].strip(" \"'") if title else "")
+    page = _parsed(_MARKDOWN.render(markdown[front.end() if front else 0 :]))
+    page.unwrap_tags(["a"])  # here a list of links is no menu
+    body = page.body
+    paragraphs = _Prose(body, {node.mem_id for node in body.css("script, style, svg")}).paragraphs if body else []
+    return Text("\n".join(paragraphs), title[1].strip(" \"'") if title else "")
 
 
 def html_text(html: str) -> Text:
     """The page without scripts, menus, footers and lists of links."""
-    if html.count("<") > MAX_NESTING:
-        steps = (-1 if slash else 1 for slash in _CONTAINER_TAG.findall(html))
-        if max(accumulate(steps, lambda depth, step: max(depth + step, 0)), default=0) > MAX_NESTING:
-            raise InputError(f"nested more than {MAX_NESTING:,} deep")
-    page = LexborHTMLParser(_SELF_CLOSED.sub("", html))
+    page = _parsed(html)
     title = page.css_first("title")
     return Text(_story(page.body) if page.body else "", title.text() if title else "")
 
 
+def _parsed(html: str) -> LexborHTMLParser:
+    if html.count("<") > MAX_NESTING:
+        steps = (-1 if slash else 1 for slash in _CONTAINER_TAG.findall(html))
+        if max(accumulate(steps, lambda depth, step: max(depth + step, 0)), default=0) > MAX_NESTING:
+            raise InputError(f"nested more than {MAX_NESTING:,} deep")
+    return LexborHTMLParser(_SELF_CLOSED.sub("", html))
+
+
 def _story(body: LexborNode) -> str:
-    """A story may sit in a menu that was never closed, or be hidden until a script has run."""
+    """A story may sit in a menu that was never closed."""
     story = _main_prose(body)
     if 4 * len(story) < _LEAST_STORY:
         paragraphs = _Prose(body, {node.mem_id for node in body.css(f"{_NEVER_STORY}, {_SMALL_PRINT}")}).paragraphs
@@ -87,6 +94,8 @@ def _main_prose(body: LexborNode) -> str:
     holds_main = _with_ancestors([body, *mains])
     holds_story = holds_main | _with_ancestors(body.css("article, h1"))
     furniture = {node.mem_id for node in body.css(_FURNITURE)} - holds_main
+    panels = [node for node in body.css(_FOLDED) if node.mem_id not in holds_main]
+    furniture |= {node.mem_id for node in panels if _INLINE.fullmatch(node.tag or "")}
     suspects = []
     for node in body.css("[class], [id]"):
         names = f"{node.id or ''} {node.attributes.get('class') or ''}".strip()
@@ -95,8 +104,13 @@ def _main_prose(body: LexborNode) -> str:
             if _IS_FURNITURE.search(names) and node.mem_id not in holds_story:
                 furniture.add(node.mem_id)
     prose = _Prose(body, furniture)
-    everything = set(range(len(prose.paragraphs)))
-    kept = prose.within(mains) or everything
+    kept = prose.within(mains) or set(range(len(prose.paragraphs)))
+    # Folded panels, and the form of a page for readers without scripts, hold prose; hidden labels are short.
+    folded = kept & prose.within(panels)
+    kept -= folded
+    folded = {position for position in folded if not _ASKS_FOR_SCRIPTS.match(prose.paragraphs[position])}
+    if prose.length(folded) >= min(_LEAST_STORY, prose.length(kept)):
+        kept |= folded
     # A name such as has-sidebar may be that of a wrapper around the story, which shows in its share of the text.
     half = prose.length(kept) / 2
     kept = kept - prose.within(node for node in suspects if prose.length_of(node) < half) or kept
