@@ -11,7 +11,7 @@ import duckdb
 import psutil
 import pyarrow as pa
 
-from gpuclust.backends.memory import capped
+from gpuclust.backends.memory import capped, parse_size
 from gpuclust.errors import InputError, TooLargeError
 
 _LEAST_MEMORY = 400_000_000  # below this DuckDB cannot hold its CSV buffers
@@ -23,19 +23,23 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._numbers = count()
-        memory = max(capped(psutil.virtual_memory().available) // 2, _LEAST_MEMORY)
         self.connection = duckdb.connect(
             config={
                 "temp_directory": str(folder / "spill"),
-                "memory_limit": f"{memory}B",
-                "threads": max(1, min(psutil.cpu_count() or 1, memory // (_LEAST_MEMORY // 2))),
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "enable_external_file_cache": False,  # it would keep whole Parquet files in memory
                 "python_enable_replacements": False,
             }
         )
-        self.connection.execute("SET enable_progress_bar = false")
+        # DuckDB knows the limits of a cgroup or a Slurm job, so its own settings are only ever lowered.
+        settings = "SELECT current_setting('memory_limit'), current_setting('threads')"
+        [(most_memory, most_threads)] = self.connection.execute(settings).fetchall()
+        memory = min(max(capped(psutil.virtual_memory().available) // 2, _LEAST_MEMORY), parse_size(most_memory))
+        threads = max(1, min(most_threads, memory // (_LEAST_MEMORY // 2)))
+        self.connection.execute(
+            f"SET memory_limit = '{memory}B'; SET threads = {threads}; SET enable_progress_bar = false"
+        )
 
     def read_one_row_group_at_a_time(self) -> None:
         """Parquet decodes faster than one consumer works, and each further thread would hold a whole row group."""

@@ -14,7 +14,9 @@ _SPREADSHEET_ROWS = range(8, 2**20 + 1)
 _LONGEST_RUN = 20_000  # rows under one subtotal
 _SUMMED_COLUMNS = 50  # that are looked at
 # Rows of nines, the codes of statistical packages, and the ends of integer and float types.
-_CODE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[678]|7{3,}|8{3,}|3276[78]|65535|214748364[78]|4294967295|.*e\+3\d+)|-9")
+_CODE = re.compile(
+    r"-?(9{2,}(\.9+)?|9{2,}[678]|7{3,}|8{3,}|3276[78]|65535|214748364[78]|4294967295|1e\+\d\d|.*e\+3\d+)|-[19]"
+)
 
 
 def skip_totals(sources: list[Source], values: TableValues) -> bool:

@@ -26,6 +26,7 @@ _CURRENCY = r"^(?P<unit>usd|eur|gbp|cny|rmb|jpy|chf|inr|cad|aud|kr|rs|[a-z]{1,2}
 _POWERS = {"k": 3, "m": 6, "b": 9, "bn": 9, "万": 4, "亿": 8}
 ABBREVIATED = "k, m, b"  # the unit of a column such as 950, 1.2k, 3M
 PERCENT = "%"  # the unit of a column such as 12%, 0.15, where a bare number is a fraction
+COMPASS = "°"  # south and west are negative
 _SAME_MONEY = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "inr", "rs": "inr"}
 _SAME_MONEY |= dict.fromkeys(("元", "cny", "rmb", "jpy"), "¥")
 _MONEY = r"usd|eur|gbp|chf|inr|cad|aud|kr|[a-z]{1,2}\$|[¥₩₽%]"
@@ -33,7 +34,8 @@ _MEASURES = (
     r"[mµμk]?g|lb|oz|t|st|[mck]?m|in|inch(e)?|ft|mi|mile|[mc]?l|gal|[mn]?s|sec|min|h|hr|(second|minute|hour|day|week"
     r"|month|year)|[kmgt]i?b|[kmg]?(w|wh|hz)|°[cf]|km/h|mph|m/s|(m|ft)2|sqm|sqft|公斤|千克|克|斤|吨|米|厘米|公里"
 )
-_CALLS = r",\s*[a-z_]+=[^,)]*|[a-z_][\w.]*\s*\("  # array([np.float32(1)], dtype=float32)
+# What programs print around numbers: array([np.float32(1)], dtype=float32), Float32[1], {"values": [1]}, SRID=4326;
+_WRAPPING = r"""(^|,\s*)[a-z_]+=[^,;)]*|[a-z_][\w.]*\s*[(\[]|^\{["']\w+["']:\s*\[|\)"""
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # Digits in groups of three, or of two and three as in India; then the fraction and the exponent.
 _NUMBER = r"^-?(([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d+)({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?$"
@@ -146,6 +148,10 @@ def _bare(text: pa.Array, unit: str) -> pa.Array:
     if unit == ABBREVIATED:
         for suffix, power in _POWERS.items():
             bare = pc.replace_substring_regex(bare, rf"(\d) ?{suffix}$", rf"\1e{power}")
+    elif unit == COMPASS:
+        bare = pc.replace_substring_regex(
+            pc.replace_substring_regex(bare, r"^([\d.,]+)[° ]*[sw]$", r"-\1"), "[° ]+[ne]?$|[ne]$", ""
+        )
     elif unit:
         bare = pc.replace_substring_regex(bare, re.escape(unit) + "s?", "")
     if pc.any(pc.match_substring_regex(bare, r"[^-\d.,]|-$")).as_py():
@@ -185,7 +191,8 @@ def common_unit(counted: Counter[str], cells: int) -> str:
     """What to take off the numbers of a column of this many `cells`, with these `units`. Signs always come off."""
     written = Counter({unit: times for unit, times in counted.items() if not re.fullmatch(_SIGNS, unit)})
     # Where every cell says "k", it may as well be kelvin; and "m" alone is metres.
-    if written.keys() <= _POWERS.keys() and written.keys() & {"k", "万", "亿"} and 1 < max(written.values()) < cells:
+    is_short = len(written) > 1 or (written.keys() & {"k", "万", "亿"} and 1 < written.total() < cells)
+    if written.keys() <= _POWERS.keys() and is_short:
         return ABBREVIATED
     unit, times = written.most_common(1)[0] if written else ("", 0)
     is_known = times > 1 and re.fullmatch(f"{_MEASURES}|{_MONEY}", _SAME_MONEY.get(unit, unit))
@@ -235,9 +242,9 @@ def lists(cells: pa.Array) -> pa.Array:
     if not is_text(cells):
         return cells
     text = words(cells)
-    if pc.any(pc.match_substring(text, "(")).as_py():
-        text = pc.replace_substring(pc.replace_substring_regex(text, _CALLS, ""), ")", "")
-    return pc.split_pattern_regex(pc.utf8_trim(text, "[]({},'\" \r\n"), r"[\s,;|'\"]+")
+    if pc.any(pc.match_substring_regex(text, r"^[^-\d\[]|\)")).as_py():
+        text = pc.replace_substring_regex(text, _WRAPPING, "")
+    return pc.split_pattern_regex(pc.utf8_trim(text, "[]({},;'\" \r\n"), r"[\s,;|'\"]+")
 
 
 def vectors(cells: pa.Array, width: int) -> Reading:

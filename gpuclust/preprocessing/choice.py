@@ -107,7 +107,7 @@ def _sort_columns(
         elif column.name in unnamed and 2 * column.head.null_count > len(column.head):
             reason = "unnamed and mostly empty"
         elif column.entry.kind == "date":
-            reason = None if keeps_dates else "dates or times"
+            reason = None if keeps_dates and _has_days(column) else "dates or times"
         else:
             reason = _reason_to_omit(column, ranks.get(column.name, 0), is_embedded)
         (omitted if reason else used).append(column)
@@ -131,6 +131,12 @@ def _sort_columns(
     return ColumnChoice(id_column, fields, [], caption_column, dict(left_out), notes, warnings)
 
 
+def _has_days(column: SurveyedColumn) -> bool:
+    """Not so for times of day."""
+    first = column.head.drop_null()[:20]
+    return not len(first) or cells.days(first, column.entry.unit)[1].size < len(first)
+
+
 def _reason_to_omit(column: SurveyedColumn, id_rank: int, is_embedded: bool) -> str | None:
     entry = column.entry
     if entry.kind not in USED_KINDS:
@@ -149,7 +155,8 @@ def _large_omissions(omitted: list[SurveyedColumn], columns: list[SurveyedColumn
         if column.entry.kind in ("free text", "uneven lists"):
             text = cells.spellings(column.head[:200])
             share = _characters(text) / sum(_characters(cells.spellings(other.head[:200])) for other in columns)
-            has_words = 2 * _characters(pc.replace_substring_regex(text, r"[\d\s.,-]+", "")) > _characters(text)
+            letters = _characters(pc.replace_substring_regex(text, r"[\d\s.,-]+", ""))
+            has_words = column.entry.kind == "free text" and 5 * letters > _characters(text)
             if share > 0.5 and has_words:
                 return [f"Column {column.name!r} is {share:.0%} of the table, and was left out as free text."]
             if share > 0.5:

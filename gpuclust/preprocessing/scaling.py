@@ -183,7 +183,7 @@ def _automatic(
     steps = np.where(is_point, 0.0, usual_steps(ordered))
     spread = winsorised_moments(ordered)[1]
     stepped = levels | (5 * steps > spread)
-    if not (levels.any() or is_point.any()) and _are_prepared(sample, ordered, spread, cofactor > 0, stepped):
+    if not (levels.any() or is_point.any()) and _are_prepared(values.matrix, ordered, spread, cofactor > 0, stepped):
         return None
     asinh_transform(ordered, cofactor)
     centre, spread = winsorised_moments(ordered)
@@ -203,14 +203,10 @@ def _automatic(
 
 
 def _are_prepared(
-    sample: np.ndarray, ordered: np.ndarray, spread: np.ndarray, heavy: np.ndarray, stepped: np.ndarray
+    matrix: np.ndarray, ordered: np.ndarray, spread: np.ndarray, heavy: np.ndarray, stepped: np.ndarray
 ) -> bool:
     """Whether the columns are coordinates, pixels, components or an embedding, which scaling would distort."""
-    centre, deviation = moments(ordered)
-    tolerance = 1e-3 if len(sample) < 1000 else 0.1
-    ascending = np.sort(deviation)
-    are_components = (np.abs(centre) < tolerance * deviation).all() and (ascending[1:] / 4 < ascending[:-1]).all()
-    if min(ordered.shape) > 2 and (are_components or (np.abs(np.linalg.norm(sample, axis=1) - 1) < 0.01).all()):
+    if min(ordered.shape) > 2 and (_are_components(matrix, ordered) or _have_unit_length(matrix[:1000])):
         return True
     if len(spread) < WIDE:
         return bool(not heavy.any() and _are_alike(ordered, spread) and (stepped.all() or not stepped.any()))
@@ -218,6 +214,20 @@ def _are_prepared(
     low, high = quantiles(ordered, [0.25, 0.75])
     odd = (spread / 10 > usual) | ((spread < usual / 10) & (low < high))  # the edge of a picture is mostly blank
     return bool(not odd.any() and heavy.mean() < 0.25)
+
+
+def _have_unit_length(rows: np.ndarray) -> bool:
+    return bool((np.abs(np.linalg.norm(rows, axis=1) - 1) < 0.01).all())
+
+
+def _are_components(matrix: np.ndarray, ordered: np.ndarray) -> bool:
+    """Whether the columns are centred exactly, and have spreads that fall without a jump."""
+    centre, spread = moments(ordered)
+    ascending = np.sort(spread)
+    if not ((np.abs(centre) < spread / 10).all() and (ascending[1:] / 4 < ascending[:-1]).all()):
+        return False
+    means = sum(block.sum(axis=0, dtype=np.float64) for _, block in row_blocks(matrix)) / len(matrix)
+    return len(spread) == matrix.shape[1] and bool((np.abs(means) < spread / 1000).all())
 
 
 def _are_alike(ordered: np.ndarray, spread: np.ndarray) -> bool:

@@ -22,10 +22,11 @@ _SURVEY_CELLS = 500_000
 _MAX_COUNTED = 5_000  # distinct cells of a column
 _FEW = 12  # distinct cells, such as 0, 1, 2 and "3 or more", that are better taken as a category
 _DATE = (
-    r"^([a-z]{3,9},? )?(\d{4}[-/.年]\d\d?([-/.月]\d\d?|月)|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
+    r"^([a-z]{3,9},? )?(\d{4}[-/.年]\d\d?([-/.月]\d\d?|月)|\d\d?[-/.]\d\d?[-/.]\d{2,4}($|[^.\d])"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
     r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
 )
-_PRINTED_LIST = r"^\s*([A-Za-z_.]+ ?)?[\[({]"
+_PRINTED_LIST = r"(?s)^\s*([A-Za-z][\w.=;]* ?)?[\[({].*[\])}]\s*$"
 
 
 @dataclass
@@ -113,25 +114,29 @@ def _as_vectors(column: SurveyedColumn, sample: pa.Array) -> Field | None:
     is_bracketed = not cells.is_text(sample) or _share(sample, _PRINTED_LIST) > 0.5
     if not is_bracketed and _share(sample, r"^[^A-DF-Za-df-z]*$") < 0.8:
         return None
+    if _share(sample, r"\d,?\s+\.\.\.,?\s+-?\d") > 0.5:
+        column.problem = "holds vectors that were cut short with '...' when they were printed; save them as lists"
+        return Field(column.name, "uneven lists")
     split = cells.lists(sample).drop_null()
     entries = split.flatten()
-    if cells.is_text(entries) and _share(entries, r"^([-+]?[\d.]*\d[-+.\de]*|nan|-?inf|null|none)?$") < 0.99:
+    if (
+        cells.is_text(entries)
+        and _share(entries, r"^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|-?inf|null|none)?$") < 0.99
+    ):
         return None
     lengths = Counter(pc.list_value_length(split).to_pylist())
     width, times = lengths.most_common(1)[0] if lengths else (0, 0)
     # Without brackets, a telephone number or a date would pass.
     if not is_bracketed and (width < 2 or (width < EMBEDDING_WIDTH and _share(entries, r"^-?\d*\.\d+(e.*)?$") < 0.5)):
         return None
-    if _share(sample, r"\s\.\.\.,?\s") > 0.5:
-        column.problem = "holds vectors that were cut short with '...' when they were printed; save them as lists"
-    elif width and times >= 0.9 * lengths.total():
+    if width and times >= 0.9 * lengths.total():
         return Field(column.name, "vector", width=width, role=_pair_role(column.name, sample) if width == 2 else "")
     return Field(column.name, "uneven lists")
 
 
 def _pair_role(name: str, sample: pa.Array) -> str:
     """People write the latitude first; WKT and GeoJSON's "coordinates" have it second."""
-    is_wkt = _share(sample, r"(?i)^\s*point ?\(") > 0.5
+    is_wkt = _share(sample, r"(?i)point ?\(") > 0.5
     first, second = np.nan_to_num(np.abs(cells.vectors(sample, 2)[0])).max(axis=0)
     if not (is_wkt or suggests(name, "place")) or min(first, second) > 90 or max(first, second) > 360:
         return ""
@@ -146,7 +151,10 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
         text = cells.words(sample).drop_null()
         counted = cells.units(text)
         unit = cells.common_unit(counted, len(text))
-        if counted["%"] and _has_fractions_beside_percentages(sample, values):
+        is_degrees = suggests(column.name, "latitude") or suggests(column.name, "longitude")
+        if is_degrees and _share(text, r"\d[° ]*[nsew°]$") > 0.5:
+            unit = cells.COMPASS
+        elif counted["%"] and _bare_ratio(sample, values, "%") < 0.1:
             unit = cells.PERCENT
         elif clash := cells.clashing_units(counted):
             if len(text.unique()) <= _FEW or 2 * (counted.total() + len(sample) - strays.size) < len(sample):
@@ -154,6 +162,8 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
             column.problem = f"mixes the units {format_names(clash)}; convert it to one of them"
             return Field(column.name, "number")
         values, strays = cells.numbers(sample, ".", unit) if unit else (values, strays)
+        if unit not in ("", cells.PERCENT, cells.ABBREVIATED) and abs(np.log10(_bare_ratio(sample, values, unit))) > 1:
+            column.problem = f"mixes {unit!r} with numbers of another size and no unit; convert it to one unit"
     known = ~np.isnan(values)
     values = values[known]
     column.has_fractions = bool((values != np.round(values)).any())
@@ -178,11 +188,12 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
     return Field(column.name, "number", unit, role="year" if is_year else "")
 
 
-def _has_fractions_beside_percentages(sample: pa.Array, values: np.ndarray) -> bool:
-    """Whether the cells without a percent sign are more like the others when they are multiplied by 100."""
-    signed, known = cells.mask(pc.match_substring(cells.words(sample), "%")), np.abs(values) > 0
-    bare, percentages = np.abs(values[known & ~signed]), np.abs(values[known & signed])
-    return bool(bare.size and percentages.size and 10 * np.median(bare) < np.median(percentages) and bare.max() < 10)
+def _bare_ratio(sample: pa.Array, values: np.ndarray, unit: str) -> float:
+    """The usual size of the numbers without `unit`, over that of those with it. A few bare ones say nothing."""
+    marked, known = cells.mask(pc.match_substring(cells.words(sample), unit)), np.abs(values) > 0
+    bare, others = np.abs(values[known & ~marked]), np.abs(values[known & marked])
+    is_telling = others.size and (bare.size > 5 or (bare.size and unit == "%" and bare.max() < 1))
+    return float(np.median(bare) / np.median(others)) if is_telling else 1.0
 
 
 def _date_form(column: SurveyedColumn, values: np.ndarray) -> str | None:
@@ -195,12 +206,16 @@ def _date_form(column: SurveyedColumn, values: np.ndarray) -> str | None:
     fits = np.isin(year, range(1900, 2100)) & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))
     if fits.mean() > 0.95 and (is_named or values.size >= 8):
         return "yyyymmdd"
-    if is_named and any(1e8 * unit < low and high < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9)):
-        return ""  # since 1970
-    # A spreadsheet's day numbers: any in a lifetime, or unnamed ones within a few years between 2010 and 2035.
-    is_plain = not (column.has_fractions or suggests(column.name, "id") or suggests(column.name, "key"))
-    is_recent = 40_179 <= values.min() < values.max() < min(49_310, values.min() + 3_000) and values.size >= 8
-    return "serial" if (is_named and high < 60_000) or (is_plain and is_recent and not column.is_counter) else None
+    is_plain = not (column.has_fractions or column.is_counter) and values.size >= 8
+    is_plain &= not (suggests(column.name, "id") or suggests(column.name, "key"))
+    for unit in (1, 1e3, 1e6, 1e9):  # seconds since 1970, or their parts
+        is_recent = 1.2e9 * unit < low < high - 3600 * unit < 2e9 * unit
+        if (is_named and 1e8 * unit < low and high < 4e9 * unit) or (is_plain and is_recent):
+            return ""
+    # A spreadsheet's day numbers: from 1970 to 2040, or without a name's help, a few years between 2010 and 2035.
+    is_likely = is_named and high < 51_136 and (low > 25_569 or suggests(column.name, "birth"))
+    is_recent = 40_179 <= values.min() < values.max() < min(49_310, values.min() + 3_000)
+    return "serial" if is_likely or (is_plain and is_recent) else None
 
 
 def _count_rows(values: np.ndarray) -> bool:
@@ -243,6 +258,8 @@ def _as_words(column: SurveyedColumn, asked_for: bool) -> Field:
     if asked_for or (is_covered and len(groups) <= MAX_LEVELS and 2 * len(groups) <= total):
         levels = [max(sorted(groups[key]), key=groups[key].__getitem__) for key in sorted(common or commonest)]
         return Field(column.name, "category", width=len(levels), levels=levels)
+    if _share(spelled, r"^[A-Za-z0-9+/]{80,}=*$") > 0.9 and _share(spelled, r"[+/]") > 0.5:
+        column.problem = "holds base64, whose type of numbers is unknown; decode it to lists of numbers"
     is_prose = pc.mean(pc.binary_length(spelled)).as_py() > 50
     return Field(column.name, "free text" if is_prose else "text with too many different values")
 
@@ -262,7 +279,10 @@ def _pair_coordinates(columns: list[SurveyedColumn]) -> None:
     for column in columns:
         for role, limit in (("latitude", 90), ("longitude", 360)):
             is_named = column.entry.kind == "number" and not column.problem and suggests(column.name, role)
-            if is_named and np.nanquantile(np.abs(cells.numbers(column.head, ".")[0]), 0.95) <= limit:
+            if (
+                is_named
+                and np.nanquantile(np.abs(cells.numbers(column.head, ".", column.entry.unit)[0]), 0.95) <= limit
+            ):
                 found[without(column.name, role)].setdefault(role, column)
     for pair in found.values():
         if len({column.name for column in pair.values()}) == 2:

@@ -110,7 +110,8 @@ def find_delimiter(lines: Sequence[str]) -> str:
             return 0.0
         cells = [cell for row in rows[:: len(rows) // 50 + 1] for cell in row[:40] if cell]
         clean = sum(is_value(cell) or not re.search('[\t;|,"]', cell) for cell in cells)
-        return (wide + max(widths.values())) / len(rows) * (0.1 + clean / max(len(cells), 1))
+        fits_all = max(widths.values()) == len(rows)  # the header too, which a list inside a cell does not
+        return (wide + max(widths.values())) / len(rows) * (0.1 + clean / max(len(cells), 1)) * (1 + fits_all)
 
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)

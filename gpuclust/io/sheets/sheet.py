@@ -30,6 +30,7 @@ from gpuclust.preprocessing.names import check_width, distinct_names, find_colum
 __all__ = ["Sheet", "find_column", "name_key", "open_sheet"]
 
 _HEAD_ROWS = 400
+_REMARKS = ("#", "//", "```")
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,11 @@ def _open_parquet(database: Database, path: Path, label: str) -> Sheet:
 
 
 def _json_source(database: Database, path: Path, form: str) -> str:
-    if starts_with(path, b"\xef\xbb\xbf"):  # DuckDB refuses the byte-order mark
-        marked, path = path, database.scratch()
-        with marked.open(encoding="utf-8-sig") as file, path.open("w", encoding="utf-8") as copy:
-            copy.writelines(file)
+    # DuckDB refuses a byte-order mark, comments and Markdown's fences.
+    if starts_with(path, b"\xef\xbb\xbf") or any(line.startswith(_REMARKS) for line in head_lines(path)):
+        lines, path = all_lines(path), database.scratch()
+        with path.open("w", encoding="utf-8") as copy:
+            copy.writelines(line for line in lines if not line.startswith(_REMARKS))
     return (
         f"read_json_objects({database.file_literal(path)}, format = '{form}', hive_partitioning = false, "
         f"compression = 'uncompressed', maximum_object_size = {2 * MAX_LINE_BYTES})"
