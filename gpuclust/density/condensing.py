@@ -43,7 +43,9 @@ def condense(tree: SpanningTree, min_cluster_size: int, backend: Backend) -> Con
     joins, density = dendrogram(tree.edges, backend), density_at(tree.weights)
     is_large = joins.size >= min(min_cluster_size, len(joins.row_parent))
     # A row falls out at the first join above it that is large enough to be a cluster.
-    falls_at = nearest_root(xp.where(is_large, xp.arange(len(is_large), dtype=np.int32), joins.parent))[joins.row_parent]
+    falls_at = nearest_root(xp.where(is_large, xp.arange(len(is_large), dtype=np.int32), joins.parent))[
+        joins.row_parent
+    ]
 
     # From here on only the large joins count, numbered from the root down.
     large = xp.flatnonzero(is_large)[::-1]

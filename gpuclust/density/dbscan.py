@@ -91,14 +91,14 @@ class DBSCAN(DensityClusterer):
         self.checkpoint = checkpoint
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """A row's `sample_weight` counts towards `min_samples`, for itself and for its neighbours. It may be negative."""
+        """A row's `sample_weight` counts towards `min_samples`, for itself and its neighbours. It may be negative."""
         metric = self._checked_metric(self.p)
         check_number("eps", self.eps, 0, above=True)
         check_integer("min_samples", self.min_samples, 1)
         matrix = self._matrix(X, fitting=True)
         with limited_to(self.memory_limit):
             workers = choose_workers(self.backend, search_seconds(*matrix.shape), matrix)
-            weights = checked_weights(sample_weight, matrix.shape[0], workers.backend, signed=True)
+            weights = checked_weights(sample_weight, matrix.shape[0], workers.backend)
             self._keep_rows(X, matrix, metric, workers)
             labels, cores = self._cluster(matrix, weights, workers)
         self.core_sample_indices_ = like_input(cores, matrix)

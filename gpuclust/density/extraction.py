@@ -50,7 +50,9 @@ def extract(tree: CondensedTree, rule: Extraction, backend: Backend) -> FlatClus
     return FlatClusters(
         labels=numbers[labels],
         probabilities=xp.where(is_member, strengths(tree.row_density, tree.death[row_owner], backend), 0.0),
-        exemplars=xp.flatnonzero(is_member & (tree.row_density >= xp.where(is_leaf, tree.death, np.nan)[tree.row_node])),
+        exemplars=xp.flatnonzero(
+            is_member & (tree.row_density >= xp.where(is_leaf, tree.death, np.nan)[tree.row_node])
+        ),
         floor=floor[chosen],
         peak=tree.death[chosen],
         persistence=strengths(stability[chosen] / tree.size[chosen], highest, backend),

@@ -258,7 +258,9 @@ class HDBSCAN(DensityClusterer):
             condensed = condense(tree, int(self.min_cluster_size), backend)
             flat = extract(condensed, rule, backend)
         like, count = self.core_distances_, len(flat.peak)
-        self._keep_labels(flat.labels, count, like, f"Asking for {self.min_cluster_size:,} rows or more in a dense group")
+        self._keep_labels(
+            flat.labels, count, like, f"Asking for {self.min_cluster_size:,} rows or more in a dense group"
+        )
         self.probabilities_, self.cluster_persistence_, self.exemplar_indices_, self.outlier_scores_ = (
             like_input(array, like)
             for array in (flat.probabilities, flat.persistence, flat.exemplars, outlier_scores(condensed, backend))

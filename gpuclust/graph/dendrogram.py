@@ -1,9 +1,9 @@
 """The single-linkage dendrogram of a spanning tree, by parallel tree contraction.
 
 After Sao, Prokopenko and Lebrun-Grandié, "PANDORA: a parallel dendrogram construction algorithm for single linkage
-clustering on GPU" (2024). Each level contracts every vertex's lightest edge, which at least halves the tree. A contracted
-edge belongs to the first vertex around it, level by level, whose own lightest edge is heavier. The edges that belong
-to a vertex form one chain of the dendrogram, in ascending order, and the chain hangs under that lightest edge.
+clustering on GPU" (2024). Each level contracts every vertex's lightest edge, which at least halves the tree.
+A contracted edge belongs to the first vertex around it, level by level, whose own lightest edge is heavier. The edges
+of one vertex form a chain of the dendrogram, in ascending order, and the chain hangs under that lightest edge.
 """
 
 from dataclasses import dataclass
@@ -52,7 +52,10 @@ def dendrogram(edges: Array, backend: Backend) -> Dendrogram:
         is_contracted = xp.zeros(len(live), bool)
         is_contracted[place] = True
         gone, left = xp.flatnonzero(is_contracted), xp.flatnonzero(~is_contracted)
-        waiting, around = xp.concatenate([waiting[kept], live[gone]]), merged[xp.concatenate([around[kept], first[gone]])]
+        waiting, around = (
+            xp.concatenate([waiting[kept], live[gone]]),
+            merged[xp.concatenate([around[kept], first[gone]])],
+        )
         live, first, second = live[left], merged[first[left]], merged[second[left]]
     return Dendrogram(exits[0], *_link_chains(chain, xp.concatenate(exits[1:]), brought, backend))
 
@@ -81,7 +84,7 @@ def _link_chains(chain: Array, exits: Array, brought: Array, backend: Backend) -
 
 
 def linkage_matrix(edges: Array, weights: Array, backend: Backend) -> np.ndarray:
-    """SciPy's (n - 1, 4) host matrix for one tree's ascending edges: the clusters joined, their distance, their rows."""
+    """SciPy's (n - 1, 4) host matrix of a tree's ascending edges: the clusters joined, their distance, their rows."""
     xp, e = backend.xp, len(edges)
     if not e:
         return np.empty((0, 4))

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backends import Array, to_host
+from gpuclust.backends import Array
 from gpuclust.backends.memory import limited_to
 from gpuclust.core.checkpoint import Checkpoint
-from gpuclust.core.estimator import Clusterer, like_input, rows_to_keep
+from gpuclust.core.estimator import Clusterer, backend_holding, like_input, rows_to_keep
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number
 from gpuclust.errors import InputError
@@ -127,7 +127,7 @@ class MSTClustering(Clusterer):
                 f"a linkage matrix needs one tree, and the rows form {trees:,}; "
                 "fit with radius=None, and under cosine without rows of zeros"
             )
-        return linkage_matrix(to_host(self.tree_.edges), to_host(self.tree_.weights))
+        return linkage_matrix(self.tree_.edges, self.tree_.weights, backend_holding(self.labels_))
 
     def _settings(self) -> Settings:
         if self.n_clusters is not None:
