@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 
 import duckdb
-import psutil
 import pyarrow as pa
 
+from gpuclust.backends.host import core_limit, free_memory
 from gpuclust.backends.memory import capped, parse_size
 from gpuclust.errors import InputError, TooLargeError
 
@@ -35,8 +35,8 @@ class Database:
         # DuckDB knows the limits of a cgroup or a Slurm job, so its own settings are only ever lowered.
         settings = "SELECT current_setting('memory_limit'), current_setting('threads')"
         [(most_memory, most_threads)] = self.connection.execute(settings).fetchall()
-        memory = min(max(capped(psutil.virtual_memory().available) // 2, _LEAST_MEMORY), parse_size(most_memory))
-        threads = max(1, min(most_threads, memory // (_LEAST_MEMORY // 2)))
+        memory = min(max(capped(free_memory()) // 2, _LEAST_MEMORY), parse_size(most_memory))
+        threads = max(1, int(min(most_threads, core_limit(), memory // (_LEAST_MEMORY // 2))))
         self.connection.execute(
             f"SET memory_limit = '{memory}B'; SET threads = {threads}; SET enable_progress_bar = false"
         )

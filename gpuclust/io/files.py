@@ -93,7 +93,7 @@ def nearly_fits(data: bytes, encoding: str) -> bool:
     return 5 * damaged <= len(text) - len(text.encode("ascii", "ignore"))
 
 
-def encoding_of(data: bytes, label: str = "the file", declared: str | None = None) -> str:
+def encoding_of(data: bytes, declared: str | None = None) -> str:
     """The codec of `data`: by its byte-order mark, else UTF-8 or the `declared` one if it nearly fits, else a guess."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf_16"

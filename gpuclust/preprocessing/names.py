@@ -14,11 +14,12 @@ _MEANINGS = {
     r"|^(customer|client|user|account|member|patient|student|employee|respondent|order|invoice|kunde|客户|用户)$",
     "caption": r"(name|title|titel|nom|nombre|名称|姓名|标题)$",
     "postcode": r"\b(zip ?code|zip|post ?code|postal ?code|plz)$|邮编$|邮政编码$",
-    "date": r"(?<!candi)(?<!man)date\b|datum\b|\b(datetime|timestamp|ts|dt|dob|fecha|day|sign ?up|joined|created|updated|born|birth(day)?"
-    r"|since|start(ed)?|end(ed)?|hired|registered|due)\b|\b(at|on)$|^time$|日期$|时间$",
+    "date": r"(?<!candi)(?<!man)date\b|datum\b|\b(datetime|timestamp|ts|dt|dob|fecha|day|sign ?up|joined|created"
+    r"|updated|born|birth(day)?|since|start(ed)?|end(ed)?|hired|registered|due)\b|\b(at|on)$|^time$|日期$|时间$",
     "birth": r"birth|\b(born|dob)\b|geburt|出生",
     "amount": r"\b(to date|revenue|sales|income|salary|wage|pay|price|cost|amount|spend|spent|value|balance|total"
-    r"|profit|budget|count|views|population|mileage|km|usd|eur|gbp|per|x|y|easting|northing|column \d+)\b|金额|收入|价格",
+    r"|profit|budget|count|views|population|mileage|km|usd|eur|gbp|per|x|y"
+    r"|easting|northing|column \d+)\b|金额|收入|价格",
     "year": r"\b(year|yr|jahr|année|año|vintage)(built)?\b|年份?$",
     "latitude": r"\b(lat|latitude|latitud|breitengrad)\b|纬度",
     "longitude": r"\b(lon|lng|long|longitude|longitud|längengrad)\b|经度",

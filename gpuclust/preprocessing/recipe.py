@@ -1,5 +1,6 @@
 """From a table's sources to rows to cluster, and the same again for new rows."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -108,15 +109,19 @@ def fit_table(
     choice = replace(choice, fields=fields, described=described.fields if described else [])
     for warning in choice.warnings:
         warnings.warn(warning, stacklevel=3)
-    signed = np.mean((values.tally.lowest < 0) & (values.tally.highest > 0))
-    is_embedding = all(entry.is_embedding for entry in fields) or (
-        fitted.method == "none" and values.matrix.shape[1] >= WIDE and signed > 0.5
-    )
     recipe = TableRecipe(
         first.names, first.has_header, choice.id_column, fields, fitted.scaling,
-        choice.described, choice.caption_column, grouping, metric or "euclidean", bool(is_embedding),
+        choice.described, choice.caption_column, grouping, metric or "euclidean", _is_embedding(values, fitted),
     )  # fmt: skip
     return PreparedTable(recipe, choice, values, described.matrix if described else None, fitted)
+
+
+def _is_embedding(values: TableValues, fitted: FittedScaling) -> bool:
+    """Long vectors, in one column or spread over many numbered ones, whose values have both signs."""
+    stems = {re.sub(r"\d+", "", entry.name) for entry in values.fields}
+    signed = np.mean((values.tally.lowest < 0) & (values.tally.highest > 0))
+    is_spread = len(values.fields) >= WIDE and len(stems) == 1 and fitted.method == "none" and signed > 0.5
+    return bool(is_spread) or all(entry.is_embedding for entry in values.fields)
 
 
 def _check_decimal(decimal: str | None) -> None:

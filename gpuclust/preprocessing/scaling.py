@@ -209,7 +209,8 @@ def _are_prepared(
     if min(ordered.shape) > 2 and (_are_components(matrix, ordered) or _have_unit_length(matrix[:1000])):
         return True
     if len(spread) < WIDE:
-        return bool(not heavy.any() and _are_alike(ordered, spread) and (stepped.all() or not stepped.any()))
+        has_codes = (stepped & _are_whole(ordered)).any() and not stepped.all()  # a flag or a count among measurements
+        return not (heavy.any() or has_codes) and _are_alike(ordered, spread)
     usual = np.median(spread)
     low, high = quantiles(ordered, [0.25, 0.75])
     odd = (spread / 10 > usual) | ((spread < usual / 10) & (low < high))  # the edge of a picture is mostly blank
@@ -234,6 +235,10 @@ def _are_alike(ordered: np.ndarray, spread: np.ndarray) -> bool:
     """Whether the spreads allow one unit. Measurements on overlapping ranges may differ more, as in a long strip."""
     low, high = quantiles(ordered, [0, 1])
     widest = spread.argmax()
-    are_measured = (np.abs(ordered - np.rint(ordered)) > 0).any(axis=0).all()
+    are_measured = not _are_whole(ordered).any()
     overlap = (low <= high[widest]).all() and (high >= low[widest]).all()
     return bool(spread.max() / (8 if are_measured and overlap else 4) <= spread.min())
+
+
+def _are_whole(ordered: np.ndarray) -> np.ndarray:
+    return ~(np.abs(ordered - np.rint(ordered)) > 0).any(axis=0)

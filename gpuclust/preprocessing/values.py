@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuclust import progress
+from gpuclust.backends.host import usable_cores
 from gpuclust.core.spools import Spool, row_blocks
 from gpuclust.errors import InputError
 from gpuclust.preprocessing import cells
@@ -161,7 +162,7 @@ def _blocks(
         return _within_degrees(entry, values, strays)
 
     ends = dict(zip((entry.name for entry in fields), accumulate(entry.width for entry in fields), strict=True))
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         for batch in source.batches([*ends, *([id_column] if id_column else [])], width):
             if mark is None:
                 mark = _find_mark(fields, batch, source)

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpuclust.backends.memory import parse_size
 from gpuclust.errors import InputError
 from gpuclust.io import files
 from gpuclust.io.database import temporary_database
@@ -63,6 +64,10 @@ SAVED = {
     "header again": (CLEAN.replace("\nc", "\nid,x,y\nc"), "first at line 4"),
     "total and footnote": (CLEAN + "Total,10.5,12\n\nSource: our books,,\n", "'Total 10.5 12', 'Source: our books'"),
     "remark": (CLEAN.replace(",4", ",4,,check this"), "Remarks beyond the last column"),
+    "fenced json": (
+        "```json\n" + "\n".join(json.dumps(dict(zip(NAMES, r, strict=True))) for r in ROWS) + "\n```\n",
+        "",
+    ),
     "json lines": (
         '\ufeff{"id":"a","x":1.5,"y":2}\n\n{"y":4,"id":"b","x":3.5}\n{"id":"c","x":"5.5","y":6}',
         "",
@@ -247,3 +252,26 @@ def test_any_quoted_text_comes_back(texts, delimiter, newline):
             writer = csv.writer(file, delimiter=delimiter, lineterminator=newline, quoting=csv.QUOTE_ALL)
             writer.writerows([NAMES, *rows])
         assert read_path(Path(folder, "t.csv"))[:2] == (NAMES, rows)
+
+
+def test_the_database_stays_within_a_slurm_job(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    with temporary_database() as database:
+        query = "SELECT current_setting('memory_limit'), current_setting('threads')"
+        [(memory, threads)] = database.connection.execute(query).fetchall()
+    assert parse_size(memory) <= 2**30 and threads == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "declared", "codec"),
+    [
+        ("é".encode("utf-16"), "gbk", "utf_16"),
+        ("中文的文字，很长的一句".encode() + b"\xe4\xb8", "gbk", "utf_8"),
+        ("金额".encode("gbk"), "GB2312", "gb18030"),
+        ("Größe".encode("cp1252"), "no such charset", "cp1252"),
+        ("年龄和收入，我们的顾客".encode("gbk")[:-1], None, "gb18030"),
+    ],
+)
+def test_what_tells_an_encoding(data, declared, codec):
+    assert files.encoding_of(data, declared) == codec

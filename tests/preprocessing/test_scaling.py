@@ -1,11 +1,11 @@
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster.hierarchy import linkage
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from gpuclust import FuzzyCMeans, MSTClustering
 from gpuclust.io.tables import load_table
 
 ROWS = 800
@@ -24,18 +24,18 @@ def blobs(rng):
 
 
 @pytest.fixture
-def load(tmp_path):
+def load():
     def load(matrix, extra=None, **options):
-        columns = {f"x{position}": column for position, column in enumerate(matrix.T)}
-        pq.write_table(pa.table(columns | (extra or {})), tmp_path / "t.parquet")
-        return load_table(tmp_path / "t.parquet", **options)
+        return load_table(
+            {f"x{position}": column for position, column in enumerate(matrix.T)} | (extra or {}), **options
+        )
 
     return load
 
 
-def assert_finds_the_groups(dataset):
-    for estimator in (MSTClustering(radius=None, backend="cpu"), FuzzyCMeans(backend="cpu")):
-        assert adjusted_rand_score(GROUPS, estimator.fit_predict(dataset.features)) > 0.95
+def assert_finds_the_groups(dataset, groups=GROUPS):
+    found = KMeans(groups.max() + 1, n_init=5, random_state=0).fit_predict(dataset.features)
+    assert adjusted_rand_score(groups, found) > 0.95
 
 
 def test_standard_range_and_none(load, blobs):
@@ -64,7 +64,7 @@ def test_units_do_not_matter(load, blobs):
     assert_finds_the_groups(dataset)
 
 
-def test_heavy_tails_are_tamed(load, blobs):
+def test_heavy_tails_get_an_asinh_transform(load, blobs):
     dataset = load(100 * np.exp(blobs / 3))
     assert dataset.accounting["log_scaled"] == ["x0", "x1", "x2", "x3"]
     assert_finds_the_groups(dataset)
@@ -85,6 +85,60 @@ def test_flags_and_categories_do_not_split_groups(load, rng, blobs):
     dataset = load(blobs, extra)
     assert dataset.accounting["down_weighted"] == list(extra)
     assert_finds_the_groups(dataset)
+
+
+@pytest.mark.parametrize("flags", [1, 6, 30])
+def test_any_number_of_random_flags_fades(load, rng, flags):
+    extra = {f"flag{number}": rng.random(ROWS) < 0.5 for number in range(flags)}
+    dataset = load((300.0 * GROUPS + rng.normal(0, 25, ROWS))[:, None], extra)
+    heights = linkage(dataset.features, "single")[::-1, 2]
+    assert heights[2] > 2 * heights[3]  # three gaps, and no fourth
+    assert_finds_the_groups(dataset)
+
+
+def test_categories_that_agree_keep_their_weight(load, rng):
+    def noisy():
+        return np.where(rng.random(ROWS) < 0.95, GROUPS % 3, rng.integers(0, 3, ROWS))
+
+    extra = {name: np.array(["a", "b", "c"])[noisy()] for name in ("plan", "region", "channel", "device")}
+    dataset = load(rng.random((ROWS, 2)) * [50, 9e4], extra | {"colour": rng.choice(["red", "blue"], ROWS)})
+    assert dataset.accounting["down_weighted"] == ["colour"]
+    assert_finds_the_groups(dataset, GROUPS % 3)
+
+
+def test_a_rounded_column_of_far_groups_keeps_its_weight(load, rng):
+    visits = 10 * GROUPS + rng.integers(0, 3, ROWS)
+    assert load(rng.random((ROWS, 1)) * 1e4, {"visits": visits}).features.std(axis=0) == pytest.approx(1, abs=0.01)
+
+
+def test_the_order_of_rows_and_columns_changes_no_feature(rng, blobs):
+    frame = pd.DataFrame(np.exp(blobs / 4) * [1, 10, 100, 1000], columns=list("abcd")).mask(
+        rng.random((ROWS, 4)) < 0.05
+    )
+    frame = frame.assign(e=GROUPS > 1, f=(GROUPS > 1) ^ (rng.random(ROWS) < 0.25), g=rng.choice(list("uvw"), ROWS))
+    first, second = (
+        pd.DataFrame(dataset.features, dataset.index, dataset.recipe.feature_names())
+        for dataset in map(load_table, (frame, frame.sample(frac=1, random_state=0).iloc[:, ::-1]))
+    )
+    assert_allclose(second.loc[first.index, first.columns], first, atol=1e-6)
+
+
+def test_centred_noise_is_not_taken_for_components(load, rng):
+    features = load(rng.normal(size=(20 * ROWS, 5)) * [81, 27, 9, 3, 1]).features
+    assert features.std(axis=0) == pytest.approx(1, abs=0.01)
+
+
+def test_asinh_does_not_bring_far_rows_close(load, rng):
+    amounts = rng.lognormal(5, 1.5, (ROWS, 2))
+    fitted = load(amounts)
+    larger = load(amounts.max(axis=0) * [[1.5], [100]], recipe=fitted.recipe).features
+    assert larger[0].max() < fitted.features.max() + 0.5 and larger[1].min() > 100 * fitted.features.max()
+
+
+def test_wild_values_in_one_row_of_a_hundred_do_not_flatten_their_column(load, rng, blobs):
+    points = blobs * [1, 1, 1, 1000]
+    points[::100, 3] = rng.uniform(1e7, 1e8, ROWS // 100)
+    assert np.delete(load(points).features, np.s_[::100], axis=0).std(axis=0) == pytest.approx(1, abs=0.05)
 
 
 def test_a_questionnaire_is_not_drowned_by_one_continuous_column(load, rng):
