@@ -90,8 +90,8 @@ def words(cells: pa.Array) -> pa.Array:
 def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> Reading:
     """`mark` is the decimal mark for cells that read both ways, unless their column shows it."""
     if unit == PERCENT:
-        values, strays = numbers(cells, mark)
-        return np.where(mask(pc.match_substring(words(cells), "%")), values, 100 * values), strays
+        written, strays = numbers(cells, mark)
+        return np.where(mask(pc.match_substring(words(cells), "%")), written, 100 * written), strays
     values = _plain_numbers(cells, mark)
     if values is None:
         text = words(cells)

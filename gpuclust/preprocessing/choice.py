@@ -96,7 +96,8 @@ def _sort_columns(
         id_column = max(ranks, key=ranks.__getitem__)
     is_embedded = any(column.entry.is_embedding for column in columns)
     left_out: dict[str, list[str]] = defaultdict(list)
-    used, omitted = [], []
+    used: list[SurveyedColumn] = []
+    omitted: list[SurveyedColumn] = []
     for column in columns:
         if chosen is not None and column.name in chosen:
             reason = None

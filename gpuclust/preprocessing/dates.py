@@ -1,5 +1,7 @@
 """SQL macros that read a time, however a table or a log writes it, as milliseconds since 1970."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -62,7 +64,11 @@ def days(text: pa.Array, form: str = "") -> np.ndarray:
     """Days since 1970, or NaN. `form` is "", "month first", "yyyymmdd" or "serial"."""
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+    offline: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": "",
+    }
     with duckdb.connect(config={"threads": 1, **offline}) as connection:
         connection.execute(f"SET enable_progress_bar = false; SET TimeZone = 'UTC'; {TIME_MACROS}")
         connection.register("cells", pa.table({"t": text}))

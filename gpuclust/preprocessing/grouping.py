@@ -53,8 +53,11 @@ class Groups:
         if not len(self.keys):
             raise InputError(f"column {key!r} is empty, so there is nothing to group by")
         codes = coded.indices.fill_null(-1).to_numpy()
-        self.rows_without_key = int(np.count_nonzero(codes < 0))
-        self._order = np.argsort(codes, kind="stable")[self.rows_without_key :]
+        without_key = int(np.count_nonzero(codes < 0))
+        self.notes = [f"Made one row for each value of {key!r}: {len(self.keys):,} from {len(codes):,} rows."]
+        if without_key:
+            self.notes.append(f"Rows left out because {key!r} is empty: {without_key:,}.")
+        self._order = np.argsort(codes, kind="stable")[without_key:]
         self._sizes = np.bincount(codes[self._order])
         self._starts = np.cumsum(self._sizes) - self._sizes
 

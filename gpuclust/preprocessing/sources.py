@@ -142,13 +142,12 @@ def source_of(data: Any) -> Source:
     """A pandas, polars or Arrow frame or column, a dict of columns, an array, or a list of rows or of records."""
     if sparse.issparse(data):
         raise InputError("sparse rows are no table to prepare; give them to an estimator as they are")
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if isinstance(data, (getattr(pandas, "Series", ()), getattr(polars, "Series", ()))):
+    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
         data = data.to_frame()
-    if isinstance(data, getattr(polars, "LazyFrame", ())):
+    if _is_a(data, "polars", "LazyFrame"):
         data = data.collect()
     label = "the frame"
-    if isinstance(data, getattr(pandas, "DataFrame", ())):
+    if _is_a(data, "pandas", "DataFrame"):
         names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in data.columns]
         columns = [_arrow_column(column, column.isna) for _, column in data.items()]
         source: Source = FrameSource(pa.table(columns, names=names), label, data.index)
@@ -168,13 +167,18 @@ def source_of(data: Any) -> Source:
     return source
 
 
+def _is_a(data: Any, library: str, kind: str) -> bool:
+    """Without importing the library, which need not be installed."""
+    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
+
+
 def _array_source(data: Any) -> Source:
     try:
         array = np.asanyarray(data) if not isinstance(data, np.matrix) else data.A
     except ValueError as error:
         raise InputError("the rows are not equally long") from error
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float64).filled(np.nan)
+        array = np.ma.filled(array.astype(np.float64), np.nan)
     if array.dtype.names:
         return source_of({name: array[name] for name in array.dtype.names})
     if array.dtype.kind not in "OU" or array.ndim not in (1, 2) or not array.size:

@@ -103,7 +103,8 @@ def read_values(
     if not id_column and (matrix := _array_as_it_is(sources, fields, tally)) is not None:
         return TableValues(fields, np.ones(rows, bool), matrix, tally)
     single = all(source.positions[entry.name] in source.single_precision for source in sources for entry in fields)
-    spool, usable = Spool((rows, width), np.float32 if single else np.float64), []
+    spool = Spool((rows, width), np.float32 if single else np.float64)
+    usable: list[np.ndarray] = []
     ids = _TextSpool(["id"]) if id_column else None
     with progress.task("Reading", rows) as advance:
         for source in sources:

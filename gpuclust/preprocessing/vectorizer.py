@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.errors import InputError
 from gpuclust.preprocessing.choice import ColumnOptions
 from gpuclust.preprocessing.fields import Field
-from gpuclust.preprocessing.recipe import PreparedTable, fit_table, follow_recipe
+from gpuclust.preprocessing.fitting import fit_table
+from gpuclust.preprocessing.recipe import PreparedTable, follow_recipe
 from gpuclust.preprocessing.sources import Source, source_of
 
 
@@ -105,7 +106,7 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         table = fit_table([source], options, scale=self.scale, decimal=self.decimal, metric="euclidean")
         self.recipe_, self.left_out_ = table.recipe, table.left_out()
         self.n_features_in_ = len(source.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if source.has_header:
             self.feature_names_in_ = np.array(source.names, dtype=object)
         return table

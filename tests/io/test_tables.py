@@ -220,10 +220,10 @@ def test_postcodes_and_columns_of_one_word_are_categories(load):
 
 @pytest.mark.parametrize("write", [write_json, FORMS["parquet"]])
 def test_nested_objects_become_columns(tmp_path, write):
-    inner = [{"x": n / 4, "a/'b": {"y": n * n / 2}} for n in range(5)]
+    inner = [{"x": n / 4, "y/'b": {"y": n * n / 2}} for n in range(5)]
     write(tmp_path / "saved", {"id": list("abcde"), "at": [*inner[:4], None], "z": [0.5, 2, 3, 4, 5]})
     dataset = load_table(tmp_path / "saved")
-    assert dataset.profile_names == ["at.x", "at.a/'b.y", "z"]
+    assert dataset.profile_names == ["at.x", "at.y/'b.y", "z"]
     assert_array_equal(dataset.profile[3:], [[0.75, 4.5, 4], [NAN, NAN, 5]])
 
 

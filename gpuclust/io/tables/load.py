@@ -17,7 +17,8 @@ from gpuclust.io.tables.files import open_sources
 from gpuclust.io.tables.notes import account_for, notes_on
 from gpuclust.preprocessing import cells
 from gpuclust.preprocessing.choice import ColumnOptions
-from gpuclust.preprocessing.recipe import PreparedTable, TableRecipe, fit_table, follow_recipe
+from gpuclust.preprocessing.fitting import fit_table
+from gpuclust.preprocessing.recipe import PreparedTable, TableRecipe, follow_recipe
 from gpuclust.preprocessing.sources import Source, source_of
 from gpuclust.preprocessing.values import read_text
 
