@@ -50,8 +50,8 @@ def searched_metric(metric: Any, metric_params: Any = None, p: Any = None) -> st
     return metric if metric in SEARCH_METRICS else "euclidean"
 
 
-def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | None:
-    """(n,) float64 on the backend."""
+def checked_weights(sample_weight: Any, n: int, backend: Backend, *, signed: bool = False) -> Array | None:
+    """(n,) float64 on the backend. Only `signed` ones may be negative."""
     if sample_weight is None:
         return None
     try:
@@ -66,9 +66,10 @@ def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | Non
     if weights.shape != (n,):
         raise InputError(f"sample_weight must have the shape ({n},), not {weights.shape}")
     weights = backend.arrays.asarray(weights).astype(np.float64, copy=False)
-    if (is_bad := ~backend.xp.isfinite(weights) | (weights < 0)).any():
+    if (is_bad := ~backend.xp.isfinite(weights) | (weights < (-np.inf if signed else 0))).any():
         row = int(is_bad.argmax())
-        raise InputError(f"sample_weight must be finite and at least 0, but row {row} has {float(weights[row])}")
+        rule = "finite" if signed else "finite and at least 0"
+        raise InputError(f"sample_weight must be {rule}, but row {row} has {float(weights[row])}")
     if not weights.any():
         raise InputError("sample_weight must have at least one weight that is not zero")
     return weights

@@ -9,8 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from gpuclust import minimum_spanning_tree, nearest_neighbors
 from gpuclust.backends import CPU
-from gpuclust.backends.cpu import frames, pairs
+from gpuclust.backends.cpu import frames, pairs, projection, tile_index
 from gpuclust.backends.cpu.tiles import Planes, Tiles
+from gpuclust.geometry.index import NeighborIndex
 from gpuclust.geometry.tiles import partition
 from tests.geometry import truth
 from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
@@ -71,6 +72,36 @@ def test_few_pairs_are_measured(kind, scale, dimension, monkeypatch):
     monkeypatch.setattr(pairs, "squared_lengths", lambda rows: measured.append(len(rows)) or squared_lengths(rows))
     minimum_spanning_tree(X, backend="cpu")
     assert 0 < sum(measured) < 40 * len(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("kind", "noise"), [*((kind, 0) for kind in KINDS), ("blobs", 0.5)])
+def test_a_projection_changes_no_result(kind, noise, dtype, monkeypatch):
+    """Without noise the projection keeps all of each distance, so only its error bound keeps the ties."""
+    random = np.random.default_rng(0)
+    X = sample(kind, 700, 4) @ np.linalg.qr(random.normal(size=(48, 4)))[0].T + noise * random.normal(size=(700, 48))
+    X, new = np.split(X.astype(dtype), [400])
+    monkeypatch.setattr(CPU.search, "tile_rows", lambda n, d: 25)
+
+    def search():
+        index, tree = NeighborIndex(X, "euclidean", CPU), minimum_spanning_tree(X, min_samples=3, backend="cpu")
+        radius = np.median(index.nearest(30)[0])
+        return [*vars(tree).values(), *index.nearest(30), *index.nearest(9, new), *index.within(radius, new)]
+
+    expected = search()
+    centre, axes = X[0].astype(float), np.linalg.svd(X - X[0].astype(float))[2][:4].T
+    monkeypatch.setattr(tile_index, "may_pay", lambda *_: True)
+    monkeypatch.setattr(tile_index, "_SEED_ROWS", (1, 1))
+    monkeypatch.setattr(tile_index, "choose_projection", lambda *_: projection.Projection(centre, axes))
+    for found, wanted in zip(search(), expected, strict=True):
+        assert_equal(found, wanted)
+
+
+@pytest.mark.parametrize(("decay", "is_chosen"), [(0.9, True), (1, False)])
+def test_a_projection_is_chosen_where_the_spectrum_falls(decay, is_chosen):
+    X = np.random.default_rng(0).normal(size=(3000, 96)) * decay ** np.arange(96)
+    tiles, limits = Tiles.of(X, partition(X, 3000, CPU)), nearest_neighbors(X, 5)[0][:, -1] ** 2
+    assert bool(projection.choose_projection(tiles, tiles, np.ones((1, 1), bool), limits)) == is_chosen
 
 
 def test_rows_that_2_means_would_peel_one_by_one_make_few_tiles():

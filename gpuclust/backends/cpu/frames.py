@@ -110,6 +110,7 @@ class TileFrame(Frame):
     def __init__(self, tiles: Tiles, tile: int, dtype: Any) -> None:
         super().__init__(tiles.centres[tile], dtype)
         self.tiles, self.tile = tiles, tile
+        self.floor += 2.0**10 * tiles.blur**2
         self._own_terms: Array | None = None
 
     @property
@@ -140,7 +141,7 @@ class TileFrame(Frame):
         length, reach = planes.lengths[self.tile, chosen], planes.reaches[self.tile, chosen]
         constant = 2 * length * (reach + self.slack * abs(reach)) - (1 - self.slack) * length**2
         constant[length == 0] = np.inf
-        roots = np.sqrt(np.minimum(limits, _BEYOND_ANY_DISTANCE))
+        roots = np.sqrt(np.minimum(limits, _BEYOND_ANY_DISTANCE)) + self.tiles.blur
         by_plane = roots * np.repeat(2 * length, sizes) + source.spreads.take(placed.positions)
         by_plane = (1 + self.slack) * by_plane + np.repeat(constant, sizes)
         by_ball = (1 + self.slack) * (roots + self.tiles.radii[self.tile]) ** 2

@@ -56,6 +56,17 @@ def measure(queries: Array, rows: Array, points: Array, partners: Array) -> Pair
     return Pairs(rows, partners, squared)
 
 
+def at_least(queries: Array, rows: Array, points: Array, partners: Array) -> Array:
+    """Lower bounds on what `measure` gives, summed in the points' own type in a third of its time."""
+    (_, d), kind = points.shape, np.finfo(points.dtype)
+    squared = np.empty(len(rows), points.dtype)
+    for span in spans(len(rows), CACHED_VALUES // d):
+        differences = queries.take(rows[span], axis=0)
+        differences -= points.take(partners[span], axis=0)
+        np.vecdot(differences, differences, out=squared[span])
+    return squared * np.float64(1 - 2 * (d + 4) * kind.eps) - d * kind.tiny
+
+
 def rows_with_any(mask: Array) -> Array:
     """The rows of a narrow table that hold a true cell."""
     rows = np.flatnonzero(mask) // max(mask.shape[1], 1)

@@ -26,4 +26,5 @@ def tile_rows(n: int, d: int) -> int:
 
 
 def list_length(n: int, d: int) -> int:
-    return 8
+    # In many dimensions a longer list costs little, and spares searches from rows in tight groups.
+    return 8 if d < 96 else 16

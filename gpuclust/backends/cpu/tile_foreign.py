@@ -15,6 +15,7 @@ _MIXED = -1
 _LEAST_ROWS_PER_BALL = 4
 _LEAST_ROWS_PER_TILE = 48
 _MOST_NEW_TILES = 1000
+_FIRST_CREDIT, _COST_OF_A_SURVIVOR = 500, 150
 
 
 def tiles_by_component(tiles: Tiles, component: Array) -> Partition | None:
@@ -75,15 +76,19 @@ class ForeignSearch:
         """`balls`, by target tile, outlives the search, which adds to it."""
         self.targets, self.queries, self.planes, self.edges, self.balls = targets, queries, planes, edges, balls
         self.ours, self.theirs = edges.component.take(targets.rows), edges.component.take(queries.rows)
+        self.credit = _FIRST_CREDIT * len(targets.rows)  # in pairs filtered, less what the survivors cost
+        self.gave_up = False
         self.our_tiles = _sole_components(self.ours, targets.starts[:-1])
         self.their_tiles = np.full(len(queries.centres), _MIXED)
         self.their_tiles[queries.sizes > 0] = _sole_components(self.theirs, queries.starts[:-1][queries.sizes > 0])
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """False if it gave up, because the tiles are a projection's and let too many pairs pass."""
         is_foreign = (self.our_tiles[:, None] != self.their_tiles) | (self.their_tiles == _MIXED)
         is_first = self._first_visits()
         self._visit_all(is_first)
         self._visit_all(is_foreign & ~is_first & (self.queries.sizes > 0))
+        return not self.gave_up
 
     def _first_visits(self) -> Array:
         """For each component with no bound yet, the pair of tiles most likely to give it a tight one."""
@@ -110,7 +115,7 @@ class ForeignSearch:
             tile, chosen = visit
             sole = self.their_tiles[chosen]
             chosen = chosen[(sole == _MIXED) | (gaps[tile, chosen] <= np.sqrt(bound[sole]))]  # bounds fell meanwhile
-            if chosen.size:
+            if chosen.size and not self.gave_up:
                 dtype = frame_type(self.targets, tile, self.planes.lengths[tile, chosen].max())
                 if not self._visit(TileFrame(self.targets, tile, dtype), chosen):
                     self._visit(TileFrame(self.targets, tile, np.float64), chosen)
@@ -172,6 +177,11 @@ class ForeignSearch:
                 limits = frame.raised(edges.bound.take(theirs[span]))
                 hopeful = np.flatnonzero(least <= limits)
                 asked, found = true_cells(lower.take(hopeful, axis=0) <= limits[hopeful, None])
+                if self.targets.blur:
+                    self.credit += lower.size - _COST_OF_A_SURVIVOR * len(found)
+                    if self.credit < 0:
+                        self.gave_up = True
+                        break
                 if floods(len(found) - 2 * len(lower), lower.size, frame.dtype):
                     return False
                 edges.offer(rows[span].take(hopeful.take(asked)), partners.take(found))

@@ -7,8 +7,19 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.backends.cpu.arrays import available_bytes
 from gpuclust.backends.cpu.frames import TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
-from gpuclust.backends.cpu.pairs import ForeignEdges, Pairs, RadiusSearch, joined, keep_nearest, measure, positions_of
+from gpuclust.backends.cpu.pairs import (
+    ForeignEdges,
+    Pairs,
+    RadiusSearch,
+    at_least,
+    joined,
+    keep_nearest,
+    measure,
+    positions_of,
+)
+from gpuclust.backends.cpu.projection import Guide, choose_projection, may_pay
 from gpuclust.backends.cpu.scan import Scan
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, tiles_by_component
@@ -21,22 +32,23 @@ Visit = tuple[int, Array, Literal["one way", "both ways", "once"]]
 
 _SEED_ROWS_PER_NEIGHBOR = 100
 _SEED_ROWS = (600, 4000)
+_SHARE_OF_NEAR_TILES = 0.06
 _SEED_PAIRS = 2**20
 _MOST_SCANNING_QUERIES = 256
 _WIDEST_SCAN = 2**14  # float32 sums of more terms prove too little
 
 
 class TileIndex(RadiusSearch):
-    def __init__(self, points: Array, partition: Partition) -> None:
-        self.points = points
-        self._partition = partition
+    def __init__(self, points: Array, partition: Partition, guide: Guide | None = None) -> None:
+        """With a `guide` the tiles give lower bounds only, so the index can sweep but not seed."""
+        self.points, self._partition, self._guide = points, partition, guide or Guide(points, 0.0)
         self._balls: dict[int, Balls] = {}
-        self._retiled: TileIndex | None = None
+        self._for_foreign: TileIndex | None = None  # the same rows, on fewer dimensions or tiled anew
         self._may_retile = True
 
     @cached_property
     def tiles(self) -> Tiles:
-        return Tiles.of(self.points, self._partition)
+        return Tiles.of(self._guide.points, self._partition, self._guide.blur)
 
     @cached_property
     def _scan(self) -> Scan:
@@ -66,23 +78,53 @@ class TileIndex(RadiusSearch):
                 keep_nearest(lists, pairs if queries else pairs.where(pairs.rows != pairs.partners), first=True)
 
         run_blocks(seed, range(len(source.tiles.centres)))
+        if may_pay(self.tiles, source.tiles, is_left):
+            # Most neighbours lie in the nearer tiles. Once they are listed, a coarser filter serves for the rest.
+            is_near = planes.lengths <= np.quantile(planes.lengths, _SHARE_OF_NEAR_TILES, axis=0)
+            is_near = is_left & (is_near if queries else is_near | is_near.T)
+            self._improve(lists, source, planes, is_near)
+            is_left &= ~is_near
+            target, source = self._narrowed(source, is_left, lists.squared[source.tiles.rows, -1])
+            target._improve(lists, source, planes if target is self else target._planes(source), is_left)
+            if target is source is not self:
+                self._for_foreign = target
+        else:
+            self._improve(lists, source, planes, is_left)
+        return lists
+
+    def _improve(self, lists: Neighbors, source: "TileIndex", planes: Planes, is_left: Array) -> None:
         limits = lists.squared[source.tiles.rows, -1]
-        is_left &= planes.gaps <= np.sqrt(source.tiles.largest(limits))
+        is_left = is_left & (planes.gaps <= np.sqrt(source.tiles.largest(limits)))
         if not is_left.any():
-            return lists
-        is_shared = np.zeros_like(is_left) if queries else self._worth_sharing(is_left, limits)
+            return
+        is_shared = self._worth_sharing(is_left, limits) if source is self else np.zeros_like(is_left)
         plan: list[Visit] = [(*visit, "both ways") for visit in visits(np.triu(is_shared), self.tiles, self.tiles)]
         plan += [(*visit, "one way") for visit in visits(is_left & ~is_shared, self.tiles, source.tiles)]
-        waiting, count = [], 0
+        waiting, count, room = [], 0, min(lists.indices.size // 2, pairs_at_once())
         for pairs in self._sweep(source, planes, plan, limits):
             waiting.append(pairs)
             count += len(pairs.rows)
-            if count > min(n * k // 2, room):
+            if count > room:
                 keep_nearest(lists, joined(waiting))
                 limits[:] = lists.squared[source.tiles.rows, -1]  # visits under way may see the old or the new
                 waiting, count = [], 0
         keep_nearest(lists, joined(waiting))
-        return lists
+
+    def _narrowed(self, source: "TileIndex", is_visited: Array, limits: Array) -> tuple["TileIndex", "TileIndex"]:
+        """This index and `source`, on fewer dimensions if that makes these visits cheaper."""
+        if not may_pay(self.tiles, source.tiles, is_visited):
+            return self, source
+        is_visited = is_visited & (self._planes(source).gaps <= np.sqrt(source.tiles.largest(limits)))
+        if not may_pay(self.tiles, source.tiles, is_visited) or 4 * self.points.nbytes > available_bytes():
+            return self, source
+        if not (projection := choose_projection(self.tiles, source.tiles, is_visited, limits)):
+            return self, source
+        ours = projection.guide(self.points)
+        if source is self:
+            return (narrow := TileIndex(self.points, self._partition, ours)), narrow
+        theirs = projection.guide(source.points)
+        ours = Guide(ours.points, max(ours.blur, theirs.blur))
+        return TileIndex(self.points, self._partition, ours), TileIndex(source.points, source._partition, theirs)
 
     def _scanned(self, k: int, queries: Array) -> Neighbors | None:
         """Placing the rows in a frame costs as much as comparing them with some hundred queries."""
@@ -133,13 +175,15 @@ class TileIndex(RadiusSearch):
 
     def close_pairs(self, limit: float, queries: Self | None = None) -> Iterator[Pairs]:
         source = queries or self
-        planes = self._planes(source)
+        limits = np.full(len(source.points), limit)
+        target, source = self._narrowed(source, np.ones((len(self.tiles.sizes), len(source.tiles.sizes)), bool), limits)
+        planes = target._planes(source)
         is_visited = planes.gaps <= np.sqrt(limit)
-        found = visits(is_visited if queries else np.triu(is_visited), self.tiles, source.tiles)
+        found = visits(is_visited if queries else np.triu(is_visited), target.tiles, source.tiles)
         plan: list[Visit] = [(*visit, "one way" if queries else "once") for visit in found]
-        return self._sweep(source, planes, plan, np.full(len(source.points), limit))
+        return target._sweep(source, planes, plan, limits)
 
-    def _sweep(self, source: Self, planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
+    def _sweep(self, source: "TileIndex", planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
         """For each visit, the pairs (query, indexed row) within the query's limit. `limits` are by position."""
 
         def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array] | None:
@@ -165,7 +209,12 @@ class TileIndex(RadiusSearch):
             if ways == "once" and chosen[0] == tile:
                 kept = np.flatnonzero(theirs > ours)
                 theirs, ours = theirs.take(kept), ours.take(kept)
-            pairs = measure(source.points, source.tiles.rows.take(theirs), self.points, self.tiles.rows.take(ours))
+            rows, partners = source.tiles.rows.take(theirs), self.tiles.rows.take(ours)
+            if self.tiles.blur:  # most that pass a projection are too far
+                limit = np.maximum(limits.take(theirs), limits.take(ours) if ways == "both ways" else 0)
+                kept = np.flatnonzero(at_least(source.points, rows, self.points, partners) <= limit)
+                theirs, ours, rows, partners = (values.take(kept) for values in (theirs, ours, rows, partners))
+            pairs = measure(source.points, rows, self.points, partners)
             within = pairs.where(pairs.squared <= limits.take(theirs))
             if ways == "both ways":
                 return joined([within, pairs.mirrored().where(pairs.squared <= limits.take(ours))])
@@ -181,10 +230,15 @@ class TileIndex(RadiusSearch):
         if self._may_retile and 4 * len(rows) > len(self.points):
             self._may_retile = False
             partition = tiles_by_component(self.tiles, membership.component)
-            self._retiled = TileIndex(self.points, partition) if partition else None
-        target = self._retiled or self
+            guide = (self._for_foreign or self)._guide
+            self._for_foreign = TileIndex(self.points, partition, guide) if partition else self._for_foreign
         edges = ForeignEdges(self.points, membership, bound)
-        if len(rows):
+        while len(rows):
+            target = self._for_foreign or self
             asking = target.tiles.only(positions_of(rows, target.tiles.rows))
-            ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls).run()
+            if ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls).run():
+                break
+            self._for_foreign = (
+                None if target._partition is self._partition else TileIndex(self.points, target._partition)
+            )
         return edges.least(rows)

@@ -25,9 +25,10 @@ class Tiles:
     centres: Array  # (tiles, d), of the points' type: medians, so that an outlier leaves them among the other rows
     radii: Array  # (tiles,) distance from the centre to the farthest row
     typical_radii: Array  # (tiles,) and to the median row
+    blur: float = 0.0  # if the points are a projection's, by how much two may seem farther apart than their rows
 
     @classmethod
-    def of(cls, points: Array, partition: Partition) -> Self:
+    def of(cls, points: Array, partition: Partition, blur: float = 0.0) -> Self:
         (n, d), count = points.shape, len(partition.starts) - 1
         tiles = cls(
             partition.order,
@@ -37,6 +38,7 @@ class Tiles:
             np.empty((count, d), points.dtype),
             np.empty(count),
             np.empty(count),
+            blur,
         )
 
         def lay_out(tile: int) -> None:
@@ -89,6 +91,7 @@ class Tiles:
             self.centres,
             self.radii,
             self.typical_radii,
+            self.blur,
         )
 
     def largest(self, values: Array) -> Array:
@@ -111,7 +114,7 @@ class Planes:
     def between(cls, targets: Tiles, queries: Tiles) -> Self:
         lengths, reaches = _reaches(targets, queries.centres)
         back = reaches if queries is targets else _reaches(queries, targets.centres)[1]
-        return cls(lengths, reaches, lengths - reaches - back.T)
+        return cls(lengths, reaches, lengths - reaches - back.T - max(targets.blur, queries.blur))
 
 
 def _reaches(tiles: Tiles, centres: Array) -> tuple[Array, Array]:
