@@ -70,12 +70,12 @@ def _subtotals(column: np.ndarray) -> list[int]:
             runs.append(column[end])
         found.append(end)
         start = end + 1
-    # The last total may have been skipped for its label. Small whole numbers add up by chance.
-    is_whole = len(column) - start <= 3 * longest and 3 * len(found) <= len(column)
-    if len(runs) < 2 or not is_whole or np.abs(runs).mean() <= 20:
+    # The last total may have been skipped for its label. Small, few or repeating numbers add up by chance.
+    if len(set(runs)) < 2 or len(column) - start > 3 * longest or np.abs(runs).mean() <= 20:
         return []
     sizes = np.abs(np.nan_to_num(column))
-    return found if (sizes[found] / 3 > sizes[np.array(found) - 1]).any() else []  # not values that keep doubling
+    stands_out = (sizes[found] / 3 > sizes[np.array(found) - 1]).any()  # unlike values that keep doubling
+    return found if stands_out and np.count_nonzero(sizes) >= 3 * len(found) else []
 
 
 def _run_length(column: np.ndarray, shortest: int) -> int | None:
@@ -90,25 +90,28 @@ def _run_length(column: np.ndarray, shortest: int) -> int | None:
 
 def with_placeholders(values: TableValues) -> list[Field]:
     """The fields, with each code such as 999 that lies further from a column's other values than those are apart."""
-    tally, fields = values.tally, list(values.fields)
-    ends = [
-        (position, column) for position, (entry, column) in enumerate(first_columns(fields)) if _may_be_coded(entry)
-    ]
-    suspects = [(position, c) for position, c in ends if _is_code(tally.lowest[c]) or _is_code(tally.highest[c])]
-    seen: list[list[np.ndarray]] = [[] for _ in suspects]
-    for _, block in row_blocks(values.matrix) if suspects else ():
-        for extremes, (_, column) in zip(seen, suspects, strict=True):
-            distinct = np.unique(block[:, column])
-            distinct = distinct[~np.isnan(distinct)]
-            extremes += [distinct[:20], distinct[-20:]]
-    for extremes, (position, _) in zip(seen, suspects, strict=True):
-        if codes := _far_codes(np.unique(np.concatenate(extremes))):
+    tally, matrix, fields = values.tally, values.matrix, list(values.fields)
+    suspects: dict[tuple[int, int], list[np.ndarray]] = {}
+    for position, (entry, column) in enumerate(first_columns(fields)):
+        ends = np.array([tally.lowest[column], tally.highest[column]], matrix.dtype)
+        if entry.kind == "number" and entry.role in ("", "year") and any(map(_is_code, ends)):
+            # What is not far from a few of the values is not far from all.
+            some = _ends(np.append(matrix[:: len(matrix) // 200 + 1, column], ends))
+            if some.size < 10 or _far_codes(some):
+                suspects[position, column] = []
+    for _, block in row_blocks(matrix) if suspects else ():
+        for (_, column), seen in suspects.items():
+            seen.append(_ends(block[:, column]))
+    for (position, _), seen in suspects.items():
+        if codes := _far_codes(_ends(np.concatenate(seen))):
             fields[position] = replace(fields[position], placeholders=codes)
     return fields
 
 
-def _may_be_coded(entry: Field) -> bool:
-    return entry.kind == "number" and entry.role in ("", "year")
+def _ends(column: np.ndarray) -> np.ndarray:
+    """The lowest and the highest few of the distinct values."""
+    distinct = np.unique(column[~np.isnan(column)])
+    return np.union1d(distinct[:10], distinct[-10:])
 
 
 def _is_code(value: np.floating) -> bool:
@@ -116,11 +119,12 @@ def _is_code(value: np.floating) -> bool:
 
 
 def _far_codes(distinct: np.ndarray) -> list[float]:
-    is_code = np.array(list(map(_is_code, distinct)))
+    is_code = np.array(list(map(_is_code, distinct)), bool)
     plain = distinct[~is_code]
     is_price_list = (np.floor(np.abs(plain)) % 10 == 9).sum() * 2 > plain.size  # 19, 49, 999
     if plain.size < 2 or is_price_list:
         return []
     codes, span = distinct[is_code].astype(np.float64), float(plain[-1]) - float(plain[0])
     is_far = (codes > float(plain[-1]) + span) | (codes < float(plain[0]) - span)
+    is_far &= (codes != -1) | (plain[0] >= 1)  # or it is the end of a scale from -1 to 1
     return codes[is_far | ((codes <= -99) & (plain[0] >= 0))].tolist()

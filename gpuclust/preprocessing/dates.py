@@ -64,12 +64,8 @@ def days(text: pa.Array, form: str = "") -> np.ndarray:
     """Days since 1970, or NaN. `form` is "", "month first", "yyyymmdd" or "serial"."""
     import duckdb
 
-    offline: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": "",
-    }
-    with duckdb.connect(config={"threads": 1, **offline}) as connection:
+    offline: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with duckdb.connect(config={"threads": 1, "temp_directory": "", **offline}) as connection:
         connection.execute(f"SET enable_progress_bar = false; SET TimeZone = 'UTC'; {TIME_MACROS}")
         connection.register("cells", pa.table({"t": text}))
         return connection.sql(f"SELECT {_DAYS[form]} FROM cells").to_arrow_table()[0].to_numpy()

@@ -93,7 +93,7 @@ def follow_recipe(
     decimal: str | None = None,
     keeps_rows: bool = False,
 ) -> PreparedTable:
-    """Read new rows. They need the clustered columns only. With `keeps_rows`, even totals and empty rows are usable."""
+    """Read new rows, which need the clustered columns only. With `keeps_rows`, totals and empty rows stay too."""
     check_decimal(decimal)
     grouping = recipe.grouping
     origins = grouping.origins() if grouping else {entry.name: entry.name for entry in recipe.fields + recipe.described}

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.errors import InputError
 from gpuclust.preprocessing.choice import ColumnOptions
@@ -76,11 +76,11 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         self.decimal = decimal
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(_source(X))
+        self._fit(self._source(X, fitting=True))
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
-        source = _source(X)
+        source = self._source(X, fitting=True)
         table = self._fit(source)
         return self._features(table) if len(table.values.matrix) == source.rows + len(source.totals) else self._rows(X)
 
@@ -101,6 +101,13 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
     def id_column_(self) -> str | None:
         return self.recipe_.id_column
 
+    def _source(self, X: Any, *, fitting: bool) -> Source:
+        if isinstance(X, str | os.PathLike):
+            raise InputError("TableVectorizer takes a frame or an array; gpuclust.io.tables.load_table reads files")
+        if type(X) is np.ndarray and not X.dtype.names:
+            X = validate_data(self, X, reset=fitting, dtype=None, ensure_all_finite=False)
+        return source_of(X)
+
     def _fit(self, source: Source) -> PreparedTable:
         options = ColumnOptions(columns=self.columns, exclude=self.exclude)
         table = fit_table([source], options, scale=self.scale, decimal=self.decimal, metric="euclidean")
@@ -112,7 +119,9 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         return table
 
     def _rows(self, X: Any) -> np.ndarray:
-        return self._features(follow_recipe([_source(X)], self.recipe_, decimal=self.decimal, keeps_rows=True))
+        return self._features(
+            follow_recipe([self._source(X, fitting=False)], self.recipe_, decimal=self.decimal, keeps_rows=True)
+        )
 
     def _features(self, table: PreparedTable) -> np.ndarray:
         return self.recipe_.features(table.values)
@@ -122,9 +131,3 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-
-def _source(X: Any) -> Source:
-    if isinstance(X, str | os.PathLike):
-        raise InputError("TableVectorizer takes a frame or an array; gpuclust.io.tables.load_table reads files")
-    return source_of(X)

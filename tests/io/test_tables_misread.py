@@ -46,9 +46,9 @@ def test_a_placeholder_is_found_at_the_end_of_a_long_sorted_table():
     assert np.isnan(load_table({"age": ages, "x": np.sin(ages)}).profile[:, 0]).sum() == 300
 
 
-@pytest.mark.parametrize("values", [[19, 49, 999], [500, 999, 1400], [0, 5, 1000]])
+@pytest.mark.parametrize("values", [[19, 49, 999], [500, 999, 1400], [0, 5, 1000], [-1, 0.2, 0.3], [100, 20, 120]])
 def test_real_values_are_no_placeholders(load, values):
-    assert load({"price": np.array(values)[GROUPS]}).profile[:3, 1].tolist() == values
+    assert load({"price": np.array(values)[GROUPS]}).profile[:, 1].tolist() == values * 40
 
 
 @pytest.mark.parametrize(

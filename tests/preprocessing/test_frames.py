@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 import gpuclust
 from gpuclust import FuzzyCMeans, TableVectorizer
@@ -80,6 +81,11 @@ def test_the_vectorizer_in_a_saved_pipeline(frame, tmp_path):
     assert named.index.equals(new.index) and named.columns[2] == "plan = l"
     with pytest.raises(InputError, match="has no column 'spent'"):
         pipeline.predict(frame.drop(columns="spent"))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_the_vectorizer_follows_scikit_learns_conventions():
+    check_estimator(TableVectorizer())
 
 
 def test_the_vectorizer_gives_a_row_for_every_row(frame):
