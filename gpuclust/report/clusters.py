@@ -32,6 +32,7 @@ class Cluster:
     gist: str  # a longer name, with figures
     traits: tuple[Trait, ...]
     typical: tuple[Member, ...]
+    typical_rows: tuple[int, ...]  # theirs, among the usable items
 
 
 def describe_clusters(
@@ -47,7 +48,8 @@ def describe_clusters(
     clusters = []
     for label, words, traits, places in zip(numbers.tolist(), wording, all_traits, typical, strict=True):
         members = tuple(Member(next(ids), about(dataset, sample, place, list(traits))) for place in places.tolist())
-        clusters.append(Cluster(label, int(sizes[label]), words[0], words[1], tuple(traits.values()), members))
+        rows = tuple(sample.rows[places].tolist())
+        clusters.append(Cluster(label, int(sizes[label]), *words, tuple(traits.values()), members, rows))
     return clusters
 
 
@@ -117,6 +119,4 @@ def about(dataset: Dataset, sample: Sample, place: int, telling: Sequence[int] =
         return ", ".join(f"{shortened(v.name, 40)}: {shortened(v.spell(v.values[place]), 40)}" for v in quoted)
     if dataset.captions is not None:
         return shortened(dataset.captions[int(sample.rows[place])], 160)
-    span = slice(*sample.entries.indptr[place : place + 2])
-    largest = sample.entries.indices[span][np.argsort(-sample.entries.data[span], kind="stable")[:3]]
-    return ", ".join(shortened(dataset.profile_names[j], 60) for j in largest.tolist())
+    return ", ".join(shortened(dataset.profile_names[j], 60) for j in sample.leading_entries(place, 3))

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
+from sklearn.pipeline import Pipeline
 
 from gpuclust.backends import to_host
-from gpuclust.core.validation import as_matrix
 from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.output import whole_file
@@ -25,7 +24,7 @@ from gpuclust.report.count import count_notes
 from gpuclust.report.drift import Drift, find_drift
 from gpuclust.report.layout import Map, draw_map
 from gpuclust.report.outliers import Furthest, find_furthest
-from gpuclust.report.page import render_page
+from gpuclust.report.page import MOST_CARDS, render_page
 from gpuclust.report.profile import Finding, Measure, find_differences, measure_column
 from gpuclust.report.sample import cluster_sizes, draw_sample
 from gpuclust.report.stability import Stability, measure_stability
@@ -38,6 +37,8 @@ if TYPE_CHECKING:
 
 _MOST_DESCRIBED = 500
 _MOST_FINDINGS = 3
+_NEEDS_AN_ESTIMATOR = "explain needs a fitted gpuclust estimator, or a Pipeline that ends in one"
+_FEWEST_WITHOUT_ROWS = 5  # the figures of a smaller cluster would give its rows away
 
 
 class Report:
@@ -88,10 +89,10 @@ class Report:
         fitted_quartiles: np.ndarray | None = None,
     ) -> None:
         if (method := method_of(estimator)) is None:
-            raise InputError("explain needs a fitted gpuclust estimator, or a Pipeline that ends in one")
+            raise InputError(_NEEDS_AN_ESTIMATOR)
         self.estimator, self.method, self.dataset, self.nouns = estimator, method, dataset, NOUNS[dataset.kind]
         self.source, self.warnings, self.shows_rows, self.method_reason = source, warnings, rows, method_reason
-        self.is_fit = predicted is None
+        self.is_fit, self.fewest_shown = predicted is None, 1 if rows else _FEWEST_WITHOUT_ROWS
         self.labels = to_host(estimator.labels_ if predicted is None else predicted)
         self.choice = count_notes(estimator, method, self.nouns) if self.is_fit else None
         self.positions = estimator.positions_ if self.is_fit and method.draws_map else None
@@ -159,7 +160,10 @@ class Report:
 
     @cached_property
     def differences(self) -> list[Finding]:
-        found = (find_differences(measures, self.shares, self.nouns) for measures in self.described if measures)
+        is_shown = np.append(self.sizes, self.outliers) >= self.fewest_shown
+        found = (
+            find_differences(measures, self.shares, is_shown, self.nouns) for measures in self.described if measures
+        )
         return [finding for finding in found if finding]
 
     @cached_property
@@ -174,7 +178,10 @@ class Report:
 
     @cached_property
     def map(self) -> Map:
-        return draw_map(self.sample, self.sample.features, self.estimator.metric, self.positions)
+        quoted = [row for cluster in self.clusters[:MOST_CARDS] for row in cluster.typical_rows]
+        quoted += self.furthest.rows.tolist() if self.furthest else []
+        rows = np.array(quoted, np.int64)
+        return draw_map(self.dataset, self.sample, self.labels, rows, self.estimator.metric, self.positions)
 
     @property
     def profile(self) -> dict[str, list[Any]]:
@@ -252,7 +259,8 @@ class Report:
 
     def _repr_html_(self) -> str:
         # In a frame, so that the page's styles and the notebook's leave each other alone.
-        return f'<iframe sandbox style="width:100%;height:720px;border:0" srcdoc="{escape(self.to_html())}"></iframe>'
+        page = escape(render_page(self, is_framed=True))
+        return f'<iframe sandbox="allow-scripts" style="width:100%;height:820px;border:0" srcdoc="{page}"></iframe>'
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -273,41 +281,32 @@ def _figures_of(estimator: Any) -> dict[str, Any]:
 
 
 def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Report:
-    """Describe the clusters of a fitted estimator or Pipeline. `X` is what it was fitted on.
+    """Describe the clusters of a fitted estimator or Pipeline.
 
-    Behind a scaler, columns keep their own units; `columns` names them if `X` does not. Behind a
-    DocumentVectorizer, clusters are described by their terms.
+    Behind a scaler, columns keep their own units. Behind a TableVectorizer, a ColumnTransformer or a selector, only
+    the columns that were used are described. Behind a DocumentVectorizer, clusters are described by their terms.
+
+    Parameters
+    ----------
+    model : a fitted gpuclust estimator, or a Pipeline that ends in one
+    X : array, frame, texts or Dataset
+        What it was fitted on.
+    columns : sequence of str, optional
+        The names of the columns, if `X` has none.
+
+    Examples
+    --------
+    >>> from gpuclust import FuzzyCMeans
+    >>> X = [[20], [21], [23], [70], [72]]
+    >>> explain(FuzzyCMeans(2).fit(X), X, columns=["age"]).names
+    ['low age', 'high age']
     """
-    steps = [step for _, step in getattr(model, "steps", [("", model)])]
-    if not hasattr(estimator := steps[-1], "n_clusters_"):
-        raise InputError("explain needs a fitted gpuclust estimator, or a Pipeline that ends in one")
-    if isinstance(X, Dataset):
-        dataset = X
-    else:
-        features = as_matrix(model[:-1].transform(X) if len(steps) > 1 else X, accept_sparse=True)
-        ids: Any = X.index if hasattr(X, "iloc") else range(features.shape[0])
-        told = _terms(steps[0], X) if hasattr(steps[0], "terms_") else _columns(X, columns)
-        usable = np.ones(features.shape[0], bool)
-        dataset = Dataset(ids=ids, usable=usable, features=features, metric=estimator.metric, recipe=None, **told)
+    from gpuclust.report.pipelines import dataset_of  # the commands have no need of what it imports
+
+    estimator = model[-1] if isinstance(model, Pipeline) else model
+    if method_of(estimator) is None or "labels_" not in vars(estimator):
+        raise InputError(_NEEDS_AN_ESTIMATOR)
+    dataset = X if isinstance(X, Dataset) else dataset_of(model, X, estimator.metric, columns)
     if (count := dataset.features.shape[0]) != len(estimator.labels_):
         raise InputError(f"X has {count:,} rows, but the model was fitted on {len(estimator.labels_):,}")
     return Report(estimator, dataset)
-
-
-def _columns(X: Any, names: Any) -> dict[str, Any]:
-    if hasattr(X, "iloc"):  # before a Pipeline's steps, a frame may hold text and gaps
-        X = X.select_dtypes(["number", "bool"])
-        profile = X.to_numpy(np.float64, na_value=np.nan)
-    else:
-        profile = as_matrix(X, accept_sparse=True)
-    if names is None:
-        names = getattr(X, "columns", [f"column {j}" for j in range(profile.shape[1])])
-    if len(names) != profile.shape[1]:
-        raise InputError(f"columns has {len(names)} names, but X has {profile.shape[1]} columns")
-    return {"kind": "table", "profile": profile, "profile_names": list(map(str, names))}
-
-
-def _terms(vectorizer: Any, X: Any) -> dict[str, Any]:
-    texts = [text if isinstance(text, str) else "" for text in X]
-    profile = sparse.vstack([weights for weights, _ in vectorizer.weigh(texts)], "csr")
-    return {"kind": "docs", "profile": profile, "profile_names": vectorizer.terms_, "captions": texts}

@@ -6,65 +6,85 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
+from gpuclust.core.svd import principal_components
 from gpuclust.geometry.api import nearest_neighbors
-from gpuclust.report.sample import Sample, take
+from gpuclust.io.dataset import Dataset
+from gpuclust.report.sample import Sample, cluster_sizes, read_sample, take
 
-_MOST_POINTS = 6000
+FRAME = np.array([1000, 700])
+_MARGINS = np.array([120, 50])  # room for the names
+_MOST_POINTS = 10_000
 _FEWEST_OF_A_CLUSTER = 12
 _FLAT_ENOUGH = 0.9  # the share of the variance that a plane must hold to stand for the data
 _MOST_DIMENSIONS = 48
+_LOOSE_TIES, _BLOCK, _MOST_BLOCKS = 3, 600, 16
 _NEIGHBORS, _STRANGERS, _ROUNDS = 10, 10, 150
 
 
 @dataclass(frozen=True)
 class Map:
-    points: np.ndarray  # (m, 2), scaled so that the longer side runs from 0 to 1
-    labels: np.ndarray
-    method: str  # "ants", "columns", "projection" or "neighbors"
+    dots: Sample
+    points: np.ndarray  # (dots, 2) within FRAME, upwards
+    method: str  # "ants", "earth", "columns", "projection" or "neighbors"
+    scale: np.ndarray  # on the Earth, a point is (longitude, latitude) in degrees times `scale` plus `offset`
+    offset: np.ndarray
 
-    def anchor(self, cluster: int) -> np.ndarray | None:
-        """A point in the thick of the cluster, for its name. A ring's centre would lie outside it."""
-        points = self.points[self.labels == cluster][:300]
-        if not len(points):
-            return None
-        gaps = np.linalg.norm(points[:, None] - points, axis=2)
-        return points[np.sqrt(gaps).sum(axis=1).argmin()]
+    @property
+    def labels(self) -> np.ndarray:
+        return self.dots.labels
 
 
-def draw_map(sample: Sample, features: Any, metric: str, positions: Any = None) -> Map:
-    """`features` are the sample's. `positions` are the places that the method itself gave to all rows."""
+def draw_map(
+    dataset: Dataset, sample: Sample, labels: np.ndarray, quoted: np.ndarray, metric: str, positions: Any = None
+) -> Map:
+    """Part of the sample, and the `quoted` rows. `positions` are the places that the method itself gave to all rows."""
     random = np.random.default_rng(0)
-    shown = _thinned(sample, random)
-    if positions is not None and sample.labels.max() >= 0:
-        shown = shown[sample.labels[shown] >= 0]  # the others were given no place
-        points, method = take(positions, sample.rows)[shown].astype(np.float64), "ants"
+    others = sample.rows[_by_priority(sample, random)]
+    rows = np.union1d(others[~np.isin(others, quoted)][: _MOST_POINTS - np.unique(quoted).size], quoted)
+    if is_placed := positions is not None and sample.labels.max() >= 0:
+        rows = rows[labels[rows] >= 0]  # the others were given no place
+    count, own = int(labels.max()) + 1, labels[rows]
+    dots = read_sample(dataset, rows, own, cluster_sizes(labels, count)[own] / cluster_sizes(own, count)[own])
+    stretch = np.ones(2)
+    if metric == "haversine":
+        points, method = _in_degrees(dots.features), "earth"
+        stretch[0] = max(np.cos(np.radians(np.median(points[:, 1]))), 0.2)
+    elif is_placed:
+        points, method = take(positions, rows).astype(np.float64), "ants"
     else:
-        points, method = _flattened(features[shown].astype(np.float64), metric, random)
-    # Far outliers go to the border, or they would squeeze all the others into one spot.
-    low, high = np.quantile(points, [0.005, 0.995], axis=0)
-    margin = 0.5 * (high - low).max() or np.inf
-    points = points.clip(low - margin, high + margin)
-    points -= points.min(axis=0)
-    return Map(points / (points.max() or 1), sample.labels[shown], method)
+        points, method = _flattened(dots.features.astype(np.float64), metric, random)
+    if method != "earth":  # far outliers go to the border, or they would squeeze all the others into one spot
+        low, high = np.quantile(points, [0.005, 0.995], axis=0)
+        margin = 0.15 * (high - low).max() or np.inf
+        points = points.clip(low - margin, high + margin)
+    scale = stretch / ((np.ptp(points, axis=0) * stretch / (FRAME - 2 * _MARGINS)).max() or 0.01)
+    offset = FRAME / 2 - scale * (points.min(axis=0) + points.max(axis=0)) / 2
+    return Map(dots, points * scale + offset, method, scale, offset)
 
 
-def _thinned(sample: Sample, random: np.random.Generator) -> np.ndarray:
-    """Sampled rows in random order: each cluster's fair share of the points, and at least a few."""
+def _by_priority(sample: Sample, random: np.random.Generator) -> np.ndarray:
+    """Places in the sample. The first hold each cluster's fair share of the points, and at least a few."""
     _, cluster, members = np.unique(sample.labels, return_inverse=True, return_counts=True)
     fewest = min(_FEWEST_OF_A_CLUSTER, _MOST_POINTS / members.size)
     rates = np.maximum(sample.weights * _MOST_POINTS / sample.weights.sum(), fewest / members[cluster])
-    keys = random.random(rates.size) / rates
-    return random.permutation(np.argsort(keys)[:_MOST_POINTS])
+    return np.argsort(random.random(rates.size) / rates)
+
+
+def _in_degrees(radians: np.ndarray) -> np.ndarray:
+    """(longitude, latitude). Longitudes run on past 180 if that keeps the places much closer together."""
+    latitude, longitude = np.degrees(radians.astype(np.float64)).T
+    longitude = (longitude + 180) % 360 - 180
+    return np.column_stack(
+        [longitude % 360 if np.ptp(longitude % 360) < 0.7 * np.ptp(longitude) else longitude, latitude]
+    )
 
 
 def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.ndarray, str]:
     rows = normalize(rows) if metric == "cosine" else rows / (abs(rows).max() or 1)
     if min(rows.shape) > 4 * _MOST_DIMENSIONS:
-        centred = rows if sparse.issparse(rows) else rows - rows.mean(axis=0)
-        left, lengths, _ = randomized_svd(centred, _MOST_DIMENSIONS, n_iter=2, random_state=0)
-        rows = left * lengths
+        # The padding stands in for the components that rows on a line lack.
+        rows = np.pad(principal_components(rows, _MOST_DIMENSIONS).astype(np.float64), ((0, 0), (0, 3)))
     rows = rows.toarray() if sparse.issparse(rows) else rows
     if rows.shape[1] == 1:
         return np.column_stack([rows, random.random(len(rows)) * np.ptp(rows) * 0.3]), "columns"
@@ -88,22 +108,34 @@ def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.
 
 def _neighbor_layout(axes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Places as complex numbers: near neighbours pull together and random pairs push apart, as in UMAP."""
-    n = len(axes)
-    neighbors = nearest_neighbors(axes.astype(np.float32), _NEIGHBORS, backend="cpu")[1].T
-    ends = neighbors.ravel()
-    degrees = (_NEIGHBORS + np.bincount(ends, minlength=n)).astype(np.float32)
+    n, order = len(axes), random.permutation(len(axes))
+    axes = axes[order]  # so that rows any fixed number apart are a random pair
+    axes = axes.astype(np.float32)
+    # Rows of few values form many small islands. Looser ties, to the nearest in a random block, keep like ones close.
+    blocks = np.array_split(np.arange(n), min(n // _BLOCK + 1, _MOST_BLOCKS))
+    loose = np.concatenate([block[_nearest(axes[block], _LOOSE_TIES)] for block in blocks])
+    neighbors = np.hstack([_nearest(axes, _NEIGHBORS - _LOOSE_TIES), loose])
+    ends = np.column_stack([neighbors.ravel(), np.arange(n).repeat(_NEIGHBORS)]).ravel()
+    signs = np.tile(np.float32([1, -1]), neighbors.size)
+    edges = sparse.csr_array((signs, ends, np.arange(0, ends.size + 1, 2)), (neighbors.size, n))
+    spread = sparse.csr_array(edges.T / np.bincount(ends).astype(np.float32)[:, None], dtype=np.float32)
     start = axes[:, 0] + 1j * axes[:, 1]
     start = 6 * np.tanh(abs(start) / (2 * np.median(abs(start)) or 1)) * np.exp(1j * np.angle(start))
-    places = (start + random.normal(0, 0.05, n) + 1j * random.normal(0, 0.05, n)).astype(np.complex64)
+    places = (np.stack([start.real, start.imag]) + random.normal(0, 0.05, (2, n))).astype(np.float32)
     speed = np.zeros_like(places)
     for heat in np.linspace(1, 0.02, _ROUNDS).tolist():
-        to_neighbor = places[neighbors] - places
-        pulls = to_neighbor * (1 / (1 + to_neighbor.real**2 + to_neighbor.imag**2))
-        pulled = np.bincount(ends, pulls.real.ravel(), n) + 1j * np.bincount(ends, pulls.imag.ravel(), n)
-        from_stranger = places - places[random.integers(n, size=(_STRANGERS, n))]
-        squared = from_stranger.real**2 + from_stranger.imag**2
-        pushes = from_stranger * (1 / ((0.1 + squared) * (1 + squared)))
-        force = (pulls.sum(axis=0) - pulled.astype(np.complex64)) / degrees + 0.5 * pushes.sum(axis=0)
+        x, y = edges @ places[0], edges @ places[1]
+        pull = -1 / (1 + x * x + y * y)
+        force = np.stack([spread @ (x * pull), spread @ (y * pull)])
+        twice = np.tile(places, 2)
+        for shift in random.integers(1, n, _STRANGERS).tolist():
+            away = places - twice[:, shift : shift + n]
+            squared = away[0] ** 2 + away[1] ** 2
+            force += away * (0.5 / ((0.1 + squared) * (1 + squared)))
         speed = 0.8 * speed + heat * force
         places += speed
-    return places
+    return (places[0] + 1j * places[1])[np.argsort(order)]
+
+
+def _nearest(rows: np.ndarray, count: int) -> np.ndarray:
+    return nearest_neighbors(rows, count, backend="cpu")[1]

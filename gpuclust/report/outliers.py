@@ -97,7 +97,7 @@ def _deviations(sample: Sample, values: list[float], home: int) -> tuple[Deviati
                 variable.quantiles(tally)[1] if variable.is_amount else variable.distinct[tally.argmax()]
             )
             if not variable.is_amount:
-                usual = f"{shortened(usual, 40)} ({percent(tally.max() / tally.sum())})"
+                usual = f"{shortened(usual, 40)} in {percent(tally.max() / tally.sum())}"
             deviations.append(Deviation(shortened(variable.name), shortened(variable.spell(values[j])), usual))
     return tuple(deviations)
 

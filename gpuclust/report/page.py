@@ -1,16 +1,23 @@
-"""report.html: one file, with no scripts and no links to the outside."""
+"""report.html: one file, which makes no request and runs no script but its own."""
 
 from __future__ import annotations
 
 import re
+from base64 import b64encode
 from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
 from gpuclust import __version__
 from gpuclust.report import charts, words
-from gpuclust.report.style import color, map_tags
+from gpuclust.report.explorer import explorer_data
+from gpuclust.report.layout import FRAME
+from gpuclust.report.levels import Level, other_levels
+from gpuclust.report.style import color
+from gpuclust.report.tags import BADGE, LINE, MOST_TAGS, make_tags, place_tags
 from gpuclust.report.traits import Amount
 
 if TYPE_CHECKING:
@@ -18,24 +25,44 @@ if TYPE_CHECKING:
 
     from gpuclust.report.explanation import Report
 
-_MOST_CARDS = 100
+MOST_CARDS = 100
 
 
-def render_page(report: Report) -> str:
-    has_map = report.labels.size > 0
+def render_page(report: Report, *, is_framed: bool = False) -> str:
+    """`is_framed` is for the `srcdoc` of an iframe, whose links would otherwise lead to the page around it."""
+    clusters = [cluster for cluster in report.clusters if cluster.size >= report.fewest_shown]
+    parts: dict[str, Any] = {"drawing": None, "explorer": None, "levels": []}
+    if report.labels.size:
+        chart, names = report.map, {cluster.number: words.printable(cluster.name) for cluster in clusters}
+        drawing = charts.map_drawing(chart, is_blurred=not report.shows_rows)
+        tags = make_tags(chart.points, chart.labels, dict(list(names.items())[:MOST_TAGS]))
+        earth = charts.earth_drawing(chart) if chart.method == "earth" else None
+        parts |= {"drawing": drawing, "earth": earth, "tags": place_tags(chart.points, tags)}
+        if report.shows_rows:
+            levels = [Level(report.sizes.size, chart.labels, names, report.sizes), *other_levels(report)]
+            parts |= {"levels": levels, "explorer": explorer_data(report, levels, drawing.dot)}
+    script = _script() if parts["explorer"] else ""
     return (
         _environment()
         .get_template("report.html")
         .render(
+            parts,
             report=report,
             nouns=report.nouns,
-            cards=report.clusters[:_MOST_CARDS],
-            drawing=charts.map_drawing(report.map) if has_map else None,
-            tags=map_tags(report.map, report.clusters) if has_map else [],
-            method=type(report.estimator).__name__,
+            clusters=clusters,
+            cards=clusters[:MOST_CARDS],
+            heat=charts.heat_map(report, clusters, report.outliers >= report.fewest_shown) if clusters else None,
+            script=Markup(script),
+            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+            is_framed=is_framed,
+            estimator=type(report.estimator).__name__,
             settings=words.settings_of(report.estimator),
         )
     )
+
+
+def _script() -> str:
+    return (files("gpuclust.report") / "templates" / "explorer.js").read_text(encoding="utf-8")
 
 
 @cache
@@ -55,17 +82,17 @@ def _environment() -> Environment:
     )
     environment.filters.update(thousands="{:,}".format, breakable=_breakable)
     environment.tests["amount"] = lambda trait: isinstance(trait, Amount)
-    environment.globals.update(version=__version__, side=charts.MAP_SIDE, curve_drawing=charts.curve_drawing)
+    environment.globals.update(version=__version__, frame=FRAME.tolist(), badge_size=BADGE, line_height=LINE)
+    environment.globals.update(count_points=charts.count_points)
     return environment
 
 
 def _breakable(text: str) -> str:
     """Escaped text that may wrap inside LONG_COLUMN_NAMES and /long/addresses."""
-
     return Markup("<wbr>").join(re.split(r"(?<=\w[_/])", words.printable(text)))
 
 
 def _as_text(value: Any) -> Any:
-    if isinstance(value, float):
+    if isinstance(value, float):  # a place in a chart; figures are spelled by filters
         return f"{value:.1f}"
     return words.printable(value) if type(value) is str else value

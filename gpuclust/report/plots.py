@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuclust.errors import InputError
-from gpuclust.report.style import NO_CLUSTER, PALETTE, color, map_tags
+from gpuclust.report.layout import FRAME
+from gpuclust.report.style import NO_CLUSTER, PALETTE, color
+from gpuclust.report.tags import make_tags, place_tags
 from gpuclust.report.traits import Amount
 from gpuclust.report.words import shortened
 
@@ -22,19 +24,19 @@ _CHINESE_FONTS = ("CJK", "Source Han", "PingFang", "YaHei", "SimHei", "WenQuanYi
 
 
 def plot_map(report: Report, ax: Axes | None, names: bool) -> Axes:
-    from matplotlib.patheffects import withStroke
-
-    ax, chart = _axes(ax, 7, 7), report.map
+    ax, chart = _axes(ax, 10, 7), report.map
     size = np.clip(16_000 / len(chart.labels), 4, 24)
     x, y = chart.points.T
     ax.scatter(x, y, c=[color(label) for label in chart.labels], s=size, alpha=0.7, linewidths=0)
-    for tag in map_tags(chart, report.clusters):
-        badge = {"boxstyle": "circle,pad=0.25", "facecolor": color(tag.cluster), "edgecolor": "white"}
-        ax.text(tag.x, tag.y, str(tag.cluster), color="white", size=8, ha="center", va="center", bbox=badge)
-        halo = [withStroke(linewidth=3, foreground="white")]
-        under: dict[str, Any] = {"xytext": (0, -10), "textcoords": "offset points", "ha": "center", "va": "top"}
-        ax.annotate(tag.caption, (tag.x, tag.y), visible=names, size=9, path_effects=halo, **under, **_plain_text())
-    ax.set_aspect("equal")
+    named = {cluster.number: cluster.name if names else "" for cluster in report.clusters}
+    for tag in place_tags(chart.points, make_tags(chart.points, chart.labels, named)):
+        tint, badge = color(tag.cluster), tag.badge
+        ax.plot(*zip(tag.anchor, badge, strict=True), color=tint, linewidth=0.8)
+        circle = {"boxstyle": "circle,pad=0.25", "facecolor": tint, "edgecolor": "white"}
+        ax.text(*badge, str(tag.cluster), color="white", size=8, ha="center", va="center", bbox=circle)
+        side = "right" if tag.is_mirrored else "left"
+        ax.text(tag.text_x, badge[1], "\n".join(tag.lines), size=9, ha=side, va="center", **_plain_text())
+    ax.set(xlim=(0, FRAME[0]), ylim=(0, FRAME[1]), aspect="equal")
     ax.set_axis_off()
     return ax
 

@@ -71,10 +71,21 @@ def measure_column(variable: Variable, labels: np.ndarray, count: int, *, with_t
     return measures
 
 
+def strength(measures: Sequence[Measure], shares: np.ndarray) -> float:
+    """The largest part of a figure's variance that lies between the clusters."""
+    parts = [np.nansum(shares * np.square(each.shifts)) for each in measures if each.shifts is not None]
+    return round(max(parts, default=0), 9)
+
+
+def leading_entries(traits: Sequence[Traits]) -> dict[int, str]:
+    """The first few pages or terms of each cluster, by position."""
+    depth = max(_ENTRIES_OF_A_CLUSTER, _FEWEST_ENTRIES // max(len(traits), 1))
+    return {j: trait.name for each in traits for j, trait in list(each.items())[:depth]}
+
+
 def measure_entries(sample: Sample, count: int, traits: Sequence[Traits]) -> Iterator[Measure]:
     """The share of each cluster that has each of the leading pages or terms."""
-    depth = max(_ENTRIES_OF_A_CLUSTER, _FEWEST_ENTRIES // max(len(traits), 1))
-    leading = {j: trait.name for each in traits for j, trait in list(each.items())[:depth]}
+    leading = leading_entries(traits)
     places = sample.labels % (count + 1), np.arange(sample.labels.size)
     members = sparse.csr_array((sample.weights, places), (count + 1, sample.labels.size))
     holders, sizes = (members @ (sample.entries[:, list(leading)] > 0)).toarray().T, members.sum(axis=1)
@@ -110,16 +121,24 @@ class Finding:
     order: list[int]  # the clusters that have a figure, the highest first
     sentence: str
 
+    def length(self, value: float) -> float:
+        """Of a bar, from 0 to 1. Bars start at 0, unless there are dates or negative figures."""
+        high, low = self.measure.values[[self.order[0], self.order[-1]]]
+        low = low - 0.1 * (high - low) if low < 0 or self.measure.is_date else 0
+        return float(np.clip((value - low) / (high - low or 1), 0, 1))
 
-def find_differences(measures: list[Measure], shares: np.ndarray, nouns: Nouns) -> Finding | None:
-    """`measures` are one column's. `shares` are those of the clusters in the rows."""
+
+def find_differences(measures: list[Measure], shares: np.ndarray, is_shown: np.ndarray, nouns: Nouns) -> Finding | None:
+    """`measures` are one column's. `shares` and `is_shown` have an entry for each cluster, then the outliers."""
     by_statistic = {measure.statistic: measure for measure in measures}
     main, totals = measures[0], by_statistic.get("share of total")
     if main.level:  # the level that differs most; of two that mirror each other, the rarer
-        main = max(measures, key=lambda m: (round(np.nansum(shares * np.square(m.shifts)), 9), -m.overall))
+        main = max(measures, key=lambda m: (strength([m], shares), -m.overall))
     elif "mean" in by_statistic and np.unique(main.values[np.isfinite(main.values)]).size == 1:
         main = by_statistic["mean"]  # as when most values are 0
-    order = [j for j in np.argsort(-main.values[:-1], kind="stable").tolist() if np.isfinite(main.values[j])]
+    order = [
+        j for j in np.argsort(-main.values[:-1], kind="stable").tolist() if is_shown[j] and np.isfinite(main.values[j])
+    ]
     if not order:
         return None
     parts = [f"{main.spell(main.values[j])} in {nouns.cluster} {j}" for j in order]
@@ -127,10 +146,11 @@ def find_differences(measures: list[Measure], shares: np.ndarray, nouns: Nouns) 
     if len(parts) > _CLUSTERS_IN_A_SENTENCE:
         spread = f"from {parts[0]} down to {parts[-1]}"
     verb = "runs" if len(parts) > _CLUSTERS_IN_A_SENTENCE else "is"
-    subject = shortened(main.title if main.level or main.statistic != "rate" else main.column)
+    lead = {"rate": "", "share": "The share with "}.get(main.statistic, f"{main.statistic.capitalize()} ")
+    subject = lead + shortened(main.title if main.level else main.column)
     sentence = f"{subject} {verb} {spread}; overall it is {main.spell(main.overall)}."
     if totals is not None and len(order) > 1:
-        j = int(np.argmax(totals.values - shares))
+        j = int(np.argmax(np.where(is_shown, totals.values - shares, -np.inf)))
         holder = "The outliers hold" if j == shares.size - 1 else f"{nouns.cluster.capitalize()} {j} holds"
         whole = "the cases" if main.statistic == "rate" else "the total"
         sentence += f" {holder} {percent(shares[j])} of the {nouns.item}s and {percent(totals.values[j])} of {whole}."

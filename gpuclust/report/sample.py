@@ -33,6 +33,11 @@ class Sample:
         entries = None if self.entries is None else self.entries[places]
         return Sample(self.rows[places], labels, weights, self.features[places], variables, entries)
 
+    def leading_entries(self, place: int, count: int) -> list[int]:
+        """The pages or terms that weigh most in one row."""
+        span = slice(self.entries.indptr[place], self.entries.indptr[place + 1])
+        return self.entries.indices[span][np.argsort(-self.entries.data[span], kind="stable")[:count]].tolist()
+
 
 def take(matrix: Any, rows: np.ndarray) -> Any:
     """These ascending rows of a host, device, sparse or lazy matrix, on the host."""

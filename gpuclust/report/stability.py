@@ -16,9 +16,9 @@ from gpuclust.errors import InputError
 from gpuclust.registry import Method
 from gpuclust.report.sample import cluster_sizes, take
 
-_RUNS, _KEPT_SHARE = 4, 0.7
+_RUNS, _KEPT_SHARE = 3, 0.7
 _USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1500, 4000, 50
-_DENSITY_CELLS = 40_000
+_DENSITY_CELLS = 20_000
 _FEWEST_MEMBERS = 5  # in a run, for the cluster to be judged by it
 _VERDICTS = ((0.75, "stable"), (0.5, "fairly stable"), (0, "unstable"))
 
@@ -31,6 +31,10 @@ class Stability:
 
     def verdict(self, cluster: int) -> str:
         return next((word for least, word in _VERDICTS if self.scores[cluster] >= least), "")
+
+    def weakest_first(self, clusters: list[int]) -> list[int]:
+        """Those of the clusters that were judged."""
+        return sorted(filter(self.verdict, clusters), key=self.scores.__getitem__)
 
 
 def measure_stability(

@@ -11,7 +11,7 @@ from scipy import sparse
 from gpuclust.preprocessing.fields import Field
 from gpuclust.report.words import amount
 
-_NO_LEVEL = "(empty)"
+_NO_LEVEL = ("(other)", "(empty)")
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ def variables_of(
             continue
         block = matrix[:, span].toarray() if sparse.issparse(matrix) else np.asarray(matrix[:, span])
         if field.kind == "category":
-            codes = np.where((block == 1).any(axis=1), (block == 1).argmax(axis=1), field.width)
-            yield Variable(field.name, "category", codes.astype(np.float64), weights, (*field.levels, _NO_LEVEL))
+            codes = np.where((block == 1).any(axis=1), (block == 1).argmax(axis=1), field.width + np.isnan(block[:, 0]))
+            yield Variable(field.name, "category", codes.astype(np.float64), weights, (*field.levels, *_NO_LEVEL))
             continue
         for name, values in zip(names[span], block.T.astype(np.float64, "C"), strict=True):
             if field.kind == "flag" or (field.kind == "number" and _is_flag(values)):

@@ -44,6 +44,8 @@ def listed(parts: Sequence[str], conjunction: str) -> str:
 
 
 def percent(share: float) -> str:
+    if not math.isfinite(share):
+        return "missing"
     if 0 < share < 0.0005:
         return "<0.1%"
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
@@ -67,14 +69,19 @@ def amount(value: float, usual: Sequence[float], is_date: bool) -> str:
         time = datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))
         return time.date().isoformat() if spread > 7 else time.isoformat(" ", "minutes")
     text = number(value, spread if spread > 0 else None)
-    may_be_years = 1000 <= max(usual) < 3000 and min(usual) >= 1000 and abs(value) < 10_000
-    return text.replace(",", "") if may_be_years else text
+    return text.replace(",", "") if may_be_years(usual) and abs(value) < 10_000 else text
+
+
+def may_be_years(usual: Sequence[float]) -> bool:
+    return all(1500 <= value < 2200 for value in usual)
 
 
 def place_on_earth(x: float, y: float, z: float) -> str:
-    """The latitude and longitude of a direction from the Earth's centre."""
+    """The latitude and longitude of a mean of unit vectors, as exact as their spread warrants."""
+    spread = math.degrees(math.sqrt(max(1 - x * x - y * y - z * z, 1e-10)))
+    decimals = max(math.ceil(0.5 - math.log10(spread)), 0)
     north, east = math.degrees(math.atan2(z, math.hypot(x, y))), math.degrees(math.atan2(y, x))
-    return f"{abs(north):.3f}°{'NS'[north < 0]} {abs(east):.3f}°{'EW'[east < 0]}"
+    return f"{abs(north):.{decimals}f}°{'NS'[north < 0]} {abs(east):.{decimals}f}°{'EW'[east < 0]}"
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from gpuclust.report import Report
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.levels import LevelClusterer
 
+MARKUP = '<img src=x onerror="alert(1)">'
+
 
 class Planted(FuzzyCMeans, LevelClusterer):
     """A second fit puts all rows in one cluster. Another level takes the first column modulo its count."""
@@ -30,3 +32,17 @@ def planted_report(features, labels, *, kind="table", profile=None, names=None, 
     names = names or [f"c{j}" for j in range(profile.shape[1])]
     dataset = Dataset(kind, ids, usable, features, estimator.metric, profile, names, None, **facts)
     return Report(estimator, dataset, **dict(options))
+
+
+def table_report(columns, labels, described=(), **facts):
+    """`columns` and `described` are pairs of a Field and its values."""
+
+    def parts(pairs):
+        fields = [field for field, _ in pairs]
+        matrix = np.column_stack([values for _, values in pairs]).astype(float)
+        return matrix, [name for field in fields for name in field.value_names()], fields
+
+    if described:
+        facts |= dict(zip(("described", "described_names", "described_columns"), parts(described), strict=True))
+    profile, names, fields = parts(columns)
+    return planted_report(np.nan_to_num(profile), labels, profile=profile, names=names, columns=fields, **facts)

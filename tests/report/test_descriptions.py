@@ -1,19 +1,17 @@
 import json
+import re
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-import gpuclust
-from gpuclust.errors import InputError
-from gpuclust.report import explain, words
+from gpuclust.preprocessing.fields import Field
+from gpuclust.report import words
+from gpuclust.selection.choice import Choice
 from tests.cli import samples
-from tests.report.planted import planted_report
+from tests.report.planted import planted_report, table_report
 
 
 def test_columns_are_described_in_their_own_units():
@@ -24,7 +22,7 @@ def test_columns_are_described_in_their_own_units():
         trait, column = cluster.traits[0], own_units[:, cluster.number]
         assert (trait.name, trait.level) == (f"c{cluster.number}", "high")
         sides = column[labels == cluster.number], column[labels != cluster.number]
-        assert [trait.here[1], trait.rest[1]] == [np.quantile(side, 0.5, method="lower") for side in sides]
+        assert [trait.here[1], trait.rest[1]] == pytest.approx([np.median(side) for side in sides])
         assert "c3" not in [trait.name for trait in cluster.traits]
 
 
@@ -49,14 +47,50 @@ def test_clusters_of_one_name_are_told_apart():
     assert names == ["low age", "high age; of those, lower age", "high age; of those, higher age"]
 
 
-def test_categories_are_shares_dates_are_dates_and_the_middle_has_a_name():
+def test_flags_are_shares_dates_are_dates_and_the_middle_has_a_name():
     labels = np.repeat([0, 1, 2], 100)
     member, day = (labels == 0) & (np.arange(300) % 10 > 0), np.arange(300.0)
-    accounting = {"columns_used": {"date": ["joined"]}}
-    report = planted_report(np.column_stack([member, day]), labels, names=["member", "joined"], accounting=accounting)
+    report = table_report([(Field("member", "flag"), member), (Field("joined", "date"), day)], labels)
     phrases = [[trait.phrase for trait in cluster.traits] for cluster in report.clusters]
     assert "member (90% against 0%)" in phrases[0] and "early joined (1970-02-19 against 1970-07-19)" in phrases[0]
-    assert set(report.clusters[1].name.split(", ")) == {"not member", "mid-range joined"}
+    assert "not member (100% against 55%)" in phrases[1] and "mid-range joined" in report.names[1]
+
+
+def test_a_category_describes_a_cluster_by_what_it_is():
+    service, labels = np.tile([0, 1, 2], 40), np.tile([0, 0, 1], 40)
+    field = Field("Internet", "category", width=3, levels=["DSL", "Fiber optic", "No"])
+    report = table_report([(field, np.eye(3)[service])], labels)
+    assert report.clusters[0].gist == "Internet: DSL or Fiber optic (100% against 0%)"
+    assert report.clusters[1].typical[0].about == "Internet: No" and " = " not in json.dumps(report.to_dict())
+
+
+def test_a_cluster_of_many_levels_is_described_by_what_it_is_not():
+    country = np.arange(400) % 8
+    field = Field("country", "category", width=8, levels=list("abcdefgh"))
+    report = table_report([(field, np.eye(8)[country])], (country == 7).astype(int))
+    assert report.clusters[0].gist == "country: not h (100% against 0%)"
+
+
+def test_years_have_no_thousands_separator():
+    labels = np.arange(60) % 2
+    rows = np.column_stack([1950 + 40 * labels, 4000 + 1000 * labels]).astype(float)
+    report = planted_report(rows, labels, names=["born", "income"])
+    assert report.clusters[0].gist == "low born (1950 against 1990), low income (4,000 against 5,000)"
+    assert "1,950" not in report.to_html()
+
+
+def test_typical_rows_lie_near_the_medians_that_are_quoted():
+    random, labels = np.random.default_rng(0), np.arange(2000) % 2
+    spend = random.lognormal(3 + 2 * labels, 0.5)
+    features = random.normal(size=(2000, 20))  # which the medians' column hardly shapes
+    for cluster in planted_report(features, labels, profile=spend[:, None]).clusters:
+        low, high = np.quantile(spend[labels == cluster.number], [0.35, 0.65])
+        assert all(low < spend[int(member.id)] < high for member in cluster.typical)
+
+
+def test_a_title_names_the_rows_of_a_table_without_an_id():
+    report = planted_report(np.array([[0.0], [1], [2], [9]]), [0, 0, 0, 1], captions=["Ann", "Bo", "Cy", "Di"])
+    assert report.clusters[1].typical[0].id == "Di (row 3)"
 
 
 def test_key_terms_are_the_clusters_own_and_not_the_common_ones():
@@ -97,7 +131,7 @@ def test_a_million_rows_are_sampled_without_losing_a_tiny_cluster():
     assert [cluster.size for cluster in report.clusters] == [699_993, 300_000, 7]
     position = next(trait for trait in report.clusters[1].traits if trait.name == "c1")
     np.testing.assert_allclose([position.here[1], position.rest[1]], [150_000, 650_000], rtol=0.03)
-    assert set(report.map.labels) == {0, 1, 2}
+    assert set(report.map.labels) == {0, 1, 2} and report.map.labels.size == 10_000
 
 
 @pytest.mark.parametrize("dimensions, count", [(1, 3), (2, 4), (3, 2), (32, 40), (300, 12)])
@@ -120,38 +154,29 @@ def test_the_map_invents_no_gap_between_labels():
 @pytest.mark.filterwarnings("error")
 def test_degenerate_input_gives_a_clean_report(rows):
     report = planted_report(rows, np.zeros(len(rows), int))
-    assert np.isfinite(report.map.points).all() and "nan" not in report.to_html().lower().split("</style>")[1]
-    assert json.dumps(report.to_dict(), allow_nan=False)
+    assert np.isfinite(report.map.points).all() and not re.search(r"\bnan\b", report.to_html(), re.I)
+    assert json.dumps([report.to_dict(), report.profile], allow_nan=False)
 
 
-def test_next_best_counts_follow_the_scores():
-    scores = {"candidate_counts_": np.arange(1, 7), "count_scores_": np.array([0, 0.2, 0.9, 0, 0.5, 0.1])}
-    assert planted_report(samples.blobs(), samples.groups(150), fitted=scores).choice.next_best == (5, 2, 6)
+@pytest.mark.parametrize(
+    "is_distinct, count, words", [(True, 3, "distinct groups"), (False, 3, "slices of one cloud"), (False, 2, "")]
+)
+def test_the_methods_choice_is_told_in_plain_words(is_distinct, count, words):
+    weighed = Choice(count, "So.", is_distinct, np.arange(1, 7), np.array([0, 2, 9, -1, 5, 1.0]), np.array([3, 5, 2]))
+    report = planted_report(samples.blobs(), np.arange(150) % count, choice=weighed)
+    assert report.choice.next_best == tuple(other for other in (3, 5, 2) if other != count)
+    assert words in report.separation and bool(words) == bool(report.separation)
 
 
-def test_explain_sees_through_a_pipeline_to_the_frames_own_units():
-    frame = pd.DataFrame(samples.blobs() * 100, columns=list("abcd"), index=[f"row {i}" for i in range(150)])
-    model = make_pipeline(StandardScaler(), gpuclust.FuzzyCMeans(3)).fit(frame)
-    cluster = explain(model, frame).clusters[model[-1].labels_[0]]
-    assert cluster.traits[0].name == "a" and abs(cluster.traits[0].here[1] - 3000) < 100
-    assert int(cluster.typical[0].id.removeprefix("row ")) % 3 == 0
-    with pytest.raises(InputError, match="fitted on 150"):
-        explain(model, frame[:10])
-
-
-def test_explain_names_the_topics_of_a_text_pipeline():
-    texts = samples.texts()
-    model = make_pipeline(gpuclust.DocumentVectorizer(), gpuclust.FuzzyCMeans(3, metric="cosine")).fit(texts)
-    report = explain(model, texts)
-    for group, topic in enumerate(samples.TOPICS[:2]):
-        assert set(report.clusters[model[-1].labels_[group]].name.split(", ")) <= set(topic)
-
-
-def test_explain_takes_sparse_rows():
-    rows = sparse.csr_matrix(np.maximum(samples.blobs(), 0))
-    model = gpuclust.FuzzyCMeans(3).fit(rows)
-    report = explain(model, rows, columns=list("abcd"))
-    assert report.clusters[model.labels_[1]].name.startswith("high b") and len(report.map.points) == 150
+def test_a_place_across_the_date_line_is_named_and_drawn_whole():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    degrees = np.array([[-17, 180], [-37, 175]])[labels] + random.normal(0, 0.5, (200, 2))
+    degrees[:, 1] = (degrees[:, 1] + 180) % 360 - 180
+    report = planted_report(np.radians(degrees), labels, profile=degrees, metric="haversine")
+    assert re.fullmatch(r"around 1[67]\.\d°S 1(79|80)\.\d°[EW]", report.names[0])
+    drawn = (report.map.points - report.map.offset) / report.map.scale
+    np.testing.assert_allclose(drawn, np.column_stack([degrees[:, 1] % 360, degrees[:, 0]]))
+    assert 'id="land"' in report.to_html() and "20°S" in report.to_html()
 
 
 @pytest.mark.parametrize(

@@ -1,96 +1,79 @@
-"""The HTML page, also as a browser draws it, and the notebook plots."""
+"""What the HTML page holds, and the notebook plots."""
 
-import html
 import io
 import json
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
 
-import gpuclust
-from gpuclust.report import explain
-from tests.cli import samples
-from tests.report.planted import planted_report
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-MARKUP = '<img src=x onerror="alert(1)">'
-# The report forbids scripts, so a page around it takes the measurements.
-PROBE = """<!DOCTYPE html><meta charset="utf-8"><body><script>
-function measure(frame) {
-  const page = frame.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
-  document.querySelector("pre").textContent = JSON.stringify({
-    titles: all(".card h3").map((each) => each.innerText),
-    captions: all(".map .caption").map((each) => each.textContent),
-    dots: all(".small-map use").map((each) => each.getBBox().width),
-    map: all(".map")[0].getBoundingClientRect().height,
-    curves: all(".curve").length,
-    foreign: all("img, script, link, iframe").length,
-    broken: all("a").filter((each) => !page.querySelector(each.getAttribute("href"))).length,
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  });
-}</script><pre></pre><iframe onload="measure(this)" style="width: %dpx; height: 900px" srcdoc="%s"></iframe>"""
+from gpuclust.preprocessing.fields import Field
+from gpuclust.selection.choice import Choice
+from tests.report.planted import planted_report, table_report
 
 
-@pytest.fixture(scope="module")
-def awkward_report():
-    labels = samples.groups(90)
-    return planted_report(
-        samples.blobs(90),
-        labels,
-        kind="docs",
-        profile=sparse.csr_matrix(np.eye(3)[labels]),
-        names=["股票市场", MARKUP, "$\\frac{{ 7*7 }}$" + "x" * 500],
-        ids=[MARKUP] * 90,
-        captions=["</svg><script>alert(1)</script>\x00\udcff"] * 90,
-        notes=[MARKUP],
-        fitted={"candidate_counts_": np.arange(1, 5), "count_scores_": np.array([0, 0.2, 0.9, 0.1])},
-    )
-
-
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
-@pytest.mark.parametrize("width", [400, 1300])
-def test_a_browser_draws_the_page_with_users_text_as_text(awkward_report, tmp_path, width):
-    (tmp_path / "probe.html").write_text(PROBE % (width, html.escape(awkward_report.to_html())), encoding="utf-8")
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
-    command = [CHROMIUM, *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True).stdout
-    seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
-    assert seen["titles"][:2] == ["股票市场", MARKUP] and seen["captions"][0] == "股票市场"
-    assert len(seen["dots"]) == 6 and min(seen["dots"]) > 0 and seen["map"] > 100
-    assert [seen[fact] for fact in ("curves", "foreign", "broken", "overflow")] == [1, 0, 0, 0]
+def data_of(page):
+    return json.loads(re.search('type="application/json">(.*?)</script>', page, re.S)[1])
 
 
 def test_the_page_refers_to_nothing_outside_it(awkward_report, tmp_path):
     awkward_report.to_html(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert not re.search(r"<script|<img|<link|url\(|@import|https?:|href=\"[^#]", page)
+    assert not re.search(r"<img|<link|url\(|@import|https?:|href=\"[^#]", page)
+    assert page.count("<script") == page.count("</script") == 2
 
 
 def test_a_million_rows_in_thousands_of_clusters_stay_under_5_mb():
     random = np.random.default_rng(0)
     labels = np.arange(1_000_000) % 5000
     rows = random.normal(size=(5000, 8)).astype(np.float32)[labels]
-    scores = {"candidate_counts_": np.arange(1, 100_000), "count_scores_": random.random(99_999)}
+    choice = Choice(5000, "So.", True, np.arange(1, 100_000), random.random(99_999))
     report = planted_report(
-        rows[:, :2], labels, profile=rows, fitted=scores, names=["很长的名字" * 50 + str(j) for j in range(8)]
+        rows[:, :2], labels, profile=rows, choice=choice, names=["很长的名字" * 50 + str(j) for j in range(8)]
     )
     page = report.to_html()
-    assert len(page.encode()) < 2_000_000
+    assert len(page.encode()) < 5_000_000 and len(data_of(page)["ids"]) == 10_000
     assert "5,000 clusters among 1,000,000 rows" in page and "4,500 smaller clusters" in page
-    assert len(report.to_dict()["clusters"]) == 5000
+    assert "a sample of 10,000 of the 1,000,000 rows" in page
+    assert len(report.to_dict()["clusters"]) == len(report.names) == len(report.profile["size"]) == 5000
 
 
-@pytest.mark.parametrize("name", ["MSTClustering", "FuzzyCMeans", "AntClustering"])
-def test_each_method_explains_its_count(name, backend):
-    rows = samples.blobs(90)
-    report = explain(getattr(gpuclust, name)(backend=backend).fit(rows), rows)
-    assert report.choice.reason and "Why 3 clusters?" in report.to_html()
-    assert report.map.method == ("ants" if name == "AntClustering" else "projection")
+def test_long_texts_are_cut_to_stay_under_5_mb():
+    labels = np.arange(10_000) % 3
+    texts = ["股票<" * 100] * 10_000
+    terms = sparse.csr_matrix(np.eye(3)[labels])
+    page = planted_report(labels[:, None], labels, kind="docs", profile=terms, captions=texts, ids=texts).to_html()
+    assert len(page.encode()) < 5_000_000 and data_of(page)["captions"][0].startswith("股票<股票<")
+
+
+def test_of_a_wide_table_the_page_says_how_many_columns_it_holds():
+    labels = np.arange(200) % 2
+    rows = np.random.default_rng(0).normal(size=(200, 130))
+    rows[:, 129] += 9 * labels
+    page = planted_report(rows[:, :2], labels, profile=rows).to_html()
+    columns = data_of(page)["columns"]
+    assert columns[0]["name"] == "c129" and f"{len(columns)} of the 130" in page and "Part is shown" in page
+    np.testing.assert_allclose(columns[0]["values"], rows[:, 129], rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [True, False])
+def test_rows_can_be_left_out(rows):
+    labels = np.repeat([0, 1, 2, -1], [50, 50, 1, 1])
+    spend = np.where(np.arange(102) >= 100, 777_777, 10 + 50 * labels)
+    report = table_report(
+        [(Field("spend", "number"), spend)],
+        labels,
+        [(Field("salary", "number"), spend + 111_111)],
+        ids=[f"secret{i}" for i in range(102)],
+        notes=["first 'hunter2'"],
+        options={"rows": rows, "warnings": ["row 'hunter3'"]},
+    )
+    page = report.to_html()
+    private = ["secret", "hunter2", "hunter3", "777,777", "888,888", "<script"]
+    assert [text in page for text in private] == [rows] * len(private)
+    assert "low spend" in page and ("holds no rows" in page) != rows
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
@@ -101,7 +84,7 @@ def test_the_plots_show_the_reports_numbers(awkward_report):
         awkward_report.plot_map(axes[0]).collections[0].get_offsets(), awkward_report.map.points
     )
     assert [bar.get_width() for bar in awkward_report.plot_sizes(axes[1]).patches] == [30, 30, 30]
-    assert [bar.get_height() for bar in awkward_report.plot_count(axes[2]).patches] == [0, 0.2, 0.9, 0.1]
+    assert [bar.get_height() for bar in awkward_report.plot_count(axes[2]).patches] == [0, 0.2, 0.9, -0.1]
     assert awkward_report.plot_traits(0, axes[3]).get_yticklabels()[0].get_text() == "股票市场 (100% against 0%)"
     figure.savefig(io.BytesIO(), format="png")  # would raise if $...$ were taken for a formula
 

@@ -1,0 +1,108 @@
+"""What the page's script knows of each dot: its id, and its clustered and described columns. Nothing else."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuclust.report import tags
+from gpuclust.report.layout import FRAME
+from gpuclust.report.levels import Level
+from gpuclust.report.profile import leading_entries, strength
+from gpuclust.report.sample import identify, take
+from gpuclust.report.style import NO_CLUSTER, PALETTE
+from gpuclust.report.variables import Variable, variables_of
+from gpuclust.report.words import may_be_years, printable, shortened
+
+if TYPE_CHECKING:
+    from gpuclust.report.explanation import Report
+
+_MOST_BYTES = 3_000_000
+_MOST_COLUMNS, _LONGEST_TEXT, _ENTRIES_OF_AN_ITEM = 60, 160, 6
+
+
+@dataclass(frozen=True)
+class Explorer:
+    json: str
+    columns: int  # how many of a table's are in it
+    all_columns: int
+
+
+def explorer_data(report: Report, levels: Sequence[Level], dot: float) -> Explorer:
+    """`levels` start with the chosen one. Texts are cut and columns left out as far as the page's size demands."""
+    chart, dataset, dots = report.map, report.dataset, report.map.dots
+    data: dict[str, Any] = {
+        "nouns": asdict(report.nouns),
+        "isWhole": dots.rows.size == report.total,
+        "frame": FRAME.tolist(),
+        "palette": PALETTE,
+        "noCluster": NO_CLUSTER,
+        "dot": dot,
+        "tag": {"cell": tags.CELL, "badge": tags.BADGE, "line": tags.LINE, "most": tags.MOST_TAGS},
+        "x": chart.points[:, 0].round(2).tolist(),
+        "y": (FRAME[1] - chart.points[:, 1]).round(2).tolist(),
+        "levels": [_level(level, chart.points) for level in levels],
+    }
+    columns = [_column(variable) for variable in _variables(report)[:_MOST_COLUMNS]]
+    texts = {"ids": identify(dataset, dots.rows)}
+    if dataset.kind != "table":
+        if dataset.captions is not None:
+            texts["captions"] = [dataset.captions[row] for row in dots.rows.tolist()]
+        leading = (dots.leading_entries(place, _ENTRIES_OF_AN_ITEM) for place in range(dots.rows.size))
+        texts["entries"] = [", ".join(dataset.profile_names[j] for j in each) for each in leading]
+        entries = list(leading_entries(report.traits).items())[: _MOST_COLUMNS - len(columns)]
+        holders = (dots.entries[:, [j for j, _ in entries]] > 0).T.tocsr()
+        rows = np.split(holders.indices, holders.indptr[1:-1])
+        data["entryColumns"] = [[shortened(name), own.tolist()] for (_, name), own in zip(entries, rows, strict=False)]
+    share = 1.0
+    while True:
+        length, kept = max(int(share * _LONGEST_TEXT), 4), columns[: int(share * _MOST_COLUMNS)]
+        cut = {name: [shortened(text, length) for text in each] for name, each in texts.items()}
+        text = json.dumps(data | cut | {"columns": kept}, ensure_ascii=False, separators=(",", ":"))
+        text = text.replace("<", "\\u003c")  # nothing in it can end its element
+        if (size := len(text.encode())) <= _MOST_BYTES or not share:
+            return Explorer(text, len(kept), len(report.described) + len(report.measures))
+        share = round(share * min(_MOST_BYTES / size, 0.85) - 0.005, 2) if share > 0.02 else 0
+
+
+def _level(level: Level, points: np.ndarray) -> dict[str, Any]:
+    names = {number: printable(name) for number, name in level.names.items()}
+    return {
+        "count": level.count,
+        "labels": level.labels.tolist(),
+        "names": {number: shortened(name, 200) for number, name in names.items()},
+        "tags": [
+            {"cluster": tag.cluster, "lines": tag.lines, "width": tag.width, "height": tag.height}
+            | {"x": tag.anchor[0], "y": round(FRAME[1] - tag.anchor[1], 1)}
+            for tag in tags.make_tags(points, level.labels, names)
+        ],
+    }
+
+
+def _variables(report: Report) -> list[Variable]:
+    """The described columns, then the clustered ones, the most telling first."""
+    data, dots = report.dataset, report.map.dots
+    described = None if data.described is None else take(data.described, dots.rows)
+    strengths = [strength(measures, report.shares) for measures in report.measures]
+    clustered = [dots.variables[j] for j in np.argsort(np.negative(strengths), kind="stable")]
+    return [*variables_of(described, data.described_names, data.described_columns, dots.weights), *clustered]
+
+
+def _column(variable: Variable) -> dict[str, Any]:
+    """Values keep seven digits, which is all that single precision has."""
+    values, is_known = variable.values, np.isfinite(variable.values)
+    if (values[is_known] % 1 == 0).all() and (abs(values[is_known]) < 2**53).all():
+        cells = np.where(is_known, values, 0).astype(np.int64).tolist()
+    else:
+        digits = ".12g" if variable.kind == "date" or abs(values[is_known]).max() >= 1e5 else ".7g"
+        cells = [float(format(value, digits)) for value in values.tolist()]
+    for place in np.flatnonzero(~is_known).tolist():
+        cells[place] = None
+    column = {"name": shortened(variable.name), "kind": variable.kind, "values": cells}
+    if variable.is_amount:
+        return column | {"isYear": may_be_years(variable.quartiles.tolist())}
+    return column | {"levels": [shortened(level, 60) for level in variable.levels]}

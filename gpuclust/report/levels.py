@@ -1,0 +1,43 @@
+"""The map's dots under each of the method's best counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuclust.backends import to_host
+from gpuclust.report.clusters import name_clusters
+from gpuclust.report.traits import find_traits
+
+if TYPE_CHECKING:
+    from gpuclust.report.explanation import Report
+
+_MOST_NAMED = 200
+
+
+@dataclass(frozen=True)
+class Level:
+    count: int
+    labels: np.ndarray  # of the dots
+    names: dict[int, str]
+    sizes: np.ndarray  # estimated from the dots; the outliers' last
+
+
+def other_levels(report: Report) -> list[Level]:
+    estimator, dots, levels = report.estimator, report.map.dots, []
+    for count in report.choice.next_best if report.choice and hasattr(estimator, "labels_at") else ():  # TEMPORARY
+        if report.method.keeps_rows:
+            labels = to_host(estimator.labels_at(count))[dots.rows]
+        else:
+            labels = to_host(estimator.labels_at(count, dots.features))
+        slots = max(count, int(labels.max()) + 1) + 1
+        sizes = np.bincount(labels % slots, dots.weights, slots)
+        numbers = np.flatnonzero(sizes[:-1])[:_MOST_NAMED]
+        relabelled = replace(dots, labels=labels)
+        traits = find_traits(relabelled, numbers, report.dataset.profile_names)
+        wording = name_clusters(report.dataset, relabelled, estimator.metric, numbers, traits)
+        names = {number: name for number, (name, _) in zip(numbers.tolist(), wording, strict=True)}
+        levels.append(Level(count, labels, names, sizes.round().astype(np.int64)))
+    return levels
