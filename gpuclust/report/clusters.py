@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.sample import Sample, as_euclidean, identify
-from gpuclust.report.traits import Trait, Traits, find_traits
+from gpuclust.report.traits import Amount, Trait, Traits, find_traits
 from gpuclust.report.words import place_on_earth, shortened
 
 _TYPICAL_MEMBERS, _CANDIDATES = 4, 3000
@@ -85,8 +85,13 @@ def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
     if not traits:
         return ("nothing stands out",) * 2
     if kind == "docs":
-        return ", ".join(trait.label for trait in traits[:4]), ", ".join(trait.label for trait in traits[:7])
-    lead, parts = "", traits[:2]
+        forms: dict[str, str] = {}  # a word and its plural are named once
+        for trait in traits:
+            forms.setdefault(trait.label.removesuffix("s"), trait.label)
+        labels = list(forms.values())
+        return ", ".join(labels[:4]), ", ".join(labels[:7])
+    # "high" and "low" say more than "mid-range", which a name takes only for want of them.
+    lead, parts = "", sorted(traits[:3], key=lambda trait: isinstance(trait, Amount) and trait.level == "mid-range")[:2]
     if kind == "logs":
         lead = "mixed: " if max(trait.here for trait in traits) < _FEW_SHARE_IT else ""
         parts = [trait for trait in parts if trait.here >= parts[0].here / 2]

@@ -239,7 +239,9 @@ function inspect() {
       ...matches.slice(0, MOST_RESULTS).map((dot) => button(() => select(dot), { class: "result" },
         swatch(colorOf(state.level.labels[dot])), html("b", {}, data.ids[dot]), " ", (data.captions ?? data.entries)?.[dot] ?? "")));
   } else {
-    panel.replaceChildren(html("p", {}, `Not found among the ${held} in this page. Every ${nouns.item} is in labels.csv, with its ${nouns.cluster}.`));
+    const scope = data.entries ? `, which has only their ${data.captions ? "opening words and " : ""}main ${nouns.trait}s` : "";
+    const advice = `Every ${nouns.item} is in labels.csv, with its ${nouns.cluster}.`;
+    panel.replaceChildren(html("p", {}, `Not found among the ${held} in this page${scope}. ${advice}`));
   }
   if (!panel.hidden) panel.parentElement.scrollTop = 0;
 }
@@ -259,7 +261,7 @@ function search() {
   const others = everyDot.filter((dot) => ids[dot] !== query && words.every((word) => texts[dot].includes(word)));
   state.matches = query ? exact.concat(others) : [];
   $("matches").setAttribute("d", pathOf(state.matches));
-  map.classList.toggle("searching", state.matches.length > 0);
+  map.classList.toggle("searching", state.matches.length > 1);
   select(query && exact.length === 1 ? exact[0] : -1);
 }
 
