@@ -161,10 +161,53 @@ def test_who_a_visitor_is(log):
     assert interest_matrix(log(lines)).users == ["1.2.3.4 A", r"1.2.3.4 B \x22quoted\x22", "2001:db8::1", "Ann Lee"]
 
 
-def test_only_a_local_proxy_is_believed(log):
-    assert len(interest_matrix(log(f'{line("8.8.8.8")} "1.1.1.{n}"' for n in range(9))).users) == 1
-    assert len(interest_matrix(log(f'{line("127.0.0.1")} "0.{n}"' for n in range(9))).users) == 1
-    assert len(interest_matrix(log(f'{line("127.0.0.1")} "1.1.1.{n}"' for n in range(9))).users) == 9
+def test_the_forwarded_address_is_the_visitors_unless_it_is_a_servers(log):
+    def count(pairs):
+        return len(interest_matrix(log(f'{line(client)} "{other}"' for client, other in pairs)).users)
+
+    assert count(("127.0.0.1", f"1.1.1.{n}") for n in range(9)) == 9
+    assert count((f"8.8.8.{n % 31}", f"1.1.1.{n % 9 + n % 2 * 20}, 8.8.4.4") for n in range(99)) == 18
+    assert count(("127.0.0.1", f"0.{n}") for n in range(9)) == 1
+    assert count((f"1.1.1.{n}", f"10.0.0.{n % 4}:80") for n in range(9)) == 9
+
+
+@pytest.mark.parametrize("order", ["{visitor} {cdn}", "{cdn} {visitor}"])
+def test_of_two_addresses_the_visitors_keeps_to_one_browser(log, order):
+    def lines(browsers):
+        origins = (order.format(visitor=f"1.1.1.{n % 30}", cdn=f"8.8.8.{n % 37}") for n in range(200))
+        return log(line(origin, agent=f"B{n % 30 % browsers}") for n, origin in enumerate(origins))
+
+    assert len(interest_matrix(lines(3)).users) == 30
+    with pytest.raises(InputError, match="which is the visitor's") as refusal:
+        interest_matrix(lines(1))
+    notation = str(refusal.value).split("--log-format '")[1].split("'")[0]
+    assert len(interest_matrix(lines(1), log_format=notation).users) == (30 if order.startswith("{v") else 37)
+
+
+def test_each_row_falls_back_from_user_to_anonymous_id_to_address(log):
+    rows = ["ann,a1,1.1.1.1,page_view", ",a2,1.1.1.1,page_view", "NULL,,1.1.1.3,page_view", ",a2,1.1.1.1,scroll"]
+    found = interest_matrix(log(["user_id,anonymous_id,ip,event_name,url,ts", *(f"{row},/,1" for row in rows)]))
+    assert (found.users, found.accounting["lines"]["other_method"]) == (["1.1.1.3", "a2", "ann"], 1)
+
+
+def test_a_column_of_addresses_needs_no_usual_name(log):
+    rows = [f"www,10.0.0.1,1.1.1.{n},/,1" for n in range(3)]
+    assert len(interest_matrix(log(["host,backend,peer,url,ts", *rows])).users) == 3
+
+
+def test_sections(log):
+    path = log(line(page=page) for page in ["/", "/shop", "/shop/", "/shop/shoes/red?x", "/help/faq.html"])
+    assert interest_matrix(path, sections=True).pages == ["/", "/help", "/shop"]
+    fitted = load_logs(path, sections=2)
+    assert fitted.recipe.pages == ["/", "/help/faq.html", "/shop", "/shop/shoes"]
+    new = load_logs(log([line(page="/shop/shoes/blue"), line(page="/new")], "new.log"), recipe=fitted.recipe)
+    assert "Kept 1 of 2 sections." in new.notes
+
+
+def test_a_site_that_routes_by_query_gets_advice(log):
+    path = log(line(page=f"/index.php?page={n}") for n in range(5))
+    assert "--keep-queries" in load_logs(path).notes[-1]
+    assert "--keep-queries" not in str(load_logs(path, keep_queries=True).notes)
 
 
 def test_an_address_before_the_client_is_no_site(log):
@@ -250,7 +293,7 @@ def test_a_recipe_gives_new_visitors_the_old_columns(log):
         (b'{"level": "info", "time": 1}\n', "--user-column and --page-column"),
         (b"user,page,time\na,/,week 1\nb,/,week 2\n", "no time can be read; row 1"),
         (b"user,page,time\na,/,10:00:00\n", "no column has dates"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "(binary|not text)"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "(binary|save it as UTF-8)"),
         (b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\x4b", "cut off"),
         (b"x" * 17_000_000, "longer than the limit of 16 MB"),
     ],

@@ -8,12 +8,13 @@ import random
 from datetime import UTC, datetime, timedelta, timezone
 from typing import NamedTuple
 
+import duckdb
 import numpy as np
 import pytest
 
-duckdb = pytest.importorskip("duckdb")
-
-from gpuclust import interest_matrix  # noqa: E402
+from gpuclust import interest_matrix
+from gpuclust.errors import InputError
+from gpuclust.io.logs.interest import load_logs
 
 
 class Hit(NamedTuple):
@@ -102,7 +103,70 @@ def split_date(hit):
     return f'{hit.ip},{hit.time:%d.%m.%Y},{hit.time:%T},{hit.method},{hit.page},{hit.status},"{hit.agent}"'
 
 
+def request(hit, site=""):
+    return f'"{hit.method} {site}{hit.page} HTTP/1.1"'
+
+
+def elb(hit):
+    asked = f'{hit.status} 200 0 17 {request(hit, "https://example.org:443")} "{hit.agent}" ECDHE TLSv1.2'
+    return f"{hit.time:%FT%T.%fZ} app/web/0a {hit.ip}:4{hit.time.second} 10.9.9.9:80 0.001 0.02 -1 {asked}"
+
+
+def s3(hit):
+    asked = f'{request(hit)} {hit.status} - 17 17 7 - "-" "{hit.agent}" - s9lzHY= SigV4'
+    return f"79a59df9 bucket [{hit.time:%d/%b/%Y:%T %z}] {hit.ip} - 3E57 REST.GET.OBJECT key {asked}"
+
+
+def envoy(hit, istio=False):
+    head = f"[{hit.time:%FT%T.000Z}] {request(hit)} {hit.status} -" + ' via_upstream - "-"' * istio
+    tail = f'"{"-" if istio else hit.ip}" "{hit.agent}" "cc21d9b0" "example.org" "10.9.9.9:80"'
+    return f"{head} 0 17 4 3 {tail}" + f" inbound|80|| 127.0.0.6:1 10.9.9.9:80 [{hit.ip}]:5 - default" * istio
+
+
+def before_time(origin):
+    return lines(lambda hit: combined(hit).replace(f"{hit.ip} - - ", origin.format(hit.ip), 1))
+
+
+def in_docker(write):
+    return lines(lambda hit: json.dumps({"log": write(hit) + "\n", "stream": "stdout", "time": "2030-01-01T00:00:00Z"}))
+
+
+def in_cri(write):
+    return lines(lambda hit: f"{hit.time:%FT%T.%f}123Z stdout F {write(hit)}")
+
+
+def segment(hit):
+    context = {"ip": hit.ip, "userAgent": hit.agent, "referrer": {"url": "/r"}, "page": {"path": hit.page}}
+    return json.dumps({"timestamp": str(hit.time), "context": context, "method": hit.method, "status": hit.status})
+
+
 FORMS = {
+    "extra spaces": before_time("{} -  -  "),
+    "spaces everywhere": lines(lambda hit: combined(hit).replace('" ', '"  ').replace("] ", "]   ")),
+    "tabs": lines(lambda hit: combined(hit).replace('" ', '"\t').replace("] ", "]\t").replace(" - - ", "\t-\t-\t")),
+    "quoted client": before_time('"{}, 10.1.1.1" - - '),
+    "quoted empty user": before_time('{} - "" '),
+    "empty user": before_time("{} -  "),
+    "no forwarded address": before_time("- {} - - "),
+    "no forwarded address, second": before_time("{} - - - "),
+    "the server's address first": before_time("192.0.2.1 {} - - "),
+    "the proxy's address first": before_time('192.0.2.1 "{}" - - '),
+    "the proxy's address second": before_time("{} 192.0.2.1 - - "),
+    "a site after the user": before_time("{} - - example.org "),
+    "kubectl": lines(lambda hit: f"[pod/web-{hit.time.second}/nginx] {hit.time:%FT%T.%fZ} {combined(hit)}"),
+    "stern": lines(lambda hit: f"web-{hit.time.second} [nginx] ctr{hit.time.second} {combined(hit)}"),
+    "RFC 5424": lines(lambda hit: f"<134>1 {hit.time:%FT%TZ} 10.0.0.5 nginx - - - {combined(hit)}"),
+    "CRI": in_cri(combined),
+    "CRI and JSON": in_cri(nginx_json),
+    "CRI and Envoy": in_cri(envoy),
+    "Docker": in_docker(combined),
+    "Docker and JSON": in_docker(caddy_json),
+    "ELB": lines(elb),
+    "ALB": lines(lambda hit: "h2 " + elb(hit)),
+    "S3": lines(s3),
+    "Envoy": lines(envoy),
+    "Istio": lines(lambda hit: envoy(hit, istio=True)),
+    "nested keys": lines(segment),
     "virtual host": lines(lambda hit: "example.org:443 " + combined(hit)),
     "trailing fields": lines(lambda hit: combined(hit) + ' "1.1.1.1, 2.2.2.2" rt=0.03'),
     "behind a proxy": lines(lambda hit: combined(hit._replace(ip="172.17.0.1")) + f' "{hit.ip}, 10.1.1.1"'),
@@ -159,6 +223,67 @@ def assert_same(found, clean):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_matrix_of_the_combined_log(tmp_path, clean, form):
     assert_same(read(tmp_path / "log", FORMS[form]), clean)
+
+
+def test_haproxy(tmp_path):
+    def haproxy(hit):
+        captured = "{example.org|a b} " * (hit.time.second % 2)
+        state = f"web~ pool/a 0/0/1/6/7 {hit.status} 17 - - ---- 3/3/1/1/0 0/0 {captured}{request(hit)}"
+        return f"Mar  1 10:00:00 lb haproxy[77]: {hit.ip}:4711 [{hit.time:%d/%b/%Y:%T}.000] {state}"
+
+    common = read(tmp_path / "common", lines(lambda hit: combined(hit).partition(' "http')[0]))
+    assert_same(read(tmp_path / "log", lines(haproxy)), common)
+
+
+def piped(hit):
+    return f"{hit.time:%F %T}|{hit.ip}|{hit.method} {hit.page}|{hit.status}|{hit.agent}"
+
+
+NGINX_COMBINED = """log_format main escape=default '$remote_addr - $remote_user [$time_local] '
+    '"$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"';"""
+
+
+@pytest.mark.parametrize(
+    ("write", "notation"),
+    [
+        (combined, '%h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-agent}i"'),
+        (combined, r'LogFormat "%a %l %u %t \"%m %U%q %H\" %>s %O \"%{Referer}i\" \"%{User-Agent}i\"" combined'),
+        (combined, NGINX_COMBINED),
+        (combined, "combined"),
+        (piped, "$time_iso8601|$remote_addr|$request_method $request_uri|$status|$http_user_agent"),
+        (piped, "%{%Y-%m-%d %H:%M:%S}t|%h|%m %U%q|%s|%{User-Agent}i"),
+        (
+            lambda hit: piped(hit).replace("|", "\t"),
+            r"${time_iso8601}\t$remote_addr\t$request\t$status\t$http_user_agent",
+        ),
+        (
+            lambda hit: f"{hit.ip} {hit.time.timestamp()} 100% {hit.status} {request(hit)[1:-1]} {hit.agent}",
+            "%h %{sec}t 100%% %s %r %{User-Agent}i",
+        ),
+    ],
+)
+def test_a_given_format(tmp_path, clean, write, notation):
+    assert_same(read(tmp_path / "log", lines(write) + "cut off\n", log_format=notation), clean)
+
+
+def test_a_model_remembers_the_format(tmp_path):
+    (path := tmp_path / "log").write_text(lines(piped))
+    fitted = load_logs(path, log_format="$time_iso8601|$remote_addr|$request|$status|$http_user_agent")
+    np.testing.assert_array_equal(load_logs(path, recipe=fitted.recipe).features, fitted.features)
+
+
+@pytest.mark.parametrize(
+    ("notation", "message"),
+    [
+        (None, "no known format; give .* --log-format"),
+        ("mine", "needs Apache's or nginx's notation"),
+        ("$time_iso8601|$remote_addr|$request|$status $http_user_agent", r"only as far as \$status"),
+        ("$time_iso8601|$a|$b|$c|$d", "no page column"),
+    ],
+)
+def test_a_refusal_leads_to_the_format(tmp_path, notation, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "log", lines(piped), log_format=notation)
 
 
 def test_parquet_with_typed_columns(tmp_path, clean):

@@ -9,6 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# IPv4 or IPv6, with or without a port
+ADDRESS = r"(?:\d+(?:\.\d+){3}|\[?(?:[\da-fA-F:]*::[\da-fA-F:.]*|(?:[\da-fA-F]+:){7}[\da-fA-F]+)\]?)(?::\d+)?"
+
 
 @dataclass(frozen=True)
 class Part:
@@ -20,7 +23,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Grammar:
-    sender: Part  # gives account, client, forwarded, agent and site
+    sender: Part  # gives account, client, forwarded, in_doubt (those two may be swapped), agent and site
     ask: Part  # gives method, target and status
     moment: Part  # gives time, month_first (the other reading of 01/02/2024) and slashed (it is such a date)
 

@@ -4,28 +4,34 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.io.logs.cells import Grammar, Part
+from gpuclust.io.logs.cells import ADDRESS, Grammar, Part
 
-# What stands before the time: [syslog or container prefix] [virtual host] client[, proxies] identity account.
-_ORIGIN = r"^(?:.*(?:\w:|\]:|\|) +)??(?:(\S*[^\s,]) )??([^\s,]+)(?:, ?[^\s,]+)* (?:- (.+)|\S+ (\S+))$"
-_ADDRESS = r"\d+(\.\d+){3}(:\d+)?|\w*:\w*:[\w:.]*"
+# Before the time stands: [any prefix] [virtual host] [another address] client[, proxies] identity account.
+_ACCOUNT = r"^(.*?)(?: - -(?: \S+)?| - ([^\s-]\S*(?: [^\s-]\S*)*)| [a-zA-Z][\w-]* (\S+)| -)$"
+_SITE = r"[\w-]+(?:(?:\.[\w-]+)*\.[a-zA-Z][\w-]*(?::\d+)?|:\d+)"
+_CLIENT = rf"(?:^| )(?:({_SITE}) )?(?:({ADDRESS}(?:, ?[^\s,]+)*) )?([^\s,]+(?:, ?[^\s,]+)*)(?: -)*$"
+_LOOSE_LINE = r'(?s)^(?P<origin>(?:[^\[]|\[[^\[\]]*\])*?) ?(?P<stamp>\[\d[^\[\]"]{9,40}\]) ?(?P<rest>".*)'
 
-# Splitting is several times as fast as a pattern with groups, so the pattern sees only the unusual lines.
-# An address before the client is no virtual host: it is X-Forwarded-For, or the server's own.
+# Splitting is several times as fast as a pattern with groups, so the patterns see only the unusual lines.
 _SENDER = Part(
     ["origin", "agent", "forwarded"],
     rf"""
     WITH spaced AS (SELECT *, string_split(origin, ' ') AS head FROM cells),
-    placed AS (
-        SELECT *, CASE WHEN len(head) = 3 AND head[2] = '-' AND head[1] <> '' THEN ['', head[1], head[3]]
-            ELSE string_split(regexp_replace(trim(origin), '{_ORIGIN}', '\1"\2"\3\4'), '"') END AS fields
+    judged AS (
+        SELECT *, len(head) = 3 AND head[2] = '-' AND head[1] <> '' AND head[3] <> '' AND NOT contains(head[1], ',')
+            AS is_usual
         FROM spaced),
-    judged AS (SELECT *, regexp_full_match(fields[1], '{_ADDRESS}') AS two_addresses FROM placed)
-    SELECT nullif(fields[3], '-') AS account, fields[2] AS client,
-        CASE WHEN NOT two_addresses AND fields[1] NOT IN ('', '-') THEN fields[1] END AS site,
-        nullif(unescaped(agent), '-') AS agent,
-        CASE WHEN two_addresses THEN fields[1] ELSE nullif(forwarded, '') END AS forwarded
-    FROM judged""",
+    halved AS (
+        SELECT *, CASE WHEN NOT is_usual THEN regexp_extract(
+            trim(regexp_replace(origin, '\s+', ' ', 'g')), '{_ACCOUNT}', ['before', 'account', 'identified']
+        ) END AS half
+        FROM judged),
+    placed AS (SELECT *, regexp_extract(half.before, '{_CLIENT}', ['site', 'other', 'client']) AS found FROM halved)
+    SELECT nullif(nullif(CASE WHEN is_usual THEN head[3] ELSE half.account || half.identified END, '-'), '') AS account,
+        CASE WHEN is_usual THEN head[1] ELSE nullif(split_part(found.client, ',', 1), '') END AS client,
+        nullif(found.site, '') AS site, nullif(unescaped(agent), '-') AS agent,
+        coalesce(nullif(found.other, ''), nullif(forwarded, '')) AS forwarded, found.other <> '' AS in_doubt
+    FROM placed""",
 )
 _ASK = Part(
     ["request", "status"],
@@ -43,10 +49,29 @@ COMMON_WITH_ANY_TIME = Grammar(
 
 def cut_common(block: pa.Table) -> pa.Table:
     """`block` with the cells of: origin [stamp] "request" status size "referrer" "agent" "forwarded"."""
-    return pa.Table.from_batches([_cut(batch) for batch in block.to_batches() if len(batch)])
+    batches = []
+    for batch in filter(len, block.to_batches()):
+        cells, is_regular = _cut(batch)
+        others = batch.take(np.flatnonzero(~is_regular))
+        if not len(others) or (tidied := _tidied(others)) == others:
+            batches.append(cells)
+        else:
+            batches += [cells.filter(is_regular), _cut(tidied)[0]]
+    return pa.Table.from_batches(batches)
 
 
-def _cut(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _tidied(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """With single spaces between the cells, and no quotes before the time."""
+    lines = pc.replace_substring_regex(batch["line"], "[ \t]+", " ")
+    parts = pc.extract_regex(lines, _LOOSE_LINE)
+    origin = pc.replace_substring(pc.replace_substring(pc.struct_field(parts, 0), '""', "-"), '"', "")
+    origin = pc.replace_substring(origin, " [", "\t[")  # a space and a bracket start the time
+    tidy = pc.binary_join_element_wise(origin, pc.struct_field(parts, 1), pc.struct_field(parts, 2), " ")
+    return batch.set_column(1, "line", pc.coalesce(tidy, lines))
+
+
+def _cut(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
+    """The cells, and which lines are spaced and quoted as the servers' defaults are."""
     lines = batch["line"]
     _, offsets, buffer = lines.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
@@ -70,15 +95,18 @@ def _cut(batch: pa.RecordBatch) -> pa.RecordBatch:
     joined = (quote[2] < ends) & (data[quote[2] - 2] == ord("]"))
     whole = (np.diff(first_quote) % 2 == 0) & (quote[1] + 5 <= ends) & ~joined
     has_status = whole & (outcome[0] == ord(" ")) & (digits < 10).all(axis=0) & (outcome[4] <= ord(" "))
+    has_agent = quote[4] == quote[3] + 2
+    is_regular = has_status & (data[quote[0] - 2] == ord("]")) & (quote[0] - bracket < 40) & (found >= 0)
+    is_regular &= has_agent | (quote[4] == ends)
     cells = {
         "origin": between(starts, bracket),
         "stamp": between(bracket + 1, quote[0]),
         "request": between(quote[0] + 1, quote[1]),
         "status": has_status * (digits * np.array([[100], [10], [1]])).sum(axis=0),
-        "agent": between(np.where(quote[4] == quote[3] + 2, quote[4] + 1, ends), quote[5]),
+        "agent": between(np.where(has_agent, quote[4] + 1, ends), quote[5]),
         "forwarded": between(quote[6] + 1, quote[7]),
     }
-    return pa.record_batch({"number": batch["number"], "line": lines, **cells})
+    return pa.record_batch({"number": batch["number"], "line": lines, **cells}), is_regular
 
 
 def _unescaped_quotes(data: np.ndarray) -> np.ndarray:

@@ -13,19 +13,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuclust.errors import InputError
 from gpuclust.io.database import Database, literal
 from gpuclust.io.files import open_unpacked, plain_file, read_errors, utf8_file
+from gpuclust.io.logs.broken import METHODS, outline
 from gpuclust.io.logs.cells import Grammar
 from gpuclust.io.logs.columns import NamedColumns, describe_roles, find_roles, grammar_of
 from gpuclust.io.logs.common import COMMON, COMMON_WITH_ANY_TIME, cut_common
 from gpuclust.io.logs.lines import line_blocks, one_ahead
-from gpuclust.io.records import BINARY_TABLES, json_object
+from gpuclust.io.logs.notation import KNOWN_FORMATS, LineFormat, line_format
+from gpuclust.io.records import BINARY_TABLES, KeyPath, flatten, json_object
+from gpuclust.io.sheets.nested import pointers
 from gpuclust.io.sheets.sheet import open_sheet
 
 _SAMPLE_LINES = 1000
 _TABLE_ROWS = 200_000
-_JSON_DEPTH = 4
-_COMMON_LINE = re.compile(r'[^"]{1,1000} \[(\d[^\]"]{9,40})\] "')
+_COMMON_LINE = re.compile(r'[^{].{0,1000}?\[(\d[^\]"]{9,40})\]\s*"[^"]*"\s+\d')
+_REQUEST = re.compile(rf"\b({'|'.join(METHODS)})\W{{1,3}}(/|http)|HTTP/\d")
+_KNOWN = {name: line_format(notation) for name, notation in KNOWN_FORMATS.items()}
+_BEFORE_JSON = r'^[^"{\t,;]* \{'  # what kubectl, a container runtime or syslog puts there
+_JSON = f"try(regexp_replace(line, {literal(_BEFORE_JSON)}, '{{')::JSON)"
+_ENVELOPES = ("log", "message", "MESSAGE", "textPayload")
+_WRAPPED = re.compile(r'^\{"|HTTP/[\d.]+"')
+_OWN_PAGES = {("url",), ("uri",), ("path",), ("request",), ("url", "original")}  # the line was parsed already
+ASK_FOR_FORMAT = "give the server's LogFormat or log_format with --log-format"
 _COMMON_TIME = re.compile(r"\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}")
 _FIELDS = "#Fields:"
 
@@ -37,6 +48,7 @@ class LogFile:
     path: Path  # a regular file
     label: str
     named: NamedColumns
+    notation: str | None  # the format that the user gave
     notes: list[str]
     unit: str = "line"  # what `number` counts
     ignored: int = 0  # blank lines and comments
@@ -56,21 +68,75 @@ def parse(database: Database, log: LogFile) -> Blocks:
     first = next(blocks, None)
     if first is None:
         return
-    lines = first["line"]
+    yield from _text(database, log, first, blocks)
+
+
+def _text(database: Database, log: LogFile, first: pa.Table, rest: Iterator[pa.Table]) -> Blocks:
+    """The format is the one that most of a sample of the `first` block fits."""
+    lines, blocks = first["line"], chain([first], rest)
     spread = range(0, len(lines), len(lines) // _SAMPLE_LINES + 1)
-    sample = [line for position in spread if (line := lines[position].as_py()).strip()]
-    records = [_flatten(record) for record in map(json_object, sample) if record]
+    sample = [line for position in spread if (line := lines[position].as_py().strip())]
+    records = [_leaves(record) for line in sample if (record := json_object(re.sub(_BEFORE_JSON, "{", line)))]
+    if key := _envelope(records):
+        opened = (_opened(database, block, key) for block in _spoken(blocks, log))
+        yield from _text(database, log, next(opened), opened)
+        return
     stamps = [match[1] for match in map(_COMMON_LINE.match, sample) if match]
-    blocks = chain([first], blocks)
-    if pc.any(pc.starts_with(lines, _FIELDS)).as_py():
+    least = len(sample) // 10
+    if log.notation is not None and sample:
+        yield from _split(database, _spoken(blocks, log), *_given_cells(sample, log))
+    elif pc.any(pc.starts_with(lines, _FIELDS)).as_py():
         yield from _w3c(database, log, blocks)
-    elif len(records) > max(len(stamps), len(sample) // 10) and sample[0].strip() != "[":
+    elif len(records) > max(len(stamps), least) and sample[0] != "[":
         yield from _split(database, _spoken(blocks, log), *_json_cells(records, log))
-    elif len(stamps) > len(sample) // 10 or not sample:
+    elif known := _known_format(sample[:: least // 10 + 1]):
+        _note(log, f"Read the format of {known}.")
+        yield from _split(database, _spoken(blocks, log), *_format_cells(_KNOWN[known], sample, log))
+    elif len(stamps) > least or not sample:
         grammar = COMMON if all(map(_COMMON_TIME.fullmatch, stamps)) else COMMON_WITH_ANY_TIME
         yield from ((block, grammar) for block in one_ahead(map(cut_common, _spoken(blocks, log))))
+    elif _REQUEST.search(sample[0]) and not sample[0].startswith("[{"):
+        raise InputError(f"{log.label} is in no known format; {ASK_FOR_FORMAT}. Line 1 is like {outline(sample[0])!r}")
     else:
         yield from _table(database, log)
+
+
+def _envelope(records: list[dict[KeyPath, Any]]) -> str | None:
+    """The key under which Docker, journald or a log shipper has put each line of a log."""
+    for key in _ENVELOPES:
+        inside = (str(record.get((key,))) for record in records if not record.keys() & _OWN_PAGES)
+        if 10 * sum(bool(_WRAPPED.search(line)) for line in inside) > len(records):
+            return key
+    return None
+
+
+def _opened(database: Database, block: pa.Table, key: str) -> pa.Table:
+    database.connection.register("wrapped", block)
+    inner = f"rtrim(coalesce(json_extract_string({_JSON}, '/{key}'), line), chr(10) || chr(13)) || chr(10)"
+    opened = database.connection.sql(f"SELECT number, {inner} AS line FROM wrapped").to_arrow_table()
+    return opened.cast(block.schema)
+
+
+def _known_format(sample: list[str]) -> str | None:
+    fits = {name: len(form.cut(sample)) for name, form in _KNOWN.items()}
+    best = max(fits, key=fits.__getitem__)
+    return best if 10 * fits[best] > len(sample) else None
+
+
+def _given_cells(sample: list[str], log: LogFile) -> tuple[dict[str, str], str]:
+    form = line_format(log.notation or "")
+    if not form.cut(sample):
+        raise InputError(f"{log.label}: lines are like {outline(sample[0])!r}, and --log-format {form.misfit(sample)}")
+    return _format_cells(form, sample, log)
+
+
+def _format_cells(form: LineFormat, sample: list[str], log: LogFile) -> tuple[dict[str, str], str]:
+    rows = form.cut(sample)
+    roles = find_roles(form.names, lambda position: [row[f"v{position}"] for row in rows], log.named, log.label)
+    positions = sorted(set(roles.values()))
+    cells = f"regexp_extract(line, {literal(form.pattern(positions))}, {[f'v{at}' for at in positions]})"
+    source = f"(SELECT *, {cells} AS cells FROM block)"
+    return {role: f"unescaped(cells.v{position})" for role, position in roles.items()}, source
 
 
 def _spoken(blocks: Iterable[pa.Table], log: LogFile) -> Iterator[pa.Table]:
@@ -99,9 +165,13 @@ def _named(cells: dict[str, str]) -> str:
 
 def _roles(names: list[str], samples: Callable[[int], list[str]], log: LogFile) -> dict[str, int]:
     roles = find_roles(names, samples, log.named, log.label)
-    if (note := describe_roles(roles, names)) not in log.notes:
-        log.notes.append(note)
+    _note(log, describe_roles(roles, names))
     return roles
+
+
+def _note(log: LogFile, note: str) -> None:
+    if note not in log.notes:
+        log.notes.append(note)
 
 
 def _table(database: Database, log: LogFile) -> Blocks:
@@ -125,31 +195,22 @@ def _table(database: Database, log: LogFile) -> Blocks:
         number += len(batch)
 
 
-def _flatten(value: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
+def _leaves(record: dict[str, Any]) -> dict[KeyPath, Any]:
     """Each plain value by its path. A list stands for its first item, as Caddy writes a header."""
-    if isinstance(value, list):
-        value = {"0": value[0]} if value else {}
-    if not isinstance(value, dict):
-        return {path: value}
-    inner = value.items() if len(path) < _JSON_DEPTH else ()
-    return {found: leaf for key, item in inner for found, leaf in _flatten(item, (*path, key)).items()}
+    leaves = flatten(record).items()
+    return dict(((*path, "0"), leaf[0]) if leaf and isinstance(leaf, list) else (path, leaf) for path, leaf in leaves)
 
 
-def _json_cells(records: list[dict[tuple[str, ...], Any]], log: LogFile) -> tuple[dict[str, str], str]:
+def _json_cells(records: list[dict[KeyPath, Any]], log: LogFile) -> tuple[dict[str, str], str]:
     paths = list(dict.fromkeys(chain.from_iterable(records)))
     roles = _roles(
         [".".join(path).removesuffix(".0") for path in paths],
         lambda position: [str(value) for record in records if (value := record.get(paths[position])) is not None],
         log,
     )
-    pointers = ", ".join(_json_pointer(paths[position]) for position in roles.values())
-    cells = f"json_extract_string(CASE WHEN json_valid(line) THEN line END, [{pointers}])"
+    cells = f"json_extract_string({_JSON}, {pointers([paths[position] for position in roles.values()])})"
     source = f"(SELECT *, {cells} AS cells FROM block)"
     return {role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source
-
-
-def _json_pointer(path: tuple[str, ...]) -> str:
-    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
 def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Blocks:

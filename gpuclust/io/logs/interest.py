@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import compress
 from typing import Any
 
@@ -19,9 +19,11 @@ from gpuclust.io.dataset import Dataset
 from gpuclust.io.files import Paths
 from gpuclust.io.logs.columns import NamedColumns
 from gpuclust.io.logs.requests import read_requests
-from gpuclust.io.logs.visits import has_several_sites, measure_dwell, sort_requests
+from gpuclust.io.logs.visits import has_several_sites, measure_dwell, routes_by_query, sort_requests
 
 _BLOCK_CELLS = 1 << 22
+_DETECTED = ("auto", "common", "combined")  # a user may give these for a format
+_ROUTED = "Most page views differ only in their query strings, which were dropped; give --keep-queries."
 _LINE_KINDS = {
     "kept": "page views kept",
     "asset": "assets",
@@ -44,6 +46,8 @@ class LogRecipe:
     user_column: str | None
     page_column: str | None
     time_column: str | None
+    log_format: str | None = None
+    sections: int = 0  # how many folders of a path name its page; 0 for the whole path
 
     @property
     def n_features(self) -> int:
@@ -65,7 +69,9 @@ def interest_matrix(
     user_column: str | None = None,
     page_column: str | None = None,
     time_column: str | None = None,
+    log_format: str | None = None,
     keep_queries: bool = False,
+    sections: bool | int | None = False,
     max_pages: int = 200,
     min_visitors: int | None = None,
     memory_limit: int | str | None = None,
@@ -78,14 +84,30 @@ def interest_matrix(
         Files in any order, or folders of them. The content tells the format.
     user_column, page_column, time_column : str, optional
         For JSON Lines, W3C logs and tables whose columns have no usual name.
+    log_format : str, optional
+        For a server's own format: the string of Apache's LogFormat or nginx's log_format, or that whole line.
     keep_queries : bool
         Tell pages apart by their query strings.
+    sections : bool or int
+        Group pages by the first folder of their paths, or by that many.
     max_pages : int
         Keep at most this many pages.
     min_visitors : int, optional
         Keep pages that at least this many visitors saw. By default 5, or 1% of them if that is more.
     memory_limit : int or str, optional
         Spill to temporary files beyond this size.
+
+    Returns
+    -------
+    InterestMatrix
+        `matrix` has a float32 unit row for each of `users` (in the order of their first request) and a column for
+        each of `pages` (most visited first). `dropped_users` saw none of those pages. `accounting` says what became
+        of every line and visitor.
+
+    Examples
+    --------
+    >>> interest = interest_matrix("access.log", sections=True)  # doctest: +SKIP
+    >>> segments = FuzzyCMeans().fit_predict(interest.matrix)  # doctest: +SKIP
     """
     with limited_to(memory_limit):
         dataset = load_logs(
@@ -93,7 +115,9 @@ def interest_matrix(
             user_column=user_column,
             page_column=page_column,
             time_column=time_column,
+            log_format=log_format,
             keep_queries=keep_queries,
+            sections=sections,
             max_pages=max_pages,
             min_visitors=min_visitors,
         )
@@ -108,7 +132,9 @@ def load_logs(
     user_column: str | None = None,
     page_column: str | None = None,
     time_column: str | None = None,
+    log_format: str | None = None,
     keep_queries: bool = False,
+    sections: bool | int | None = False,
     max_pages: int = 200,
     min_visitors: int | None = None,
 ) -> Dataset:
@@ -116,36 +142,42 @@ def load_logs(
     check_integer("max_pages", max_pages, 1)
     if min_visitors is not None:
         check_integer("min_visitors", min_visitors, 1)
+    depth = int(sections) if isinstance(sections, bool) else sections or 0
+    check_integer("sections", depth, 0)
     named = NamedColumns(user_column, page_column, time_column)
     if recipe:
-        keep_queries = recipe.keep_queries
+        keep_queries, depth = recipe.keep_queries, recipe.sections
+        log_format = recipe.log_format if log_format is None else log_format
         named = NamedColumns(
             user_column or recipe.user_column, page_column or recipe.page_column, time_column or recipe.time_column
         )
     with temporary_database() as database:
-        reading = read_requests(database, paths, named, keep_queries)
+        reading = read_requests(database, paths, named, None if log_format in _DETECTED else log_format, keep_queries)
         with progress.task("Timing page views"):
             lines = sort_requests(database) | {"broken": reading.broken, "blank_or_comment": reading.ignored}
             if not lines["kept"] and not recipe:
                 raise InputError(f"the logs hold no page view by a person. {_describe_lines(lines)}")
             by_site = recipe.by_site if recipe else has_several_sites(database)
-            median_dwell = measure_dwell(database, by_site) / 1000
+            median_dwell = measure_dwell(database, by_site, min(depth, 100)) / 1000
             if not recipe:
                 pages = _popular_pages(database, max_pages, min_visitors, reading.notes)
-                recipe = LogRecipe(pages, median_dwell, by_site, keep_queries, named.user, named.page, named.time)
+                recipe = LogRecipe(pages, median_dwell, by_site, keep_queries, *astuple(named), log_format, depth)
+                if not keep_queries and routes_by_query(database):
+                    reading.notes.append(_ROUTED)
             ids, usable = _list_visitors(database, recipe.pages)
             matrix = _interest(database, int(usable.sum()), recipe)
-        [(robots, pages_seen, rare_views)] = database.connection.execute("""
+        [(robots, pages_seen, pages_kept, rare_views)] = database.connection.execute("""
             SELECT (SELECT count(*) FROM visitors WHERE robot), (SELECT count(*) FROM pages),
+                (SELECT count(*) FROM chosen),
                 (SELECT coalesce(sum(views), 0) FROM stays ANTI JOIN chosen USING (slot))""").fetchall()
     accounting = {
         "lines": {"total": sum(lines.values()), **lines},
         "broken_examples": reading.broken_examples,
         "visitors": {"kept": len(matrix), "no_kept_page": len(ids) - len(matrix), "robot": robots},
-        "pages": {"seen": pages_seen, "kept": len(recipe.pages), "views_of_other_pages": rare_views},
+        "pages": {"seen": pages_seen, "kept": pages_kept, "views_of_other_pages": rare_views},
         "median_dwell_seconds": recipe.median_dwell,
     }
-    notes = [*_describe(accounting), *reading.notes]
+    notes = [*_describe(accounting, "sections" if depth else "pages"), *reading.notes]
     return Dataset("logs", ids, usable, matrix, "euclidean", matrix, recipe.pages, recipe, None, notes, accounting)
 
 
@@ -201,17 +233,15 @@ def _describe_lines(lines: dict[str, int]) -> str:
     return f"Read {sum(lines[kind] for kind in _LINE_KINDS):,} lines: {', '.join(counts)}."
 
 
-def _describe(accounting: dict[str, Any]) -> list[str]:
+def _describe(accounting: dict[str, Any], unit: str) -> list[str]:
     visitors, pages = accounting["visitors"], accounting["pages"]
     notes = [_describe_lines(accounting["lines"])]
     for example in accounting["broken_examples"][:3]:
-        unit = "line" if "line" in example else "row"
-        notes.append(
-            f"Broken: {example['file']}, {unit} {example[unit]} ({example['problem']}): {example['text']!r:.100}"
-        )
-    notes.append(f"Kept {pages['kept']:,} of {pages['seen']:,} pages.")
+        place = f"line {example['line']}" if "line" in example else f"row {example['row']}"
+        notes.append(f"Broken: {example['file']}, {place} ({example['problem']}): {example['text']!r:.100}")
+    notes.append(f"Kept {pages['kept']:,} of {pages['seen']:,} {unit}.")
     if visitors["no_kept_page"]:
-        notes.append(f"Visitors who saw none of those pages get the label -1: {visitors['no_kept_page']:,}.")
+        notes.append(f"Visitors who saw none of those get the label -1: {visitors['no_kept_page']:,}.")
     if visitors["robot"]:
         notes.append(f"Robots left out: {visitors['robot']:,}.")
     return notes

@@ -1,6 +1,5 @@
 """Log files into tables of requests, with every line counted."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,22 +13,20 @@ from gpuclust.errors import InputError
 from gpuclust.io.database import Database
 from gpuclust.io.files import STANDARD_INPUT, Paths, label_of, path_list, plain_file
 from gpuclust.io.logs.broken import outline, why_broken
-from gpuclust.io.logs.cells import Grammar, Part, distinct_rows
+from gpuclust.io.logs.cells import ADDRESS, Grammar, Part, distinct_rows
 from gpuclust.io.logs.columns import NamedColumns
-from gpuclust.io.logs.formats import LogFile, parse
-from gpuclust.io.logs.times import TIME_MACROS
+from gpuclust.io.logs.formats import ASK_FOR_FORMAT, LogFile, parse
+from gpuclust.io.logs.proxies import see_past_proxies
+from gpuclust.preprocessing.dates import TIME_MACROS
 
 _EXAMPLES = 5
-_MOST_PROXIES = 20
-_FIRST_ADDRESS = r"^(\d+\.\d+\.\d+\.[\d:]+|\w*:\w*:[\w:.]*)(?:,|$)"
-_LOCAL_ADDRESS = r"(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.[\d.]+|::1|f[cd]\w\w:.*|unix:"
 
 _SETUP = r"""
 SET TimeZone = 'UTC';
 
 -- The middle of "GET /a b.html HTTP/1.0"; HTTP/0.9 has no third part.
 CREATE MACRO request_target(request) AS CASE WHEN contains(request, ' ')
-    THEN split_part(request[strpos(request, ' ') + 1:], ' HTTP/', 1) END;
+    THEN trim(split_part(request[strpos(request, ' ') + 1:], ' HTTP/', 1)) END;
 
 -- One spelling of an address: no port, no brackets, no IPv6 wrapping of IPv4.
 CREATE MACRO plain_address(client) AS CASE WHEN contains(client, ':')
@@ -39,14 +36,22 @@ CREATE MACRO plain_address(client) AS CASE WHEN contains(client, ':')
 -- Apache's escapes, as nginx writes them.
 CREATE MACRO unescaped(t) AS CASE WHEN contains(t, '\') THEN replace(replace(t, '\\', '\x5C'), '\"', '\x22') ELSE t END;
 
-CREATE TABLE senders (sender BIGINT, name VARCHAR, anonymous BOOLEAN, forwarded VARCHAR, agent VARCHAR, site VARCHAR);
-CREATE TABLE asks (ask BIGINT, target VARCHAR, succeeded BOOLEAN, is_get BOOLEAN);
+CREATE TABLE senders (
+    sender BIGINT, name VARCHAR, anonymous BOOLEAN, forwarded VARCHAR, in_doubt BOOLEAN, agent VARCHAR, site VARCHAR);
+CREATE TABLE asks (ask BIGINT, target VARCHAR, has_query BOOLEAN, succeeded BOOLEAN, is_get BOOLEAN);
 CREATE TABLE requests (sender BIGINT, ask BIGINT, time BIGINT, month_first BIGINT, slashed BOOLEAN);
 """
-_SENDERS = """
-SELECT coalesce(account, plain_address(client)) AS name, account IS NULL AS anonymous,
-    CASE WHEN account IS NULL THEN nullif(forwarded, '-') END AS forwarded, coalesce(agent, '') AS agent, site"""
-_ASKS = "SELECT {} AS target, status // 100 = 2 OR status = 304 AS succeeded, method = 'GET' AS is_get"
+_SENDERS = f"""
+SELECT coalesce(account, plain_address(nullif(client, '-')), relayed) AS name, account IS NULL AS anonymous,
+    relayed AS forwarded, in_doubt, coalesce(agent, '') AS agent, site
+FROM (
+    SELECT *, CASE WHEN account IS NULL AND forwarded <> '-'
+        THEN plain_address(nullif(regexp_extract(forwarded, '^({ADDRESS})(?:,|$)', 1), '')) END AS relayed
+    FROM part)"""
+_ASKS = """
+SELECT {} AS target, contains(part.target, '?') AS has_query, status // 100 = 2 OR status = 304 AS succeeded,
+    method = 'GET' AS is_get
+FROM part"""
 
 
 @dataclass
@@ -65,11 +70,14 @@ class _Tally:
 
     lines: int = 0
     broken: int = 0
-    has_times: bool = False
+    read: set[str] = field(default_factory=set)  # the roles that some line has
+    has_columns: bool = False
     examples: list[tuple[int, str, str]] = field(default_factory=list)
 
 
-def read_requests(database: Database, paths: Paths, named: NamedColumns, keep_queries: bool) -> Reading:
+def read_requests(
+    database: Database, paths: Paths, named: NamedColumns, notation: str | None, keep_queries: bool
+) -> Reading:
     """Fill the tables `requests`, `senders` and `asks` with the lines of `paths` that can be read."""
     database.connection.execute(_SETUP + TIME_MACROS)
     reading = Reading()
@@ -79,7 +87,7 @@ def read_requests(database: Database, paths: Paths, named: NamedColumns, keep_qu
     with progress.task("Reading logs", len(files) if len(files) > 1 else None) as advance:
         for path in files:
             regular = path if path.is_file() and str(path) != STANDARD_INPUT else plain_file(path, database.scratch())
-            log, tally = LogFile(regular, label_of(path), named, reading.notes), _Tally()
+            log, tally = LogFile(regular, label_of(path), named, notation, reading.notes), _Tally()
             for block, grammar in parse(database, log):
                 _store(database, block, grammar, keep_queries, lines, tally)
                 lines += len(block)
@@ -89,7 +97,7 @@ def read_requests(database: Database, paths: Paths, named: NamedColumns, keep_qu
             advance(1)
     _count_broken(tallies, reading)
     _settle_date_order(database, reading.notes)
-    _see_past_proxies(database, reading.notes)
+    see_past_proxies(database, reading.notes)
     return reading
 
 
@@ -114,7 +122,7 @@ def _store(
     def read(part: Part, select: str) -> tuple[pa.Table, np.ndarray]:
         cells, codes = distinct_rows(block.select(part.columns))
         connection.register("cells", cells)
-        return connection.sql(f"{select} FROM ({part.query})").to_arrow_table(), codes
+        return connection.sql(f"WITH part AS ({part.query}) {select}").to_arrow_table(), codes
 
     def has(table: pa.Table, column: str) -> np.ndarray:
         return table[column].is_valid().to_numpy()
@@ -124,7 +132,7 @@ def _store(
 
     senders, sender = read(grammar.sender, _SENDERS)
     asks, ask = read(grammar.ask, _ASKS.format("target" if keep_queries else "split_part(target, '?', 1)"))
-    moments, moment = read(grammar.moment, "SELECT *")
+    moments, moment = read(grammar.moment, "FROM part")
     timed = has(moments, "time") | has(moments, "month_first")
     failed = ~asks["succeeded"].fill_null(True).to_numpy()
     answered = failed | (has(asks, "succeeded") & has(asks, "target"))
@@ -140,7 +148,8 @@ def _store(
     broken = np.flatnonzero(~whole)
     tally.lines += len(block)
     tally.broken += len(broken)
-    tally.has_times |= bool(timed.any())
+    tally.read |= {role for role, found in (("user", named), ("page", answered), ("time", timed)) if found.any()}
+    tally.has_columns = "origin" not in block.column_names
     for at in broken[:_EXAMPLES]:
         line = block["line"][at].as_py()
         problem = why_broken(line, named[sender[at]], timed[moment[at]], answered[ask[at]])
@@ -174,20 +183,6 @@ def _share_of_days(database: Database, time: str) -> float:
     return database.connection.execute(f"SELECT count(*) / (max(day) - min(day) + 1) FROM ({days})").fetchall()[0][0]
 
 
-def _see_past_proxies(database: Database, notes: list[str]) -> None:
-    """Where a few local addresses forward for many others, the visitors are those others."""
-    address = f"plain_address(regexp_extract(forwarded, '{_FIRST_ADDRESS}', 1))"
-    relayed = "forwarded IS NOT NULL"
-    run = database.connection.execute
-    clients = run(f"SELECT DISTINCT name FROM senders WHERE {relayed} LIMIT {_MOST_PROXIES + 1}").fetchall()
-    if not 0 < len(clients) <= _MOST_PROXIES or not all(re.fullmatch(_LOCAL_ADDRESS, name) for (name,) in clients):
-        return
-    [(behind,)] = run(f"SELECT count(DISTINCT {address}) FROM senders WHERE {relayed}").fetchall()
-    if behind > 5 * len(clients):
-        run(f"UPDATE senders SET name = {address} WHERE {relayed} AND {address} <> ''")
-        notes.append("The requests came through a proxy, so visitors' addresses were taken from X-Forwarded-For.")
-
-
 def _count_broken(tallies: list[tuple[LogFile, _Tally]], reading: Reading) -> None:
     filled = [(log, tally) for log, tally in tallies if tally.lines]
     if not filled:
@@ -196,8 +191,11 @@ def _count_broken(tallies: list[tuple[LogFile, _Tally]], reading: Reading) -> No
         # The fresh file of a rotation may hold nothing but one half-written line.
         if tally.broken == tally.lines and (tally.lines > 1 or len(filled) == 1):
             number, _, text = tally.examples[0]
-            what = "request" if tally.has_times else "time"
-            raise InputError(f"{log.label} is not a web log: no {what} can be read; {log.unit} {number} is {text!r}")
+            role = next((role for role in ("time", "user") if role not in tally.read), "page")
+            advice = f"--{role}-column names its column" if tally.has_columns and not log.notation else ASK_FOR_FORMAT
+            raise InputError(
+                f"{log.label} is not a web log: no {role} can be read; {log.unit} {number} is like {text!r}; {advice}"
+            )
         reading.broken += tally.broken
         reading.broken_examples += [
             {"file": log.label, log.unit: at, "problem": problem, "text": text} for at, problem, text in tally.examples

@@ -57,7 +57,7 @@ CREATE MACRO plain_site(host) AS regexp_replace(lower(host), '^www\.|:\d+$', '',
 _FATES = """
 CREATE TABLE sources AS SELECT sender, visitor, site, visitors.robot FROM identities JOIN visitors USING (name, device);
 CREATE TABLE outcomes AS
-SELECT ask, address, host, (CASE WHEN NOT succeeded THEN 'error_status' WHEN asset THEN 'asset'
+SELECT ask, address, host, has_query, (CASE WHEN NOT succeeded THEN 'error_status' WHEN asset THEN 'asset'
     WHEN NOT is_get THEN 'other_method' ELSE 'kept' END)::fate AS outcome
 FROM asks LEFT JOIN targets USING (target);
 
@@ -66,7 +66,7 @@ SELECT CASE WHEN robot THEN 'robot'::fate ELSE outcome END AS fate
 FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask);
 
 CREATE TABLE kept AS
-SELECT visitor, address, time, coalesce(site, host) AS site
+SELECT visitor, address, has_query, time, coalesce(site, host) AS site
 FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask) WHERE outcome = 'kept' AND NOT robot"""
 FATES = ("kept", "asset", "robot", "error_status", "other_method")
 
@@ -83,12 +83,22 @@ def has_several_sites(database: Database) -> bool:
     return database.connection.execute(query).fetchall()[0][0]
 
 
-def measure_dwell(database: Database, by_site: bool) -> float:
+def routes_by_query(database: Database) -> bool:
+    """Whether most page views ask for one path, with a query."""
+    query = """
+        SELECT 2 * max(queries) > sum(views) FROM (
+            SELECT count(*) FILTER (has_query) AS queries, count(*) AS views FROM kept GROUP BY address)"""
+    return bool(database.connection.execute(query).fetchall()[0][0])
+
+
+def measure_dwell(database: Database, by_site: bool, sections: int) -> float:
     """Make `pages` (slot, page) and `stays` (visitor, slot, views, timed, dwell); return the median dwell in ms.
 
     Of a visitor's views of a page, `timed` are followed by another view in the same visit, and add up to `dwell`.
     """
-    page = "coalesce(plain_site(site), '') || page" if by_site else "page"
+    page = f"coalesce(nullif(regexp_extract(page, '^(?:/[^/?]+){{1,{sections}}}'), ''), page)" if sections else "page"
+    if by_site:
+        page = f"coalesce(plain_site(site), '') || {page}"
     # Slots are in the order of names, which breaks ties between views of the same instant.
     database.connection.execute(f"""
         CREATE TABLE places AS
