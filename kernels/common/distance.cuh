@@ -5,11 +5,23 @@ constexpr int QUAD = 4;
 constexpr int LANE_DIMS = 8;                 // a lane's share of one step
 constexpr int STEP_DIMS = QUAD * LANE_DIMS;  // the dimensions that a quad covers at once
 
+// Rows may be stored in 16 bits. Their values are then worked with, and their centres kept, in float32.
+struct Float16 {
+    unsigned short bits;
+    __device__ __forceinline__ operator float() const { return unpack_halves(bits).x; }
+};
+struct BFloat16 {
+    unsigned short bits;
+    __device__ __forceinline__ operator float() const { return __uint_as_float((u32)bits << 16); }
+};
+template <typename T>
+using Real = decltype(+T{});
+
 __device__ __forceinline__ u32 lane_number() { return threadIdx.x % WARP; }
 
 // row[first .. first + 8), with zeros past d.
 template <typename T>
-__device__ __forceinline__ void load_eight(const T* row, int first, int d, T (&values)[LANE_DIMS]) {
+__device__ __forceinline__ void load_eight(const T* row, int first, int d, Real<T> (&values)[LANE_DIMS]) {
     struct alignas(16) Vector {
         T at[16 / sizeof(T)];
     };
@@ -23,20 +35,20 @@ __device__ __forceinline__ void load_eight(const T* row, int first, int d, T (&v
         }
     } else {
 #pragma unroll
-        for (int j = 0; j < LANE_DIMS; ++j) values[j] = first + j < d ? row[first + j] : T(0);
+        for (int j = 0; j < LANE_DIMS; ++j) values[j] = first + j < d ? (Real<T>)row[first + j] : Real<T>(0);
     }
 }
 
 // |a[a_row] - b[b_row]|^2 for each lane's own pair. The whole warp must call it.
 // The order of the sum depends on d alone, so a pair has the same bits from either end.
-template <typename T>
-__device__ __forceinline__ double squared_distance(const T* a, int a_row, const T* b, int b_row, int d) {
+template <typename A, typename B>
+__device__ __forceinline__ double squared_distance(const A* a, int a_row, const B* b, int b_row, int d) {
     const int member = threadIdx.x % QUAD;
     double sums[QUAD] = {};
     for (int first = member * LANE_DIMS; first - member * LANE_DIMS < d; first += STEP_DIMS) {
 #pragma unroll
         for (int owner = 0; owner < QUAD; ++owner) {
-            T x[LANE_DIMS], y[LANE_DIMS];
+            Real<A> x[LANE_DIMS], y[LANE_DIMS];
             load_eight(a + (i64)__shfl_sync(ALL_LANES, a_row, owner, QUAD) * d, first, d, x);
             load_eight(b + (i64)__shfl_sync(ALL_LANES, b_row, owner, QUAD) * d, first, d, y);
 #pragma unroll

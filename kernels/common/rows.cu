@@ -13,7 +13,7 @@ template <typename T>
 __device__ __forceinline__ double magnitude(const T* row, int d) {
     double most = 0;
     for (int first = threadIdx.x % QUAD * LANE_DIMS; first < d; first += STEP_DIMS) {
-        T values[LANE_DIMS];
+        Real<T> values[LANE_DIMS];
         load_eight(row, first, d, values);
 #pragma unroll
         for (int j = 0; j < LANE_DIMS; ++j) most = max(most, fabs(widen(values[j])));
@@ -59,7 +59,7 @@ __global__ void find_copies(const T* points, int n, int d, int* table, i64 table
     const T* x = points + row * d;
     u64 hash = 0;
     for (int first = 0; first < d; first += LANE_DIMS) {
-        T values[LANE_DIMS];
+        Real<T> values[LANE_DIMS];
         load_eight(x, first, d, values);
 #pragma unroll
         for (int j = 0; j < LANE_DIMS; ++j)
@@ -95,7 +95,8 @@ __device__ __forceinline__ int rank_in_block(const double* values, double own) {
 // middle, so that a plane seldom shaves rows off a cluster and both sides have a fair share.
 template <typename T>
 __global__ __launch_bounds__(SAMPLE) void fit_splits(
-    const T* points, int d, const int* order, const int* starts, const bool* is_open, T* centres, double* offsets) {
+    const T* points, int d, const int* order, const int* starts, const bool* is_open, Real<T>* centres,
+    double* offsets) {
     constexpr int WARPS = SAMPLE / WARP, ROUNDS = 4, WINDOW = 4;
     __shared__ int sampled[SAMPLE];
     __shared__ double scores[SAMPLE], sums[2][WARPS][WARP];
@@ -104,7 +105,7 @@ __global__ __launch_bounds__(SAMPLE) void fit_splits(
     if (!is_open[part]) return;
     const i64 size = starts[part + 1] - starts[part];
     const int row = order[starts[part] + (threadIdx.x * size + scramble(threadIdx.x + size) % size) / SAMPLE];
-    T* pair = centres + (i64)part * 2 * d;
+    Real<T>* pair = centres + (i64)part * 2 * d;
     // The thread with the greatest non-negative merit, which is compared to 43 bits.
     const auto elect = [&](double merit) {
         if (threadIdx.x == 0) winner = 0;
@@ -142,7 +143,7 @@ __global__ __launch_bounds__(SAMPLE) void fit_splits(
             }
             __syncthreads();
         }
-        score = squared_distance<T>(points, row, pair, 0, d) - squared_distance<T>(points, row, pair, 1, d);
+        score = squared_distance(points, row, pair, 0, d) - squared_distance(points, row, pair, 1, d);
     }
 
     scores[threadIdx.x] = score;
@@ -165,7 +166,7 @@ __global__ __launch_bounds__(SAMPLE) void fit_splits(
 template <typename T>
 __global__ void assign_sides(
     const T* points, int n, int d, const int* order, const int* starts, const bool* is_open, int parts,
-    const T* centres, const double* offsets, bool* sides) {
+    const Real<T>* centres, const double* offsets, bool* sides) {
     const int position = min(thread_number(), (i64)n - 1);
     int part = 0;
     for (int past = parts; past - part > 1;) {

@@ -106,12 +106,12 @@ __device__ __forceinline__ void walk(
 // The heap lives in shared memory when the launcher gives room for it, else in the output.
 template <typename T, int D>
 __global__ __launch_bounds__(WALKERS, 4) void tree_nearest(
-    Tree<T, D> seekers, Tree<T, D> tree, Lists lists, int among_themselves, int in_shared) {
+    Tree<T, D> queries, Tree<T, D> tree, Lists lists, int among_themselves, int in_shared) {
     DYNAMIC_SHARED(shared);
     const i64 own = thread_number();
-    if (own >= seekers.n) return;
+    if (own >= queries.n) return;
     const int itself = among_themselves ? own : -1;
-    const Heap<> list = lists.of(seekers.rows[own]);
+    const Heap<> list = lists.of(queries.rows[own]);
     const Heap<> heap =
         in_shared
             ? Heap<>{(double*)shared + threadIdx.x, (int*)((double*)shared + lists.k * WALKERS) + threadIdx.x, lists.k, WALKERS}
@@ -119,7 +119,7 @@ __global__ __launch_bounds__(WALKERS, 4) void tree_nearest(
     for (int i = 0; i < lists.k; ++i) heap.put(i, {infinity(), -1});
     T reach = infinity();
     walk(
-        tree, Point<T, D>(seekers.points[own]), reach, [](int, int) { return false; }, [] {},
+        tree, Point<T, D>(queries.points[own]), reach, [](int, int) { return false; }, [] {},
         [&](int position, double distance) {
             if (position == itself) return;
             heap.offer({distance, tree.rows[position]});
@@ -142,6 +142,20 @@ __global__ __launch_bounds__(WALKERS, 4) void tree_within(Tree<T, D> tree, Pairs
             if (position != own && distance <= pairs.limit) pairs.write(cursor++, tree.rows[position], distance);
         });
     pairs.cursors[tree.rows[own]] = cursor;
+}
+
+template <typename T, int D>
+__global__ __launch_bounds__(WALKERS, 4) void tree_within_of_queries(Tree<T, D> queries, Tree<T, D> tree, Pairs pairs) {
+    const i64 own = thread_number();
+    if (own >= queries.n) return;
+    i64 cursor = pairs.cursors[queries.rows[own]];
+    T reach = screening_limit<T>(pairs.limit);
+    walk(
+        tree, Point<T, D>(queries.points[own]), reach, [](int, int) { return false; }, [] {},
+        [&](int position, double distance) {
+            if (distance <= pairs.limit) pairs.write(cursor++, tree.rows[position], distance);
+        });
+    pairs.cursors[queries.rows[own]] = cursor;
 }
 
 // `components` is by position, and `stretches` numbers its runs of equal values: a range lies within one

@@ -33,7 +33,7 @@ struct Tiles {
     int* rows;        // by slot; -1 in padding
     int* chunk_tile;
     const int* first_chunk;  // by tile, and one past the last
-    T* centres;
+    Real<T>* centres;
     double* scales;
     uint4* panels;  // [chunk][step][column][lane of the quad]
     float* terms;   // by slot
@@ -77,8 +77,9 @@ struct Seen {
 
 // This lane's eight values of factor * (x - centre), in float16.
 template <typename T>
-__device__ __forceinline__ uint4 to_halves(const T* x, const T (&centre)[LANE_DIMS], T factor, int first, int d) {
-    T values[LANE_DIMS];
+__device__ __forceinline__ uint4 to_halves(
+    const T* x, const Real<T> (&centre)[LANE_DIMS], Real<T> factor, int first, int d) {
+    Real<T> values[LANE_DIMS];
     load_eight(x, first, d, values);
     u32 packed[LANE_DIMS / 2];
 #pragma unroll
@@ -90,12 +91,12 @@ __device__ __forceinline__ uint4 to_halves(const T* x, const T (&centre)[LANE_DI
 // Stores the warp's rows in the register order of the matrix instruction. `row` and `factor` are each lane's own.
 template <typename T>
 __device__ __forceinline__ void store_fragments(
-    uint4* fragments, const T* points, int row, const T* centre, T factor, int d) {
+    uint4* fragments, const T* points, int row, const Real<T>* centre, Real<T> factor, int d) {
     const int lane = lane_number();
     __syncwarp();
     for (int step = 0; step * STEP_DIMS < d; ++step) {
         const int first = step * STEP_DIMS + lane % QUAD * LANE_DIMS;
-        T middle[LANE_DIMS];
+        Real<T> middle[LANE_DIMS];
         load_eight(centre, first, d, middle);
         uint4 halves[QUAD];
 #pragma unroll

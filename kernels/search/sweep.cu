@@ -101,14 +101,14 @@ __device__ __forceinline__ void enqueue(SharedStorage& storage, int& queued, u64
 // Decides the warp's newest survivors, one a lane.
 template <typename T, typename Query>
 __device__ __forceinline__ void decide(
-    SharedStorage& storage, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
+    SharedStorage& storage, int& queued, const Tiles<T>& queries, const Tiles<T>& tiles, const Plan& plan, const Query& query) {
     const int taken = min(queued, WARP);
     queued -= taken;
     if (lane_number() == 0) atomicAdd(&storage.decided, (u64)taken);
     __syncwarp();
     const int2 entry = storage.queue[threadIdx.x / WARP][queued + min((int)lane_number(), taken - 1)];
     Survivor pair{storage.row[entry.x], tiles.rows[entry.y], storage.slot[entry.x], entry.y, 0};
-    pair.distance = squared_distance(seekers.points, pair.row, tiles.points, max(pair.column, 0), tiles.d);
+    pair.distance = squared_distance(queries.points, pair.row, tiles.points, max(pair.column, 0), tiles.d);
     query.take((int)lane_number() < taken && pair.column >= 0, pair, tiles, plan);
     __syncwarp();
 }
@@ -123,7 +123,7 @@ __device__ __forceinline__ bool wants(int tile, double limit, const SharedStorag
 // The block's rows against one tile, unless none of them wants it any longer.
 template <Engine ENGINE, typename T, typename Query>
 __device__ __forceinline__ void visit(
-    int tile, SharedStorage& storage, int& queued, const Tiles<T>& seekers, const Tiles<T>& tiles, const Plan& plan,
+    int tile, SharedStorage& storage, int& queued, const Tiles<T>& queries, const Tiles<T>& tiles, const Plan& plan,
     const Query& query) {
     // Deciding stalls the whole block, so all warps do it together, as soon as one has this many waiting.
     // Foreign decides at once, since every other block gains from the bound that it finds.
@@ -142,7 +142,7 @@ __device__ __forceinline__ void visit(
         rows.load(fragments, lane_number());
     };
     const double scale = tiles.scales[tile];
-    const Seen seen(squared_distance<T>(seekers.points, storage.row[own], tiles.centres, tile, tiles.d), scale);
+    const Seen seen(squared_distance(queries.points, storage.row[own], tiles.centres, tile, tiles.d), scale);
     const double gain = seen.shrink * scale * scale / 2;
     // The column term is not shrunk with the row, which costs at most |v|^2 / 2.
     const double slack = storage.rounding.row_slack(seen.length) + (seen.shrink < 1 ? 0.5 : 0.0);
@@ -150,7 +150,7 @@ __device__ __forceinline__ void visit(
     storage.gain[own] = gain * (1 + storage.rounding.exact);
     if (own == 0) storage.filtered += (u64)(stream.end - stream.chunk) * CHUNK * BLOCK_ROWS;
     store_fragments<T>(
-        fragments, seekers.points, storage.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
+        fragments, queries.points, storage.row[own], tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
     reload();
 
     for (; stream.chunk < stream.end; ++stream.chunk) {
@@ -163,7 +163,7 @@ __device__ __forceinline__ void visit(
             if (lanes && queued < WARP) {
                 enqueue(storage, queued, mask, lanes, stream.chunk);
             } else {
-                decide(storage, queued, seekers, tiles, plan, query);
+                decide(storage, queued, queries, tiles, plan, query);
                 reload();
             }
         }
@@ -204,11 +204,11 @@ __device__ __noinline__ void draw_up_worklist(SharedStorage& storage, Routes rou
 // Block (x, y) takes 256 of the plan's rows through every gridDim.y-th tile. Only Foreign allows gridDim.y > 1.
 template <typename T, typename Query, Engine ENGINE>
 __global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(
-    Tiles<T> seekers, Tiles<T> tiles, Plan plan, Query query) {
+    Tiles<T> queries, Tiles<T> tiles, Plan plan, Query query) {
     __shared__ SharedStorage storage;
     const int own = threadIdx.x;
     const int slot = plan.slots[min(thread_number(), (i64)plan.count - 1)];
-    storage.slot[own] = slot, storage.row[own] = seekers.rows[slot], storage.tile[own] = seekers.chunk_tile[slot / CHUNK];
+    storage.slot[own] = slot, storage.row[own] = queries.rows[slot], storage.tile[own] = queries.chunk_tile[slot / CHUNK];
     if constexpr (Query::WORDS == COMPONENTS) storage.component[own] = query.crossings.component[storage.row[own]];
     if (own == 0) {
         storage.filtered = storage.decided = storage.turns_taken = 0;
@@ -221,9 +221,9 @@ __global__ __launch_bounds__(BLOCK_ROWS, ENGINE == FLOAT32 ? 1 : 2) void sweep(
     do {
         draw_up_worklist(storage, plan.routes, query.limit(storage.row[own]));
         for (short& item = storage.worklist_item[own] = 0; item < storage.worklist_size; ++item)
-            visit<ENGINE>(storage.worklist[item], storage, queued, seekers, tiles, plan, query);
+            visit<ENGINE>(storage.worklist[item], storage, queued, queries, tiles, plan, query);
     } while (!storage.is_last_worklist);
-    if (Query::WORDS != COMPONENTS && queued) decide(storage, queued, seekers, tiles, plan, query);
+    if (Query::WORDS != COMPONENTS && queued) decide(storage, queued, queries, tiles, plan, query);
     __syncthreads();
     if (own == 0) {
         atomicAdd((u64*)plan.work, storage.filtered);

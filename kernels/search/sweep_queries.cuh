@@ -1,4 +1,4 @@
-// What a sweep is told, and the four things that it can be asked: each gives a row's limit, and takes decided pairs.
+// What a sweep is told, and the things that it can be asked: each gives a row's limit, and takes decided pairs.
 #include "search/filter.cuh"
 #include "search/queries.cuh"
 
@@ -94,6 +94,19 @@ struct Within {
         const i64 backward = atomicAdd((u64*)pairs.cursors + pair.column, 1ull);
         pairs.write(forward, pair.column, pair.distance);
         pairs.write(backward, pair.row, pair.distance);
+    }
+};
+
+// The rows within a radius of each query.
+struct WithinOfQueries {
+    static constexpr Words WORDS = NO_WORDS;
+    Pairs pairs;
+
+    __device__ double limit(int) const { return pairs.limit; }
+    template <typename T>
+    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>&, const Plan&) const {
+        if (valid && pair.distance <= pairs.limit)
+            pairs.write(atomicAdd((u64*)pairs.cursors + pair.row, 1ull), pair.column, pair.distance);
     }
 };
 

@@ -25,7 +25,7 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
     const int* members = order + starts[tile];
     const int size = starts[tile + 1] - starts[tile];
     const int first_slot = tiles.first_chunk[tile] * CHUNK, slots = tiles.first_chunk[tile + 1] * CHUNK - first_slot;
-    T* centre = tiles.centres + (i64)tile * d;
+    Real<T>* centre = tiles.centres + (i64)tile * d;
 
     if (threadIdx.x == 0) farthest = 0;
     for (int j = lane; j - lane < d; j += WARP) {
@@ -45,12 +45,12 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
 
     double most = 0;
     for (int i = threadIdx.x; i < slots; i += BLOCK_ROWS)
-        most = max(most, squared_distance<T>(tiles.points, members[min(i, size - 1)], centre, 0, d));
+        most = max(most, squared_distance(tiles.points, members[min(i, size - 1)], centre, 0, d));
     atomicMax(&farthest, __double_as_longlong(most));
     __syncthreads();
-    // The floor on the radius keeps the scale, and its square, finite in T.
+    // The floor on the radius keeps the scale, and its square, finite in Real<T>.
     const double radius =
-        max(sqrt(__longlong_as_double(farthest)) * (1 + 0x1p-20), sizeof(T) == 4 ? 0x1p-60 : 0x1p-400);
+        max(sqrt(__longlong_as_double(farthest)) * (1 + 0x1p-20), sizeof(Real<T>) == 4 ? 0x1p-60 : 0x1p-400);
     const double scale = ldexp(1.0, -1 - ilogb(radius));
     if (threadIdx.x == 0) tiles.scales[tile] = scale;
 
@@ -58,15 +58,15 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
     const i64 member_step = scattering_step(size);
     for (int i = threadIdx.x; i < slots; i += BLOCK_ROWS) {
         const int slot = first_slot + i, row = members[i * member_step % size];
-        const double length = sqrt(squared_distance<T>(tiles.points, row, centre, 0, d)) * scale;
+        const double length = sqrt(squared_distance(tiles.points, row, centre, 0, d)) * scale;
         tiles.rows[slot] = i < size ? row : -1;
         tiles.terms[slot] = i < size ? rounding.column_term(length) : (float)-infinity();
         if (i < size) slot_of_row[row] = slot;
         if (i % CHUNK == 0) tiles.chunk_tile[slot / CHUNK] = tile;
         for (int step = 0; step < tiles.steps; ++step) {
             const int first = step * STEP_DIMS + lane % QUAD * LANE_DIMS;
-            T middle[LANE_DIMS];
-            load_eight<T>(centre, first, d, middle);
+            Real<T> middle[LANE_DIMS];
+            load_eight(centre, first, d, middle);
             uint4* panel = tiles.panels + ((i64)(slot / CHUNK) * tiles.steps + step) * PANEL;
 #pragma unroll
             for (int r = 0; r < QUAD; ++r) {
@@ -81,14 +81,14 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
 // tile reaches towards a. Block (x, y) takes tile x and 256 centres, as the sweep takes 256 rows.
 template <typename T, Engine ENGINE>
 __global__ __launch_bounds__(BLOCK_ROWS) void reach_towards(
-    Tiles<T> tiles, const T* centres, int count, double* distances, double* reaches, uint4* overflow) {
+    Tiles<T> tiles, const Real<T>* centres, int count, double* distances, double* reaches, uint4* overflow) {
     DYNAMIC_SHARED(shared);
     const int tile = blockIdx.x, place = blockIdx.y * BLOCK_ROWS + threadIdx.x, row = min(place, count - 1);
     const double scale = tiles.scales[tile];
     TileStream<ENGINE, T> stream(shared, tiles, tile, nullptr);
     uint4* fragments = warp_fragments(shared, overflow, tiles.steps);
-    const Seen seen(squared_distance<T>(centres, row, tiles.centres, tile, tiles.d), scale);
-    store_fragments<T>(fragments, centres, row, tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
+    const Seen seen(squared_distance(centres, row, tiles.centres, tile, tiles.d), scale);
+    store_fragments(fragments, centres, row, tiles.centres + (i64)tile * tiles.d, seen.shrink * scale, tiles.d);
     RowRegisters rows;
     rows.load(fragments, lane_number());
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("cupy")
+pytest.importorskip("cupy")  # it has no wheels for macOS
 
 from gpuclust.backends.cuda.launch import Instance
 from tests.backends import compiler
@@ -15,7 +15,7 @@ INSTANCES = [instance for kernel in KERNELS for instance in kernel.instances.val
 ONE_OF_EACH = [
     (compiler.first_instance(kernel), capability)
     for kernel in KERNELS
-    for capability in (75, 80, 100)
+    for capability in (75, 80, 100, 120)
     if capability >= kernel.min_capability
 ]
 

@@ -97,11 +97,11 @@ def test_a_far_outlier_does_not_blunt_the_filter_of_its_tile(engine):
 
 @pytest.mark.parametrize("min_samples", [1, 3])
 def test_tiles_of_several_clusters_are_laid_out_again_by_component(tile_index, monkeypatch, min_samples):
-    random, layouts, subdivide = np.random.default_rng(0), [], tile_index.TileIndex._subdivided
+    random, layouts, subdivide = np.random.default_rng(0), [], tile_index.TileIndex._regrouped
     X = np.tile(random.uniform(-10, 10, (15, 12)), (20, 1)) + 0.3 * random.normal(size=(300, 12))
     monkeypatch.setattr(tile_index, "_PAIRS_WORTH_A_NEW_LAYOUT", 0)
     monkeypatch.setattr(
-        tile_index.TileIndex, "_subdivided", lambda *given: layouts.append(subdivide(*given)) or layouts[-1]
+        tile_index.TileIndex, "_regrouped", lambda *given: layouts.append(subdivide(*given)) or layouts[-1]
     )
     tree = gpuclust.minimum_spanning_tree(X, min_samples=min_samples, backend="cuda")
     truth.assert_is_least_forest(tree, truth.reachability(np.sqrt(truth.squared_distances(X)), min_samples))

@@ -1,7 +1,6 @@
 """A kernel that has not run on hardware is used only after it has agreed with the path it replaces, on this GPU."""
 
 import hashlib
-import inspect
 import os
 import threading
 import warnings
@@ -28,8 +27,8 @@ def cache_folder() -> Path:
 class Gate:
     """Guards `kernels`, at module level. `check` runs them on a small input, and says whether they were right.
 
-    The verdict is kept on disk, for this kind of card, its driver and compiler, the kernels' source and the module of
-    `check`. While `check` runs the gate is shut, so an ordinary call gives the answer to compare with.
+    The verdict is kept on disk, for this kind of card, its driver and compiler, and the source of the kernels and
+    launchers. While `check` runs the gate is shut, so an ordinary call gives the answer to compare with.
     """
 
     def __init__(self, name: str, kernels: Iterable[Kernel], check: Callable[[], bool]) -> None:
@@ -91,6 +90,6 @@ class Gate:
     def _file(self, device: Device) -> Path:
         versions = cp.__version__, cp.cuda.runtime.driverGetVersion(), cp.cuda.nvrtc.getVersion()
         sources = [source_text(kernel.file) for kernel in self._kernels]
-        launcher = Path(inspect.getfile(self._check)).read_bytes()
-        digest = hashlib.sha256(repr((self.name, device, versions, sources, launcher)).encode())
+        launchers = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+        digest = hashlib.sha256(repr((self.name, device, versions, sources, launchers)).encode())
         return cache_folder() / f"{digest.hexdigest()[:32]}.verdict"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 from typing import Any
 
 import cupy as cp
@@ -15,10 +16,14 @@ from gpuclust.backends.protocol import Array
 # Early CUDA 12 compilers take a generic lambda for host code unless told otherwise.
 OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-_C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
+ROW_DTYPES = {"float32": "float", "float64": "double", "float16": "Float16"}
+if find_spec("ml_dtypes"):  # NumPy and CuPy have the type from there
+    ROW_DTYPES["bfloat16"] = "BFloat16"
+_C_TYPES = ROW_DTYPES | {"int32": "int", "int64": "long long"}
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 FLOAT_TYPES = (("float",), ("double",))
+ROW_TYPES = tuple((kind,) for kind in ROW_DTYPES.values())
 
 TemplateArguments = tuple[str | int | bool, ...]
 
@@ -26,6 +31,11 @@ TemplateArguments = tuple[str | int | bool, ...]
 def pointer_type(array: Array) -> str:
     """The C++ name of an array's element type, for use as a template argument."""
     return _C_TYPES[array.dtype.name]
+
+
+def real_type(rows: Array) -> np.dtype:
+    """The type in which such rows are worked with: Real<T> of common/distance.cuh."""
+    return np.dtype(np.float64 if rows.itemsize == 8 else np.float32)
 
 
 @cache

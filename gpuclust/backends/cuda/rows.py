@@ -3,15 +3,15 @@
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, current_device, pointer_type
+from gpuclust.backends.cuda.launch import ROW_TYPES, Kernel, current_device, pointer_type, real_type
 from gpuclust.backends.protocol import Array
 
-FLAG_NON_FINITE = Kernel("common/rows.cu", "flag_non_finite", FLOAT_TYPES)
-MAGNITUDES = Kernel("common/rows.cu", "magnitudes", FLOAT_TYPES)
-UNIT_ROWS = Kernel("common/rows.cu", "unit_rows", FLOAT_TYPES)
-FIND_COPIES = Kernel("common/rows.cu", "find_copies", FLOAT_TYPES)
-FIT_SPLITS = Kernel("common/rows.cu", "fit_splits", FLOAT_TYPES)
-ASSIGN_SIDES = Kernel("common/rows.cu", "assign_sides", FLOAT_TYPES)
+FLAG_NON_FINITE = Kernel("common/rows.cu", "flag_non_finite", ROW_TYPES)
+MAGNITUDES = Kernel("common/rows.cu", "magnitudes", ROW_TYPES)
+UNIT_ROWS = Kernel("common/rows.cu", "unit_rows", ROW_TYPES)
+FIND_COPIES = Kernel("common/rows.cu", "find_copies", ROW_TYPES)
+FIT_SPLITS = Kernel("common/rows.cu", "fit_splits", ROW_TYPES)
+ASSIGN_SIDES = Kernel("common/rows.cu", "assign_sides", ROW_TYPES)
 _QUAD = 4
 _SAMPLE = 512
 
@@ -46,7 +46,8 @@ def first_copies(points: Array) -> Array:
 
 def split_sides(points: Array, order: Array, starts: Array, is_open: Array) -> Array:
     n, d, parts = np.int32(len(order)), np.int32(points.shape[1]), len(is_open)
-    centres, offsets, sides = cp.zeros((parts, 2, int(d)), points.dtype), cp.empty(parts), cp.empty(int(n), bool)
+    centres, offsets = cp.zeros((parts, 2, int(d)), real_type(points)), cp.empty(parts)
+    sides = cp.empty(int(n), bool)
     FIT_SPLITS[pointer_type(points)].launch(parts, _SAMPLE, points, d, order, starts, is_open, centres, offsets)
     ASSIGN_SIDES[pointer_type(points)].each(
         int(n), points, n, d, order, starts, is_open, np.int32(parts), centres, offsets, sides

@@ -6,31 +6,42 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Self
 
 import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.arrays import add_at, available_bytes
-from gpuclust.backends.cuda.launch import FLOAT_TYPES, Instance, Kernel, Struct, current_device, pointer_type
-from gpuclust.backends.cuda.queries import RadiusSearch, crossings_struct, empty_lists, lists_struct, sort_lists
+from gpuclust.backends.cuda.gate import Gate
+from gpuclust.backends.cuda.launch import ROW_TYPES, Instance, Kernel, Struct, current_device, pointer_type, real_type
+from gpuclust.backends.cuda.queries import (
+    RadiusSearch,
+    crossings_struct,
+    empty_lists,
+    lists_pairs_of_queries,
+    lists_struct,
+    sort_lists,
+)
+from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Partition
 
-_QUERIES = ("Nearest", "MutualNearest", "Within", "Foreign")
+_QUERIES = ("Nearest", "MutualNearest", "Within", "WithinOfQueries", "Foreign")
 _KINDS = ("float", "double")
-_TENSOR_ENGINES = ("TENSOR", "TENSOR_ONE_STEP")
-PACK_TILES = Kernel("search/tiles.cu", "pack_tiles", FLOAT_TYPES)
+# Rows of 16 bits are read as they lie only when they are wide.
+_ON_TENSOR_CORES = [*product(_KINDS, ("TENSOR", "TENSOR_ONE_STEP")), ("Float16", "TENSOR"), ("BFloat16", "TENSOR")]
+PACK_TILES = Kernel("search/tiles.cu", "pack_tiles", ROW_TYPES)
 PLANE_GAPS = Kernel("search/tiles.cu", "plane_gaps")
-PUBLISH_LIMITS = Kernel("search/sweep.cu", "publish_limits", FLOAT_TYPES)
-PUBLISH_COMPONENTS = Kernel("search/sweep.cu", "publish_components", FLOAT_TYPES)
+PUBLISH_LIMITS = Kernel("search/sweep.cu", "publish_limits", ROW_TYPES)
+PUBLISH_COMPONENTS = Kernel("search/sweep.cu", "publish_components", ROW_TYPES)
 REACH_IN_FLOAT32 = Kernel("search/tiles.cu", "reach_towards", product(_KINDS, ["FLOAT32"]))
-REACH_ON_TENSOR_CORES = Kernel("search/tiles.cu", "reach_towards", product(_KINDS, _TENSOR_ENGINES), 80)
+REACH_ON_TENSOR_CORES = Kernel("search/tiles.cu", "reach_towards", _ON_TENSOR_CORES, 80)
 SWEEP_IN_FLOAT32 = Kernel("search/sweep.cu", "sweep", product(_KINDS, _QUERIES, ["FLOAT32"]))
 # At its default level the assembler hoists addresses out of the outer loops until registers spill.
 SWEEP_ON_TENSOR_CORES = Kernel(
     "search/sweep.cu",
     "sweep",
-    product(_KINDS, _QUERIES, _TENSOR_ENGINES),
+    [(kind, query, engine) for kind, engine in _ON_TENSOR_CORES for query in _QUERIES],
     80,
     ("--ptxas-options=--register-usage-level=2",),
 )
@@ -57,7 +68,7 @@ _PAIRS_WORTH_A_NEW_LAYOUT = 2e10
 
 @dataclass(frozen=True)
 class _Routes:
-    """For each tile of seekers and each tile searched."""
+    """For each tile of queries and each tile searched."""
 
     distances: Array  # between centres
     gaps: Array  # squared, between planes
@@ -76,13 +87,13 @@ class TileIndex(RadiusSearch):
         first_chunk = cp.zeros(self._count + 1, np.int32)
         first_chunk[1:] = cp.cumsum((self._sizes + (_CHUNK - 1)) // _CHUNK)
         self._slots = int(first_chunk[-1]) * _CHUNK
-        self._centres = cp.empty((self._count, d), points.dtype)
-        self._slot_of_row = cp.empty(n, np.int32)
+        self._centres = cp.empty((self._count, d), real_type(points))
+        self._slot_of_row, self._row_of_slot = cp.empty(n, np.int32), cp.empty(self._slots, np.int32)
         self._chunk_tile, self._terms = cp.empty(self._slots // _CHUNK, np.int32), cp.empty(self._slots, np.float32)
         self._by_component: TileIndex | None = None
         self._tiles = Struct(
             points,
-            cp.empty(self._slots, np.int32),
+            self._row_of_slot,
             self._chunk_tile,
             first_chunk,
             self._centres,
@@ -98,17 +109,17 @@ class TileIndex(RadiusSearch):
         )
         self._filled_slots = cp.sort(self._slot_of_row)
 
-    def with_strays_apart(self) -> TileIndex | None:
+    def with_strays_apart(self) -> Self | None:
         """An index with a further tile for the few far rows that blunt a tile's filter, if there are any."""
-        tile, is_far = self._tile_of_rows(), self._terms[self._slot_of_row] < _STRAY_TERM
+        tile, is_far = self._tile_of_slots(self._slot_of_row), self._terms[self._slot_of_row] < _STRAY_TERM
         near_counts = cp.zeros(self._count, np.int32)
         add_at(near_counts, tile, ~is_far)
         has_strays = (near_counts < self._sizes) & (near_counts >= (1 - _MOST_STRAYS) * self._sizes)
-        return self._subdivided(is_far & has_strays[tile]) if has_strays.any() else None
+        return self._regrouped(tile, is_far & has_strays[tile]) if count_true(has_strays) else None
 
-    def _subdivided(self, groups: Array) -> TileIndex | None:
-        """An index with a tile for each group of rows in each tile. None if that is no change, or too many tiles."""
-        keys = self._tile_of_rows().astype(np.int64) << 32 | groups
+    def _regrouped(self, parts: Array, groups: Array) -> Self | None:
+        """An index with a tile for each group of rows in each part. None if that adds no tile, or too many."""
+        keys = parts.astype(np.int64) << 32 | groups
         order = cp.argsort(keys)
         keys = keys[order]
         cuts = cp.flatnonzero(keys[1:] != keys[:-1]) + 1
@@ -118,18 +129,18 @@ class TileIndex(RadiusSearch):
         ):
             return None
         starts = cp.concatenate([cp.asarray([0]), cuts, cp.asarray([len(keys)])])
-        return TileIndex(self.points, Partition(order.astype(np.int32), starts.astype(np.int32)))
+        return type(self)(self.points, Partition(order.astype(np.int32), starts.astype(np.int32)))
 
-    def _tile_of_rows(self) -> Array:
-        return self._chunk_tile[self._slot_of_row // _CHUNK]
+    def _tile_of_slots(self, slots: Array) -> Array:
+        return self._chunk_tile[slots // _CHUNK]
 
     def nearest(self, k: int, queries: TileIndex | None = None) -> Neighbors:
-        seekers = queries or self
-        routes = self._routes_from(seekers)
-        lists = empty_lists(len(seekers.points), k)
+        asking = queries or self
+        routes = self._routes_from(asking)
+        lists = empty_lists(len(asking.points), k)
         query = Struct(lists_struct(lists), np.int32(queries is None))
         if queries or self._count < _FEWEST_TILES_FOR_SYMMETRY:
-            self._sweep("Nearest", query, seekers, routes.gaps, routes)
+            self._sweep("Nearest", query, asking, routes.gaps, routes)
         else:
             rank = int(self._count * min(_SHARE_SEARCHED_ALONE, _MOST_ROWS_SEARCHED_ALONE / len(self.points)))
             horizon = routes.distances[cp.arange(self._count), routes.visit_order[:, rank]]
@@ -149,22 +160,40 @@ class TileIndex(RadiusSearch):
         query = Struct(lists_struct(lists), cp.zeros(len(self.points), np.int32))
         self._sweep("MutualNearest", query, self, gaps, routes, words=allowances)
 
-    def _find_pairs(self, pairs: Struct) -> None:
-        routes = self._own_routes
-        self._sweep("Within", Struct(pairs), self, cp.where(self._owned_pairs(), routes.gaps, np.nan), routes)
+    def _find_pairs(self, pairs: Struct, limit: float, queries: TileIndex | None) -> None:
+        routes = self._routes_from(queries or self)
+        if queries is None:
+            self._sweep("Within", Struct(pairs), self, cp.where(self._owned_pairs(), routes.gaps, np.nan), routes)
+        else:
+            self._sweep("WithinOfQueries", Struct(pairs), queries, routes.gaps, routes)
+
+    def _takes_queries(self) -> bool:
+        return QUERIES_GATE.is_open()
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
-        # Planes cannot part tiles that hold several clusters. Components only merge, so one new layout is enough.
-        is_costly = len(rows) * len(self.points) * self._steps >= _PAIRS_WORTH_A_NEW_LAYOUT
-        if self._by_component is None and is_costly and len(bound) < _MOST_TILES:
-            self._by_component = self._subdivided(membership.component)
-        return (self._by_component or self)._search_foreign(rows, membership, bound)
+        return (self._laid_out_by(membership, len(rows), len(bound)) or self)._search_foreign(rows, membership, bound)
 
-    def _search_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
+    def _laid_out_by(self, membership: Components, searching: int, components: int) -> TileIndex | None:
+        """Planes cannot part tiles that hold several clusters. Components only merge, so one new layout is enough."""
+        is_costly = searching * len(self.points) * self._steps >= _PAIRS_WORTH_A_NEW_LAYOUT
+        if self._by_component is None and is_costly and components < _MOST_TILES:
+            component, sizes = membership.component, cp.zeros(components, np.int32)
+            add_at(sizes, component, 1)
+            # The splits cut a small cluster into many pieces, too many to give a tile each. It is put together again.
+            parts = self._tile_of_slots(self._slot_of_row) * (sizes > int(self._sizes.max()))[component]
+            self._by_component = self._regrouped(parts, component)
+        return self._by_component
+
+    def _publish_components(self, membership: Components) -> tuple[Array, Array]:
+        """Each slot's component, and each tile's or -1."""
         components, tile_component = cp.empty(self._slots, np.uint32), cp.empty(self._count, np.int32)
         PUBLISH_COMPONENTS[self._kind].launch(
             self._count, 256, self._tiles, membership.component, components, tile_component
         )
+        return components, tile_component
+
+    def _search_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
+        components, tile_component = self._publish_components(membership)
         best = empty_lists(len(self.points), 1)
         locks = cp.zeros(len(self.points), np.int32)
         query = Struct(crossings_struct(best, membership, bound), locks)
@@ -193,10 +222,10 @@ class TileIndex(RadiusSearch):
         ahead = tiles - tiles[:, None]
         return cp.where(ahead >= 0, 2 * ahead <= self._count, -2 * ahead > self._count)
 
-    def _routes_from(self, seekers: TileIndex) -> _Routes:
-        if seekers is self:
+    def _routes_from(self, asking: TileIndex) -> _Routes:
+        if asking is self:
             return self._own_routes
-        return self._routes(*self._reach_towards(seekers), seekers._reach_towards(self)[1])
+        return self._routes(*self._reach_towards(asking), asking._reach_towards(self)[1])
 
     @cached_property
     def _own_routes(self) -> _Routes:
@@ -222,7 +251,7 @@ class TileIndex(RadiusSearch):
         self,
         name: str,
         query: Struct,
-        seekers: TileIndex,
+        asking: TileIndex,
         gaps: Array,
         routes: _Routes,
         *,
@@ -231,13 +260,13 @@ class TileIndex(RadiusSearch):
         slots: Array | None = None,
         shares: int = 1,
     ) -> None:
-        slots = seekers._filled_slots if slots is None else slots
+        slots = asking._filled_slots if slots is None else slots
         grid = (math.ceil(len(slots) / _BLOCK_ROWS), shares)
         overflow, shared_bytes = self._room_for_rows(grid)
         ways = Struct(gaps, routes.visit_order, tile_component, np.int32(self._count))
         plan = Struct(ways, slots, words, overflow, self.work, np.int32(len(slots)))
         kernel = self._instance(SWEEP_ON_TENSOR_CORES, SWEEP_IN_FLOAT32, name)
-        kernel.launch(grid, _BLOCK_ROWS, seekers._tiles, self._tiles, plan, query, shared_bytes=shared_bytes)
+        kernel.launch(grid, _BLOCK_ROWS, asking._tiles, self._tiles, plan, query, shared_bytes=shared_bytes)
 
     def _instance(self, tensor: Kernel, plain: Kernel, *arguments: str) -> Instance:
         if current_device().capability < tensor.min_capability:
@@ -250,3 +279,15 @@ class TileIndex(RadiusSearch):
         if _STAGES_BYTES + 2 * halves + _STATIC_SHARED_BYTES <= current_device().shared_bytes:
             return None, _STAGES_BYTES + 2 * halves
         return cp.empty(grid[0] * grid[1] * halves, np.uint16), _STAGES_BYTES
+
+
+def even_partition(n: int, tiles: int = 1) -> Partition:
+    """The rows as they stand, for the checks of gates."""
+    return Partition(cp.arange(n, dtype=np.int32), cp.asarray((np.arange(tiles + 1) * n // tiles).astype(np.int32)))
+
+
+QUERIES_GATE = Gate(
+    "the sweep's radius search for new rows",
+    [SWEEP_IN_FLOAT32],
+    lambda: lists_pairs_of_queries(lambda rows: TileIndex(rows, even_partition(len(rows), 2)), 40),
+)

@@ -9,8 +9,15 @@ from itertools import count
 import cupy as cp
 import numpy as np
 
+from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, pointer_type
-from gpuclust.backends.cuda.queries import RadiusSearch, crossings_struct, empty_lists, lists_struct
+from gpuclust.backends.cuda.queries import (
+    RadiusSearch,
+    crossings_struct,
+    empty_lists,
+    lists_pairs_of_queries,
+    lists_struct,
+)
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
@@ -22,6 +29,7 @@ PART_NEIGHBOURS = Kernel("search/bvh_build.cu", "part_neighbours")
 LINK_NODES = Kernel("search/bvh_build.cu", "link_nodes", _SHAPES)
 TREE_NEAREST = Kernel("search/bvh_search.cu", "tree_nearest", _SHAPES)
 TREE_WITHIN = Kernel("search/bvh_search.cu", "tree_within", _SHAPES)
+TREE_WITHIN_OF_QUERIES = Kernel("search/bvh_search.cu", "tree_within_of_queries", _SHAPES)
 TREE_FOREIGN = Kernel("search/bvh_search.cu", "tree_foreign", _SHAPES)
 
 # As in search/bvh_search.cu.
@@ -49,18 +57,25 @@ class TreeIndex(RadiusSearch):
                 break
 
     def nearest(self, k: int, queries: TreeIndex | None = None) -> Neighbors:
-        seekers = queries or self
-        n = len(seekers.points)
+        asking = queries or self
+        n = len(asking.points)
         lists = Neighbors(cp.empty((n, k)), cp.empty((n, k), np.int32))
         in_shared = k <= _LONGEST_SHARED_HEAP
-        arguments = (seekers._tree, self._tree, lists_struct(lists), np.int32(queries is None), np.int32(in_shared))
+        arguments = (asking._tree, self._tree, lists_struct(lists), np.int32(queries is None), np.int32(in_shared))
         TREE_NEAREST[self._shape].launch(
             math.ceil(n / _WALKERS), _WALKERS, *arguments, shared_bytes=12 * k * _WALKERS * in_shared
         )
         return lists
 
-    def _find_pairs(self, pairs: Struct) -> None:
-        TREE_WITHIN[self._shape].each(len(self.points), self._tree, pairs, threads=_WALKERS)
+    def _find_pairs(self, pairs: Struct, limit: float, queries: TreeIndex | None) -> None:
+        if queries is None:
+            TREE_WITHIN[self._shape].each(len(self.points), self._tree, pairs, threads=_WALKERS)
+        else:
+            kernel = TREE_WITHIN_OF_QUERIES[self._shape]
+            kernel.each(len(queries.points), queries._tree, self._tree, pairs, threads=_WALKERS)
+
+    def _takes_queries(self) -> bool:
+        return QUERIES_GATE.is_open()
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components = membership.component[self._rows]
@@ -84,6 +99,11 @@ class TreeIndex(RadiusSearch):
         positions = cp.empty(len(self._rows), np.int32)
         positions[self._rows] = cp.arange(len(self._rows), dtype=np.int32)
         return positions
+
+
+QUERIES_GATE = Gate(
+    "the tree's radius search for new rows", [TREE_WITHIN_OF_QUERIES], lambda: lists_pairs_of_queries(TreeIndex, 3)
+)
 
 
 def _morton_order(points: Array) -> tuple[Array, Array]:

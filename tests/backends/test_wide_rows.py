@@ -1,0 +1,166 @@
+"""The int8 filter for wide rows, and rows of 16 bits."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import gpuclust
+from gpuclust.backends import select_backend, to_host
+from gpuclust.backends.memory import limited_to
+from gpuclust.backends.protocol.search import Components
+from gpuclust.geometry.tiles import build_index
+from tests import emulator
+from tests.geometry import truth
+
+
+@pytest.fixture
+def engine(cuda, monkeypatch):
+    """The CUDA backend, set to try the filter at any size, on small tiles."""
+    from gpuclust.backends.cuda import wide_index
+
+    engine = select_backend(cuda)
+    if not wide_index.GATES["float32"].is_open():
+        pytest.skip("needs sm_80")
+    monkeypatch.setattr(wide_index, "_LEAST_WORK", 0)
+    monkeypatch.setattr(wide_index, "_FEWEST_ROWS_A_TILE", 0)
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: max(200, n // 12))
+    return engine
+
+
+@pytest.fixture
+def unconditional(engine, monkeypatch):
+    """The filter must be exact on the data that it would be spared, too."""
+    from gpuclust.backends.cuda.wide_sweep import Sweep
+
+    monkeypatch.setattr(Sweep, "is_sharp", lambda self: True)
+
+
+def cloud(n, d, seed=0, dtype=np.float32):
+    turn = np.random.default_rng(0).normal(size=(16, d))
+    return (np.random.default_rng(seed + 1).normal(size=(n, 16)) @ turn).astype(dtype)
+
+
+def indexed(X, engine):
+    return build_index(engine.arrays.asarray(X), engine)
+
+
+def assert_used_codes_alone(index):
+    assert index.decided_from_codes > 0
+    assert to_host(index.work)[0] == 0
+
+
+def pairs_within(index, limit, engine, *queries):
+    """The result as a dense matrix, with -1 for the pairs left out."""
+    counts = to_host(index.count_within(limit, *queries))
+    row_starts = engine.arrays.asarray(np.concatenate([[0], counts.cumsum()]))
+    squared, columns = map(to_host, index.fill_within(limit, row_starts, *queries))
+    found = np.full((len(counts), len(index.points)), -1.0)
+    found[np.repeat(np.arange(len(counts)), counts), columns] = squared
+    assert (found >= 0).sum() == len(columns)
+    return found
+
+
+@pytest.mark.parametrize("kind", truth.KINDS)
+def test_every_search_is_exact_on_hard_rows(unconditional, size, kind):
+    dtype = np.float64 if kind in ("tight", "shifted") else np.float32
+    X = truth.sample(kind, size(3000, emulated=260), 70, dtype=dtype)
+    squared = truth.squared_distances(X)
+    truth.assert_are_nearest(gpuclust.nearest_neighbors(X, 4, backend="cuda")[1], squared)
+    tree = gpuclust.minimum_spanning_tree(X, min_samples=3, backend="cuda")
+    truth.assert_is_least_forest(tree, truth.reachability(np.sqrt(squared), 3))
+    radius = truth.radius_between_distances(np.sqrt(squared), 0.02)
+    truth.assert_is_radius_graph(gpuclust.radius_neighbors(X, radius, backend="cuda"), np.sqrt(squared), radius)
+
+
+@pytest.mark.parametrize(("d", "k"), [(128, 1), (300, 5), (400, 20), (33, 60)])
+def test_few_pairs_pass_on_a_cloud(engine, size, d, k):
+    X = cloud(size(5000, emulated=450), d)
+    index = indexed(X, engine)
+    truth.assert_are_nearest(index.nearest(k).indices, truth.squared_distances(X))
+    assert_used_codes_alone(index)
+    assert index.decided_from_codes < (8 * k + 16) * len(X)
+
+
+@pytest.mark.emulated
+def test_a_card_with_little_shared_memory_takes_two_stages(engine):
+    X = cloud(300, 130)
+    with emulator.capability(86):
+        index = indexed(X, engine)
+        truth.assert_are_nearest(index.nearest(3).indices, truth.squared_distances(X))
+    assert_used_codes_alone(index)
+
+
+def test_queries_far_outside_the_grid_are_exact(engine, unconditional):
+    X, Y = cloud(300, 80), cloud(150, 80, seed=1) * np.repeat(np.float32([1, 3, 1e6]), 50)[:, None]
+    index, queries, squared = indexed(X, engine), indexed(Y, engine), truth.squared_distances(Y, X)
+    np.testing.assert_array_equal(to_host(index.nearest(3, queries).indices), truth.nearest(squared, 3, False)[1])
+    limit = np.quantile(squared, 0.4)
+    np.testing.assert_allclose(pairs_within(index, limit, engine, queries), np.where(squared <= limit, squared, -1))
+    assert_used_codes_alone(index)
+
+
+def test_a_pair_on_the_limit_passes_when_both_roundings_lengthen_it(engine, unconditional, monkeypatch):
+    from gpuclust.backends.cuda import wide_index
+
+    monkeypatch.setattr(wide_index, "fit_grid", lambda _: wide_index.Grid(engine.xp.zeros(128), 1.0))
+    X = np.float32([[7.49], [10.51], [50], [-100]]) * np.ones(128, np.float32)
+    index = indexed(X, engine)
+    assert to_host(index.count_within(truth.squared_distances(X)[0, 1] * (1 + 1e-12))).tolist() == [1, 1, 0, 0]
+    assert_used_codes_alone(index)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(("memory", "sweeps"), [(None, 0), (1_000_000, 1)])
+def test_a_radius_search_is_one_pass_and_a_flood_stays_within_the_memory(engine, monkeypatch, memory, sweeps):
+    monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: n)
+    X = cloud(400, 66)
+    index, squared = indexed(X, engine), truth.squared_distances(X)
+    limit = np.quantile(squared, 0.6)
+    with limited_to(memory), emulator.tally() as counts:
+        found = pairs_within(index, limit, engine)
+    np.testing.assert_allclose(found, np.where((squared <= limit) & (squared > 0), squared, -1))
+    assert counts["sweep"] == sweeps  # the pairs were kept, unless there was no room
+    assert index.decided_from_codes < 0.65 * len(X) ** 2 / 2
+    assert (counts["filter_codes"] > 2) == bool(memory)
+
+
+@pytest.mark.parametrize("has_cores", [False, True])
+def test_each_component_gets_its_least_edge_from_an_infinite_bound(engine, unconditional, has_cores):
+    X, asarray = cloud(500, 70), engine.arrays.asarray
+    component = np.digitize(X[:, 0], [-5, 4]).astype(np.int32)
+    weights = truth.reachability(truth.squared_distances(X), 4 if has_cores else 1)
+    core = asarray(np.sort(truth.squared_distances(X))[:, 3].copy()) if has_cores else None
+    index, rows = indexed(X, engine), np.arange(0, 500, 5, dtype=np.int32)
+    found = index.nearest_foreign(asarray(rows), Components(asarray(component), core), asarray(np.full(3, np.inf)))
+    crossing = np.where(component[rows, None] != component, weights[rows], np.inf)
+    for own in component[rows] == np.arange(3)[:, None]:
+        truth.assert_close(to_host(found[0])[own].min(), crossing[own].min())
+    assert_used_codes_alone(index)
+
+
+@pytest.mark.parametrize("kind", ["tight", "sparse"])
+def test_rows_that_one_scale_cannot_resolve_keep_the_float16_tiles(engine, kind):
+    X = truth.sample("tight", 500, 70) if kind == "tight" else np.eye(128, 2000) * np.arange(1.0, 129)[:, None]
+    index = indexed(X, engine)
+    truth.assert_are_nearest(index.nearest(2).indices, truth.squared_distances(X))
+    assert index.decided_from_codes == 0
+
+
+def test_a_filter_that_loses_pairs_fails_its_check(engine, monkeypatch):
+    from gpuclust.backends.cuda import wide_index, wide_sweep
+
+    launch = wide_sweep.Sweep._launch_filter
+    monkeypatch.setattr(wide_sweep.Sweep, "_launch_filter", lambda *given: launch(*given) * 9 // 10)
+    assert not wide_index._agrees_with_tiles("float32")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_rows_of_16_bits_are_searched_as_they_lie(engine, dtype):
+    X = cloud(260, 75, dtype=dtype)
+    assert engine.search.reads_as_is(X.dtype, 75) and not engine.search.reads_as_is(X.dtype, 20)
+    index = indexed(X, engine)
+    found, expected = index.nearest(3), truth.nearest(truth.squared_distances(X.astype(float)), 3)
+    np.testing.assert_array_equal(to_host(found.indices), expected[1])
+    truth.assert_close(found.squared, expected[0])
+    assert index.points.dtype == dtype
+    assert_used_codes_alone(index)
