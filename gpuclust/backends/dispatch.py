@@ -137,6 +137,12 @@ def cuda_problem() -> str | None:
     return None
 
 
+def warm_cuda() -> dict[str, bool]:
+    """Fill the kernel cache. Returns, for each kernel that needs a check on the device, whether it is in use."""
+    select_backend("cuda")
+    return import_module("gpuclust.backends.cuda.warming").warm()
+
+
 def _has_gpu() -> bool:
     return shutil.which("nvidia-smi") is not None and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
 

@@ -2,15 +2,14 @@
 
 import hashlib
 import os
-import pkgutil
 import re
 from dataclasses import dataclass
-from importlib import import_module
 
 from cupy.cuda import nvrtc
 
-from gpuclust.backends import cuda
-from gpuclust.backends.cuda.launch import Kernel, source_text
+from gpuclust.backends.cuda.compiling import source_text
+from gpuclust.backends.cuda.launch import Kernel
+from gpuclust.backends.cuda.warming import declared
 from tests.emulator import CACHE
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
@@ -25,10 +24,7 @@ class Resources:
 
 
 def all_kernels():
-    """Every module-level `Kernel` of the CUDA backend."""
-    modules = (import_module(found.name) for found in pkgutil.walk_packages(cuda.__path__, f"{cuda.__name__}."))
-    kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
-    return sorted(kernels, key=lambda kernel: (first_instance(kernel).file, first_instance(kernel).expression))
+    return sorted(declared(Kernel), key=lambda kernel: (first_instance(kernel).file, first_instance(kernel).expression))
 
 
 def first_instance(kernel):

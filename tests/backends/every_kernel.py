@@ -9,6 +9,8 @@ import numpy as np
 import gpuclust
 from bench.datasets import blobs
 from gpuclust.backends.cuda import launch, search, trees
+from gpuclust.backends.cuda.gate import Gate
+from gpuclust.backends.cuda.warming import declared
 from tests.backends.compiler import all_kernels, first_instance
 
 ON_GPU = {"backend": "cuda"}
@@ -31,6 +33,14 @@ def geometry():
         search_among(rows.astype(np.float64))
 
 
+def gates():
+    """Each check launches the kernels that its gate guards. The types of rows differ only in an instance."""
+    for gate in declared(Gate):
+        if "float" not in gate.name or "float32" in gate.name:
+            gate.forget()
+            gate.is_open()
+
+
 def estimators():
     rows = blobs(300, 11, 4)[0]
     trees.lowest_connected(cp.asarray([[0, 2], [3, 2]], np.int32), 5)
@@ -49,6 +59,7 @@ def estimators():
 
 def kernels_left_out():
     with patch.object(launch.Instance, "launch", autospec=True, side_effect=launch.Instance.launch) as spy:
+        gates()
         geometry()
         estimators()
     launched = {call.args[0] for call in spy.call_args_list}

@@ -25,6 +25,9 @@ def install():
 
         sys.modules.update(modules.build())
         os.environ["CUPY_CACHE_DIR"] = str(CACHE)  # where the gates keep their verdicts
+        from gpuclust.backends.cuda import compiling
+
+        compiling._SHARE_WORTH_A_GUESS = 2  # work in other threads would disturb the counts of `tally`
 
 
 def is_installed():

@@ -13,7 +13,8 @@ emulated = pytest.mark.emulated
 
 
 def kernel(body, parameters="const float* in, float* out", qualifiers=""):
-    from gpuclust.backends.cuda.launch import OPTIONS, source_text
+    from gpuclust.backends.cuda.compiling import source_text
+    from gpuclust.backends.cuda.launch import OPTIONS
 
     code = f"""{source_text("common/ptx.cuh")}
         __global__ void {qualifiers} planted({parameters}) {{ const int i = threadIdx.x; {body} }}"""

@@ -1,6 +1,5 @@
 """A kernel that has not run on hardware is used only after it has agreed with the path it replaces, on this GPU."""
 
-import hashlib
 import os
 import threading
 import warnings
@@ -13,15 +12,11 @@ import cupy as cp
 
 from gpuclust import progress
 from gpuclust.backends.cuda import launch
-from gpuclust.backends.cuda.launch import Device, Kernel, source_text
+from gpuclust.backends.cuda.compiling import note_about, source_text, write_note
+from gpuclust.backends.cuda.launch import Device, Kernel
 
 _PASSED = "passed"
 _checking = threading.RLock()
-
-
-def cache_folder() -> Path:
-    """Beside CuPy's compiled kernels, so that one folder holds all that a first call leaves behind."""
-    return Path(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache").expanduser() / "gpuclust"
 
 
 class Gate:
@@ -81,15 +76,10 @@ class Gate:
             raise
         except Exception as error:  # the compiler, the driver and CuPy raise unrelated types
             verdict = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-        with suppress(OSError):  # with nowhere to write, each process checks for itself
-            cache_folder().mkdir(parents=True, exist_ok=True)
-            (partial := self._file(device).with_suffix(f".{os.getpid()}")).write_text(verdict, encoding="utf-8")
-            partial.replace(self._file(device))
+        write_note(self._file(device), verdict)
         return verdict
 
     def _file(self, device: Device) -> Path:
-        versions = cp.__version__, cp.cuda.runtime.driverGetVersion(), cp.cuda.nvrtc.getVersion()
         sources = [source_text(kernel.file) for kernel in self._kernels]
         launchers = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-        digest = hashlib.sha256(repr((self.name, device, versions, sources, launchers)).encode())
-        return cache_folder() / f"{digest.hexdigest()[:32]}.verdict"
+        return note_about(self.name, device, cp.cuda.runtime.driverGetVersion(), sources, launchers)

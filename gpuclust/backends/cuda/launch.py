@@ -1,21 +1,19 @@
-"""Compiling and launching the kernels in `gpuclust.kernels`."""
+"""Launching the kernels in `gpuclust.kernels`."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from importlib.util import find_spec
 from typing import Any
 
 import cupy as cp
 import numpy as np
 
+from gpuclust.backends.cuda import compiling
 from gpuclust.backends.protocol import Array
 
 # Early CUDA 12 compilers take a generic lambda for host code unless told otherwise.
 OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
-_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 ROW_DTYPES = {"float32": "float", "float64": "double", "float16": "Float16"}
 if find_spec("ml_dtypes"):  # NumPy and CuPy have the type from there
     ROW_DTYPES["bfloat16"] = "BFloat16"
@@ -36,21 +34,6 @@ def pointer_type(array: Array) -> str:
 def real_type(rows: Array) -> np.dtype:
     """The type in which such rows are worked with: Real<T> of common/distance.cuh."""
     return np.dtype(np.float64 if rows.itemsize == 8 else np.float32)
-
-
-@cache
-def source_text(file: str) -> str:
-    """A source file with our headers pasted in, since CuPy's cache key ignores included files."""
-    pasted: set[str] = set()
-
-    def paste(name: str) -> str:
-        if name in pasted:
-            return ""
-        pasted.add(name)
-        text = files("gpuclust.kernels").joinpath(name).read_text(encoding="utf-8")
-        return _INCLUDE.sub(lambda match: paste(match[1]), text)
-
-    return paste(file)
 
 
 @dataclass(frozen=True)
@@ -74,11 +57,7 @@ def _describe(device_id: int) -> Device:
 
 @cache
 def _compiled(instance: "Instance", device_id: int) -> Any:
-    # One module for each instance: a run compiles only what it launches.
-    module = cp.RawModule(
-        code=source_text(instance.file), options=instance.options, name_expressions=[instance.expression]
-    )
-    return module.get_function(instance.expression)
+    return compiling.function(instance.build, device_id)
 
 
 class Struct:
@@ -114,6 +93,10 @@ class Instance:
     file: str
     expression: str
     options: tuple[str, ...] = OPTIONS
+
+    @property
+    def build(self) -> compiling.Build:
+        return self.file, self.expression, self.options
 
     def launch(self, grid: int | tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
         """Run on the current stream. Arguments are C-contiguous arrays, NumPy scalars, structs, or None for null."""
