@@ -192,7 +192,7 @@ def _automatic(
     steps = np.where(stepped, np.where(steps > 0, steps, by_range.spread), 0.0)
     plain = ~(stepped | is_point)
     if plain.any() and not cofactor[plain].any() and _are_alike(ordered[:, plain], spread[plain]):
-        spread[plain] = spread[plain].mean()
+        spread[plain] = np.sort(spread[plain]).mean()
     for place in range(len(by_range.places)):
         point = (by_range.columns - width) // 3 == place
         spread[point] = np.sqrt((spread[point] ** 2).sum() / 2)  # it counts as two columns, and keeps its shape

@@ -106,6 +106,17 @@ def test_categories_that_agree_keep_their_weight(load, rng):
     assert_finds_the_groups(dataset, GROUPS % 3)
 
 
+def test_categories_do_not_split_groups_that_are_plain_without_them(load, rng, blobs):
+    def noisy():
+        return np.array(list("abcd"))[np.where(rng.random(ROWS) < 0.8, GROUPS, rng.integers(0, 4, ROWS))]
+
+    country = rng.integers(0, 3, ROWS)
+    extra = {name: noisy() for name in ("plan", "region", "channel")}
+    extra |= {"country": np.array(["uk", "us", "jp"])[country], "currency": np.array(["p", "d", "y"])[country]}
+    heights = linkage(load(blobs * [1, 10, 100, 1000], extra).features, "single")[::-1, 2]
+    assert heights[2] > 2 * heights[3]
+
+
 def test_a_rounded_column_of_far_groups_keeps_its_weight(load, rng):
     visits = 10 * GROUPS + rng.integers(0, 3, ROWS)
     assert load(rng.random((ROWS, 1)) * 1e4, {"visits": visits}).features.std(axis=0) == pytest.approx(1, abs=0.01)
