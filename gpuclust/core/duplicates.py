@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends import Array, Backend, count_true, to_host
 from gpuclust.core.sampling import row_hashes
 
 
@@ -37,7 +37,7 @@ def merge_duplicates(points: Any, backend: Backend) -> Distinct:
 def group_copies(points: Array, first_copies: Array, backend: Backend) -> Distinct:
     xp = backend.xp
     is_first = first_copies == xp.arange(len(first_copies), dtype=np.int32)
-    if is_first.all():
+    if count_true(is_first) == len(is_first):
         return Distinct(points, first_copies, first_copies, xp.ones(len(first_copies), np.int32))
     first_rows = xp.flatnonzero(is_first).astype(np.int32)
     of_row = (xp.cumsum(is_first, dtype=np.int32) - 1)[first_copies]

@@ -81,7 +81,8 @@ def _octaves(rows: Any, center: np.ndarray | None, backend: Backend) -> Array:
 
         def measure(_: int, block: Any) -> Array:
             with np.errstate(over="ignore"):
-                return backend.rows.magnitudes((block.toarray() if sparse.issparse(block) else block) - center)
+                dense = block.toarray() if sparse.issparse(block) else block
+                return backend.rows.magnitudes(dense - center.astype(dense.dtype))
 
         stream = backend.streams.open_stream(rows, rows.dtype.type, lambda _, block: block)
         distances = xp.concatenate(list(stream.map(measure)))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import CPU, Array, Backend, to_host
+from gpuclust.backends import CPU, Array, Backend, count_true, to_host
 from gpuclust.backends.protocol.streams import RowStream
 from gpuclust.core.jobs import Job, Part, RemoteRows, Workers, batches
 from gpuclust.core.space import Space
@@ -37,7 +37,7 @@ class RowSource:
         return self if metric != "cosine" else self.only(self.collect(magnitudes) > 0)
 
     def only(self, is_kept: Array) -> Self:
-        if is_kept.all():
+        if count_true(is_kept) == len(is_kept):
             return self
         kept = to_host(self.workers.backend.xp.flatnonzero(is_kept))
         return replace(self, kept=kept if self.kept is None else self.kept[kept])
@@ -51,11 +51,12 @@ class RowSource:
         spread[backend.arrays.asarray(self.kept)] = backend.arrays.asarray(values)
         return spread
 
-    def read(self, numbers: np.ndarray | None = None, backend: Backend | None = None) -> Any:
+    def read(self, numbers: np.ndarray | None = None, backend: Backend | None = None, for_search: bool = False) -> Any:
         """The rows with these numbers, in any order, or all, as a batch on `backend` or on this process's."""
         backend = backend or self.workers.backend
         if numbers is None:
-            whole = finite_rows(Part(self.matrix, slice(0, self.matrix.shape[0])).read(), backend)
+            whole = Part(self.matrix, slice(0, self.matrix.shape[0])).read()
+            whole = finite_rows(whole, backend, for_search=for_search)
             return whole if self.kept is None else whole[self.kept]
         ascending, places = np.unique(numbers if self.kept is None else self.kept[numbers], return_inverse=True)
         rows = finite_rows(Part(self.matrix, ascending).read(), backend, ascending)

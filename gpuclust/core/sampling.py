@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends import Array, Backend, count_true, to_host
 from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import check_integer
 
@@ -36,7 +36,7 @@ def draw_rows(rows: RowSource, size: int, seed: int = 0) -> np.ndarray:
     xp = rows.workers.backend.xp
     keys, by_place = rows.collect(row_hashes).T
     ascending = xp.sort(keys)
-    if (ascending[1:] == ascending[:-1]).any():  # each copy is drawn by itself, under its rank among the copies
+    if count_true(ascending[1:] == ascending[:-1]):  # each copy is drawn by itself, under its rank among them
         order = xp.lexsort(xp.stack([by_place, keys]))
         keys[order] += (xp.arange(len(keys)) - xp.searchsorted(ascending, ascending)).astype(np.uint64)
     salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
@@ -68,9 +68,9 @@ def row_hashes(rows: Any, backend: Backend) -> Array:
     if sparse.issparse(rows):
         words = sparse.csr_array((words, rows.indices, rows.indptr), rows.shape)
         return words @ np.stack([np.ones_like(factors), factors], axis=1)
-    anywhere = words.sum(axis=1)
+    anywhere = words.view(np.int64).sum(axis=1)
     words *= factors
-    return xp.stack([anywhere, words.sum(axis=1)], axis=1)
+    return xp.stack([anywhere, words.view(np.int64).sum(axis=1)], axis=1).view(np.uint64)
 
 
 def _mixed(words: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.core.validation import finite_rows
 from gpuclust.errors import InputError
 
@@ -162,7 +162,7 @@ def space_for(metric: str, backend: Backend, magnitudes: list[Array], read: Call
     if largest == 0 or _SAFE_MAGNITUDES[0] <= largest <= _SAFE_MAGNITUDES[1]:
         return Space(metric)
     sizes = backend.xp.concatenate(magnitudes)
-    dwarfed = int(((sizes > 0) & (sizes < largest / _WIDEST_SPAN)).sum())
+    dwarfed = count_true((sizes > 0) & (sizes < largest / _WIDEST_SPAN))
     if largest > _LARGEST_VALUE or dwarfed > 1:
         row = int(magnitudes[holder].argmax())
         column = int(abs(read(holder, row)).argmax())
@@ -186,5 +186,5 @@ def refuse_unplaced(rows: Array, first_row: int, metric: str, backend: Backend) 
 
 
 def refuse_zero_rows(is_zero: Array | None, first_row: int = 0) -> None:
-    if is_zero is not None and is_zero.any():
+    if is_zero is not None and count_true(is_zero):
         raise InputError(f"row {first_row + int(is_zero.argmax())} of X is all zeros, so it has no cosine distance")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend, is_on_device, select_backend
+from gpuclust.backends import Array, Backend, count_true, is_on_device, select_backend
 from gpuclust.errors import InputError
 
 MAX_ROWS = 2**31 - 2**16  # row indices are int32, with room for padding
@@ -66,11 +66,11 @@ def checked_weights(sample_weight: Any, n: int, backend: Backend, *, signed: boo
     if weights.shape != (n,):
         raise InputError(f"sample_weight must have the shape ({n},), not {weights.shape}")
     weights = backend.arrays.asarray(weights).astype(np.float64, copy=False)
-    if (is_bad := ~backend.xp.isfinite(weights) | (weights < (-np.inf if signed else 0))).any():
+    if count_true(is_bad := ~backend.xp.isfinite(weights) | (weights < (-np.inf if signed else 0))):
         row = int(is_bad.argmax())
         rule = "finite" if signed else "finite and at least 0"
         raise InputError(f"sample_weight must be {rule}, but row {row} has {float(weights[row])}")
-    if not weights.any():
+    if not count_true(weights != 0):
         raise InputError("sample_weight must have at least one weight that is not zero")
     return weights
 
@@ -162,7 +162,13 @@ def float_type(matrix: Any) -> type[np.floating]:
     return np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
 
 
-def finite_rows(matrix: Any, backend: Backend, first_row: int | np.ndarray = 0) -> Array:
+def search_type(matrix: Any, backend: Backend) -> Any:
+    """`float_type`, unless the backend's searches read the matrix's own 16-bit floats."""
+    is_half = matrix.dtype.name.endswith("float16") and matrix.dtype.isnative
+    return matrix.dtype if is_half and backend.search.reads_as_is(matrix.dtype, matrix.shape[1]) else float_type(matrix)
+
+
+def finite_rows(matrix: Any, backend: Backend, first_row: int | np.ndarray = 0, *, for_search: bool = False) -> Array:
     """The result of `as_matrix`, or a batch of it from `first_row` on, as finite C-ordered floats on `backend`.
 
     A sparse matrix stays on the host. For scattered rows, `first_row` lists the number of each.
@@ -176,8 +182,10 @@ def finite_rows(matrix: Any, backend: Backend, first_row: int | np.ndarray = 0) 
             raise _not_finite(matrix.data[bad[0]], first_row, row, matrix.indices[bad[0]])
         return matrix
     xp = backend.xp
-    rows = xp.ascontiguousarray(backend.arrays.asarray(matrix), dtype=float_type(matrix))
+    dtype = search_type(matrix, backend) if for_search else float_type(matrix)
+    rows = xp.ascontiguousarray(backend.arrays.asarray(matrix), dtype=dtype)
     if not backend.rows.all_finite(rows):
+        rows = rows.astype(float_type(rows), copy=False)
         row = int(xp.argmin(xp.isfinite(rows).all(axis=1)))
         column = int(xp.argmin(xp.isfinite(rows[row])))
         raise _not_finite(float(rows[row, column]), first_row, row, column)

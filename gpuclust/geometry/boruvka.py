@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.backends.protocol.boruvka import Edges
 from gpuclust.backends.protocol.search import Components, Neighbors, SearchIndex
 from gpuclust.core.checkpoint import Checkpoint
@@ -77,8 +77,8 @@ def _round(
     bound = xp.minimum(best.weight, limit)
     in_doubt = state.component_floor <= bound  # a tie may still win on its indices
     joins = ~in_doubt & (best.weight <= limit)
-    doubts = int(xp.count_nonzero(in_doubt))
-    if doubts and int(xp.count_nonzero(joins)) < _SHARE_THAT_KEEPS_OTHERS_WAITING * doubts:
+    doubts = count_true(in_doubt)
+    if doubts and count_true(joins) < _SHARE_THAT_KEEPS_OTHERS_WAITING * doubts:
         best, in_doubt = _settle_doubts(state, index, membership, best, bound, in_doubt, backend)
         joins = ~in_doubt & (best.weight <= limit)
     joining = xp.flatnonzero(joins)

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.backends.protocol.search import Neighbors, SearchIndex
 from gpuclust.core.duplicates import cap_copies
 from gpuclust.core.space import choose_space
 from gpuclust.core.validation import float_type
 from gpuclust.geometry.neighbors import within
-from gpuclust.geometry.tiles import build_index
+from gpuclust.geometry.tiles import build_index, suits_tree
 
 
 class NeighborIndex:
@@ -23,6 +23,7 @@ class NeighborIndex:
         self.backend, self.space = backend, choose_space(metric, backend, rows, *also_holding)
         self._points = self.space.transform(rows, backend)
         self._rows = rows if metric == "euclidean" else None  # for new rows that outgrow the space
+        self._is_tree = suits_tree(self._points, backend)
         # By type of float, and by the most copies of a point that it holds: None for all.
         self._built: dict[tuple[Any, int | None], tuple[SearchIndex, Any]] = {}
 
@@ -56,15 +57,24 @@ class NeighborIndex:
         """(an index with at least the first `most` copies of each point, what `cap_copies` gave, the queries)."""
         backend, dtype = self.backend, self._points.dtype
         queries = None if new_rows is None else self.space.transform(new_rows, backend)
-        if queries is not None and queries.dtype != dtype:
+        if queries is not None and queries.dtype != dtype and _would_round(queries, dtype):
             dtype = np.promote_types(float_type(queries), float_type(self._points))
         if (built := self._built.get((dtype, most))) is None:
             capped = None if most is None else cap_copies(self._points, most, backend)
             points = self._points if capped is None else self._points[capped[0]]
             whole = [entry for (kind, _), entry in self._built.items() if kind == dtype and entry[1] is None]
             is_reused = capped is None and whole
-            built = whole[0] if is_reused else (build_index(points.astype(dtype, copy=False), backend), capped)
+            built = (
+                whole[0]
+                if is_reused
+                else (build_index(points.astype(dtype, copy=False), backend, self._is_tree), capped)
+            )
             self._built = {**dict(list(self._built.items())[-1:]), (dtype, most): built}  # the last two
         if queries is None:
             return *built, None
-        return *built, build_index(queries.astype(dtype, copy=False), backend, like=built[0].points)
+        return *built, build_index(queries.astype(dtype, copy=False), backend, self._is_tree)
+
+
+def _would_round(values: Array, dtype: Any) -> bool:
+    with np.errstate(over="ignore"):
+        return count_true(values.astype(dtype).astype(values.dtype) != values) > 0

@@ -6,7 +6,7 @@ from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors, SearchIndex
 from gpuclust.core.duplicates import cap_copies
-from gpuclust.geometry.tiles import build_index
+from gpuclust.geometry.tiles import build_index, suits_tree
 
 # A float64 and an int32, and what putting them in order takes.
 BYTES_PER_PAIR = 28
@@ -32,7 +32,8 @@ def nearest_among(points: Array, queries: Array, k: int, backend: Backend) -> Ne
     capped = cap_copies(points, k, backend)
     if capped is not None:
         points = points[capped[0]]
-    found = build_index(points, backend).nearest(k, build_index(queries, backend, like=points))
+    is_tree = suits_tree(points, backend)
+    found = build_index(points, backend, is_tree).nearest(k, build_index(queries, backend, is_tree))
     return found if capped is None else Neighbors(found.squared, capped[0][found.indices])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend, is_on_device, to_host
+from gpuclust.backends import Array, Backend, count_true, is_on_device, to_host
 from gpuclust.backends.memory import format_size
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
@@ -15,7 +15,7 @@ from gpuclust.core.duplicates import Distinct, group_copies, merge_duplicates
 from gpuclust.core.jobs import Part, Workers
 from gpuclust.core.rows import RowSource, magnitudes
 from gpuclust.core.space import Space, choose_space, space_for, zero_rows
-from gpuclust.core.validation import float_type
+from gpuclust.core.validation import search_type
 from gpuclust.errors import TooLargeError
 from gpuclust.geometry import pairs
 from gpuclust.geometry.pairs import StreamedPoints
@@ -46,16 +46,16 @@ def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int =
     backend = workers.backend
     groups = _count_groups(matrix, metric, k, workers, later_bytes)
     if groups == 1:
-        rows = RowSource(matrix, workers).read()
+        rows = RowSource(matrix, workers).read(for_search=True)
         space, is_zero = choose_space(metric, backend, rows), zero_rows(rows, metric, backend)
-        if is_zero.any():
+        if metric == "cosine" and count_true(is_zero):
             return Placement(space.transform(rows[~is_zero], backend), space, is_zero)
         return Placement(space.transform(rows, backend), space, None)
     sizes = row_magnitudes(matrix, workers)
     space = space_for(metric, backend, [sizes], lambda _, row: Part(matrix, slice(row, row + 1)).read()[0])
     is_zero = (sizes == 0) & (metric == "cosine")
     points = StreamedPoints(matrix, np.flatnonzero(~to_host(is_zero)), space, workers, groups)
-    return Placement(points, space, is_zero if is_zero.any() else None)
+    return Placement(points, space, is_zero if count_true(is_zero) else None)
 
 
 def row_magnitudes(matrix: Any, workers: Workers) -> Array:
@@ -67,7 +67,7 @@ def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_byte
     """1 if one search can hold all the rows. Else enough groups for two to fit, and to keep all workers busy."""
     n, d = matrix.shape
     # The rows, their placed copy, that without duplicates, and the index.
-    width = np.dtype(float_type(matrix)).itemsize
+    width = np.dtype(search_type(matrix, workers.backend)).itemsize
     placed_width = {"cosine": 8, "haversine": 12}.get(metric, width)
     state = _BYTES_PER_NEIGHBOR * k + _ROUND_BYTES_PER_POINT
     searching = n * (d * (width * (not is_on_device(matrix)) + 2 * placed_width + 4) + state)
@@ -80,6 +80,8 @@ def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_byte
         workers.backend.require(max(least, later_bytes), work)
     if not workers.slots:
         room -= n * state
+    if width < 4:  # jobs read float32
+        searching *= 2
     groups = max(2, math.ceil(2 * searching / max(room, 1)))
     if workers.slots and groups > _MOST_GROUPS:
         needed = format_size(2 * searching / _MOST_GROUPS)

@@ -70,7 +70,7 @@ class TrainingSearch:
         if not self._is_own:
             return distances, numbers
         is_other = numbers != xp.arange(n)[:, None]
-        is_other[:, -1] &= ~is_other.all(axis=1)  # earlier copies crowded the row out of its own list
+        is_other[:, -1] &= is_other.astype(np.int64).sum(axis=1) == k  # else earlier copies crowded the row out
         return distances[is_other].reshape(n, k), numbers[is_other].reshape(n, k)
 
     def within(self, radius: float) -> tuple[Array, Array, Array]:
@@ -100,7 +100,7 @@ class TrainingSearch:
         if held is None or held[0] is not source or held[1] is not self._among:
             held = _CACHE[self._estimator] = source, self._among, {}
         if key not in held[2] and 2 * self._training.shape[0] * self._row_bytes <= self.workers.available_bytes():
-            rows = RowSource(self._training, self.workers).read()
+            rows = RowSource(self._training, self.workers).read(for_search=True)
             held[2][key] = _known(rows, 0, self._among, self._metric, self.workers.backend)
         return held[2].get(key)
 

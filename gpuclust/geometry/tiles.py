@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.backends.protocol.search import Partition, SearchIndex
 
 
-def build_index(points: Array, backend: Backend, like: Array | None = None) -> SearchIndex:
-    """An index of `points`. For queries, `like` is the matrix that they will search."""
-    if backend.search.prefers_tree(*(points if like is None else like).shape):
+def suits_tree(points: Array, backend: Backend) -> bool:
+    return backend.search.prefers_tree(*points.shape) or backend.search.lie_thin(points)
+
+
+def build_index(points: Array, backend: Backend, is_tree: bool | None = None) -> SearchIndex:
+    """An index of `points`. That of queries must be of the kind that they will search."""
+    if suits_tree(points, backend) if is_tree is None else is_tree:
         return backend.search.tree_index(points)
     return backend.search.tile_index(points, partition(points, backend.search.tile_rows(*points.shape), backend))
 
@@ -18,10 +22,12 @@ def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:
     xp = backend.xp
     n = len(points)
     positions = xp.arange(n, dtype=np.int32)
-    order, part = positions, xp.zeros(n, np.int32)
     starts = xp.asarray([0, n], dtype=np.int32)
+    if n <= tile_rows:
+        return Partition(positions, starts)
+    order, part = positions, xp.zeros(n, np.int32)
     patience = 2 * n.bit_length()
-    while (is_open := (sizes := starts[1:] - starts[:-1]) > tile_rows).any():
+    while count_true(is_open := (sizes := starts[1:] - starts[:-1]) > tile_rows):
         side = backend.rows.split_sides(points, order, starts, is_open)
         seconds_so_far = xp.cumsum(side, dtype=np.int32)
         seconds_before = seconds_so_far[starts[:-1]] - side[starts[:-1]]

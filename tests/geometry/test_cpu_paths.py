@@ -12,7 +12,7 @@ from gpuclust.backends import CPU
 from gpuclust.backends.cpu import frames, pairs, projection, tile_index
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.geometry.index import NeighborIndex
-from gpuclust.geometry.tiles import partition
+from gpuclust.geometry.tiles import partition, suits_tree
 from tests.geometry import truth
 from tests.geometry.truth import KINDS, assert_close, assert_equal, sample
 
@@ -102,6 +102,12 @@ def test_a_projection_is_chosen_where_the_spectrum_falls(decay, is_chosen):
     X = np.random.default_rng(0).normal(size=(3000, 96)) * decay ** np.arange(96)
     tiles, limits = Tiles.of(X, partition(X, 3000, CPU)), nearest_neighbors(X, 5)[0][:, -1] ** 2
     assert bool(projection.choose_projection(tiles, tiles, np.ones((1, 1), bool), limits)) == is_chosen
+
+
+def test_rows_that_fill_few_of_their_dimensions_get_a_tree():
+    X = np.random.default_rng(0).random((40_000, 8))
+    assert not suits_tree(X, CPU)
+    assert suits_tree(X * [1, 1, 1, *[0.01] * 5], CPU)
 
 
 def test_rows_that_2_means_would_peel_one_by_one_make_few_tiles():

@@ -3,6 +3,7 @@
 import gc
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 from sklearn import neighbors
@@ -10,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuclust
 from gpuclust import KNeighborsTransformer, MSTClustering, NearestNeighbors
-from gpuclust.backends import is_on_device, to_host
+from gpuclust.backends import is_on_device, select_backend, to_host
 from gpuclust.errors import InputError, TooLargeError
 from gpuclust.geometry import index, predict
 
@@ -60,12 +61,32 @@ def test_a_row_comes_first_among_its_copies(memory_limit):
 
 
 def test_device_rows_give_device_results(cuda):
-    asarray = gpuclust.backends.select_backend(cuda).arrays.asarray
-    model = KNeighborsTransformer(1)
+    asarray = select_backend(cuda).arrays.asarray
+    model = KNeighborsTransformer(1, backend=cuda)
     graph = model.fit_transform(asarray(np.array([[0.0], [1], [3]])))
     assert is_on_device(graph.indices) and graph.indices.tolist() == [0, 1, 1, 0, 2, 1]
     assert all(map(is_on_device, model.kneighbors(asarray(np.array([[2.5]])))))
     assert model.kneighbors([[2.5]], return_distance=False).tolist() == [[2]]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_precision_rows_are_searched_as_they_lie(cuda, dtype, monkeypatch, tmp_path):
+    engine = select_backend(cuda)
+    X = np.random.default_rng(0).normal(size=(60, 128)).astype(dtype)
+    types, build = set(), engine.search.tile_index
+    engine.search.reads_as_is(X.dtype, 128)  # whose first call searches too
+    monkeypatch.setattr(
+        engine.search, "tile_index", lambda points, tiles: types.add(points.dtype) or build(points, tiles)
+    )
+    rows, wide = engine.arrays.asarray(X), X.astype(np.float32)
+    model, expected = NearestNeighbors(backend=cuda).fit(rows), NearestNeighbors().fit(wide)
+    assert np.array_equal(to_host(model.kneighbors()[1]), expected.kneighbors()[1])
+    assert np.array_equal(to_host(model.kneighbors(rows[:5])[1]), expected.kneighbors(wide[:5])[1])
+    tree = gpuclust.minimum_spanning_tree(rows, backend=cuda)
+    assert np.array_equal(to_host(tree.edges), gpuclust.minimum_spanning_tree(wide).edges)
+    assert types == {X.dtype}
+    gpuclust.save(model, tmp_path / "model")
+    assert np.array_equal(gpuclust.load(tmp_path / "model").kneighbors()[1], expected.kneighbors()[1])
 
 
 @pytest.mark.parametrize("estimator", [NearestNeighbors, KNeighborsTransformer])

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from gpuclust.backends.cpu.tile_index import TileIndex
 from gpuclust.backends.cpu.tree_index import TreeIndex
+from gpuclust.backends.protocol import Array
 
 tile_index = TileIndex
 tree_index = TreeIndex
@@ -14,6 +16,17 @@ tree_index = TreeIndex
 def prefers_tree(n: int, d: int) -> bool:
     # The two were measured to be level at about 1,000 rows in 4 dimensions, and ten times as many for each further one.
     return d <= 3 or (d <= 8 and n >= 10 ** (d - 1))
+
+
+def lie_thin(points: Array) -> bool:
+    """A tree's work for a row follows the rows in the cube round its nearest ten; that of tiles, the root of n."""
+    n, d = points.shape
+    if n < 30_000 or d > 12:
+        return False
+    tree = cKDTree(points[:: max(4, n >> 16)], balanced_tree=False)
+    asking = tree.data[:: tree.n // 128]
+    in_cube = tree.query_ball_point(asking, tree.query(asking, [10])[0][:, 0], p=np.inf, return_length=True)
+    return bool(in_cube.mean() < 0.35 * n**0.5)
 
 
 def reads_as_is(dtype: Any, d: int) -> bool:

@@ -20,12 +20,13 @@ from gpuclust.backends.cpu.pairs import (
     rows_with_any,
     squared_lengths,
 )
-from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
+from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans, thread_count
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
 # The tree updates a sum of squares once for each level, of which float64 allows some thousands for each dimension.
 _TREE_ROUNDING = 2.0**-36
+_FEWEST_IN_A_BATCH = 1024
 
 
 class TreeIndex(RadiusSearch):
@@ -33,7 +34,9 @@ class TreeIndex(RadiusSearch):
         self.points = points
         # The tree reads rows where they lie, so it gets a copy with near rows near in memory.
         self.stored_rows = _grid_order(points).astype(np.int32)
-        self.tree = cKDTree(points.take(self.stored_rows, axis=0), balanced_tree=False)
+        self.tree = cKDTree(
+            points.take(self.stored_rows, axis=0), 16 if points.shape[1] < 4 else 32, balanced_tree=False
+        )
         self.order = self.stored_rows.take(self.tree.indices)
 
     @cached_property
@@ -45,7 +48,8 @@ class TreeIndex(RadiusSearch):
         lists = Neighbors(np.empty((len(source.order), k)), np.empty((len(source.order), k), np.int32))
         skipped = int(queries is None)  # a row is its own nearest, or ties with it
         asked = min(skipped + k + 1, n)
-        batches = spans(len(source.order), min(CACHED_VALUES // asked, 2**14 // d))
+        even_share = max(len(source.order) // (2 * thread_count()) + 1, _FEWEST_IN_A_BATCH)
+        batches = spans(len(source.order), min(CACHED_VALUES // asked, 2**14 // d, even_share))
         run_blocks(lambda span: self._search(source, source.tree.indices[span], asked, skipped, lists), batches)
         return lists
 

@@ -22,6 +22,10 @@ def prefers_tree(n: int, d: int) -> bool:
     return d <= COMPILED_DIMENSIONS[-1]
 
 
+def lie_thin(points: Array) -> bool:
+    return False
+
+
 def reads_as_is(dtype: np.dtype, d: int) -> bool:
     if (name := np.dtype(dtype).name) in HALF_GATES:
         return d >= wide_index.FEWEST_DIMENSIONS and HALF_GATES[name].is_open()

@@ -25,5 +25,7 @@ class ArrayPrimitives(Protocol):
 
 
 def to_host(array: Any) -> np.ndarray:
-    """A NumPy array with the contents of either backend's array."""
-    return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+    """A NumPy array with the contents of either backend's array. NumPy's own files cannot hold bfloat16."""
+    if not hasattr(array, "__cuda_array_interface__"):
+        return np.asarray(array)
+    return array.get().astype(np.float32) if array.dtype.name == "bfloat16" else array.get()

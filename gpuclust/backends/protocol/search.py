@@ -63,6 +63,9 @@ class SearchPrimitives(Protocol):
     def prefers_tree(self, n: int, d: int) -> bool:
         """Whether a tree beats tiles at this size. Never true for some d and false for a lower one."""
 
+    def lie_thin(self, points: Array) -> bool:
+        """Whether these points fill so few of their dimensions that a tree wins, although `prefers_tree` says no."""
+
     def reads_as_is(self, dtype: Any, d: int) -> bool:
         """Whether indexes and `RowPrimitives` take points of this type. Always so for float32 and float64."""
 
