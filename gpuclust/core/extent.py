@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import CPU, Array, Backend, to_host
+from gpuclust.backends.cpu.threads import spans
 from gpuclust.core.rows import RowSource, magnitudes
 
 _FEWEST_ROWS = 10  # fewer say little of their range, and their mean says much of them
@@ -14,6 +15,7 @@ _CENTER_ROWS = 512
 _BULK_SHARE = 0.9
 _WIDEST_STEP = 2  # in octaves: a tail that thins out faster than this has ended, and the rows beyond are wild
 _MARGIN = 3  # in octaves beyond the tail's end, so 8 to 16 times its distance
+_DENSE_VALUES_AT_ONCE = 1 << 19
 _LEAST_OCTAVE, _OCTAVES = -1074, 2100
 
 
@@ -34,7 +36,10 @@ def measure_extent(rows: RowSource, metric: str) -> Extent | None:
     if metric != "euclidean" or len(rows) < _FEWEST_ROWS:
         return None
     center = None if sparse.issparse(rows.matrix) else _trimmed_mean(rows)
-    counts = sum(to_host(part) for _, part in rows.map(_count_octaves, center))
+    backend, octaves = rows.workers.backend, rows.collect(_octaves, center)
+    counts = backend.xp.zeros(_OCTAVES, np.int64)
+    backend.arrays.add_at(counts, octaves, 1)
+    counts = to_host(counts)
     occupied = np.flatnonzero(counts[1:]) + 1
     if not occupied.size:
         return None
@@ -64,26 +69,13 @@ def _trimmed_mean(rows: RowSource) -> np.ndarray:
     return 4 * (median + (offsets[bulk] / len(bulk)).sum(axis=0))
 
 
-def _count_octaves(rows: Any, _: int, center: np.ndarray | None, backend: Backend) -> Array:
-    backend = CPU if sparse.issparse(rows) else backend
-    counts = backend.xp.zeros(_OCTAVES, np.int64)
-    backend.arrays.add_at(counts, _octaves(rows, center, backend), 1)
-    return counts
-
-
 def _octaves(rows: Any, center: np.ndarray | None, backend: Backend) -> Array:
-    """Counted from `_LEAST_OCTAVE`, which is that of the centre itself."""
+    """int32, counted from `_LEAST_OCTAVE`, which is that of the centre itself."""
     xp = backend.xp
-    if center is None:
-        distances = magnitudes(rows, backend)
-    else:
-        center = backend.arrays.asarray(center)
-
-        def measure(_: int, block: Any) -> Array:
-            with np.errstate(over="ignore"):
-                dense = block.toarray() if sparse.issparse(block) else block
-                return backend.rows.magnitudes(dense - center.astype(dense.dtype))
-
-        stream = backend.streams.open_stream(rows, rows.dtype.type, lambda _, block: block)
-        distances = xp.concatenate(list(stream.map(measure)))
-    return xp.where(distances > 0, xp.frexp(xp.minimum(distances, np.finfo(float).max))[1] - _LEAST_OCTAVE, 0)
+    if center is not None and sparse.issparse(rows):
+        pieces = spans(rows.shape[0], _DENSE_VALUES_AT_ONCE // rows.shape[1])
+        return np.concatenate([_octaves(rows[piece].toarray(), center, backend) for piece in pieces])
+    with np.errstate(over="ignore"):
+        offsets = rows if center is None else rows - backend.arrays.asarray(center.astype(rows.dtype))
+    distances = xp.minimum(magnitudes(offsets, backend), np.finfo(float).max)
+    return (xp.frexp(distances)[1] - np.int32(_LEAST_OCTAVE)) * (distances > 0)

@@ -93,8 +93,11 @@ class RowSource:
     def collect(self, work: Callable[..., Array], *arguments: Any) -> Array:
         """work(block, *arguments, backend) gives an entry for each row of a block, by itself. Here are all of them."""
         backend = self.workers.backend
-        parts = [backend.arrays.asarray(part) for _, part in self.map(_by_blocks, work, arguments)]
-        return parts[0] if len(parts) == 1 else backend.xp.concatenate(parts)
+        if self.workers.slots or sparse.issparse(self.matrix):
+            parts = [backend.arrays.asarray(part) for _, part in self.map(_by_blocks, work, arguments)]
+            return backend.xp.concatenate(parts)
+        found = _by_blocks(self.matrix, 0, work, arguments, backend)
+        return found if self.kept is None else found[self.kept]
 
 
 def _on_batch(
@@ -107,8 +110,13 @@ def _on_batch(
 def _by_blocks(rows: Any, _: int, work: Callable[..., Array], arguments: Any, backend: Backend) -> Array:
     if sparse.issparse(rows):
         return work(rows, *arguments, CPU)
-    stream = backend.streams.open_stream(rows, rows.dtype.type, lambda _, block: block)
-    return backend.xp.concatenate(list(stream.map(lambda _, block: work(block, *arguments, backend))))
+    stream = backend.streams.open_stream(
+        rows, float_type(rows), lambda first, block: finite_rows(block, backend, first), keep=False
+    )
+    parts = stream.map(
+        lambda _, block: work(block, *arguments, backend), None, _WORKING_BYTES_PER_VALUE * rows.shape[1]
+    )
+    return backend.xp.concatenate(list(parts))
 
 
 def magnitudes(rows: Any, backend: Backend) -> Array:

@@ -35,12 +35,14 @@ def draw_rows(rows: RowSource, size: int, seed: int = 0) -> np.ndarray:
         return draw_positions(len(rows), size, seed)
     xp = rows.workers.backend.xp
     keys, by_place = rows.collect(row_hashes).T
+    keys = xp.ascontiguousarray(keys)
     ascending = xp.sort(keys)
     if count_true(ascending[1:] == ascending[:-1]):  # each copy is drawn by itself, under its rank among them
-        order = xp.lexsort(xp.stack([by_place, keys]))
-        keys[order] += (xp.arange(len(keys)) - xp.searchsorted(ascending, ascending)).astype(np.uint64)
-    salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
-    return to_host(xp.argsort(_mixed(_mixed(keys + salt)), kind="stable")[:size])
+        ranks = xp.searchsorted(ascending, ascending)
+        keys[xp.lexsort(xp.stack([by_place, keys]))] += (xp.arange(len(keys)) - ranks).view(np.uint64)
+    del ascending, by_place
+    keys += np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
+    return to_host(xp.argsort(_mixed(_mixed(keys)))[:size].copy())
 
 
 def draw_weighted(rows: RowSource, size: int, weights: Array, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -41,5 +41,5 @@ def batches(source: Any, spans: list[slice], dtype: type[np.floating]) -> Iterat
     return (np.ascontiguousarray(to_host(source[span]), dtype) for span in spans)
 
 
-def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare) -> HostStream:
+def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare, keep: bool = True) -> HostStream:
     return HostStream(source, dtype, prepare)

@@ -24,13 +24,13 @@ _BATCH_COPIES = 5
 
 
 class DeviceStream:
-    def __init__(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> None:
+    def __init__(self, source: Any, dtype: type[np.floating], prepare: Prepare, keep: bool) -> None:
         self.source, self._prepare = source, prepare
         self.shape = source.shape
         self.dtype = np.dtype(dtype)
         self._row_bytes = self.shape[1] * self.dtype.itemsize
         self._room = available_bytes()
-        self._resident = self._load()
+        self._resident = self._load(keep)
 
     def map(
         self, work: Callable[[int, Array], Result], block_rows: int | None = None, bytes_per_row: int = 0
@@ -47,7 +47,7 @@ class DeviceStream:
         for first in range(0, self.shape[0], step):
             yield work(first, self._resident[first : first + step])
 
-    def _load(self) -> Array | None:
+    def _load(self, keep: bool) -> Array | None:
         """All the prepared rows, if they fit or if they are the caller's own array as it stands."""
         source, n = self.source, self.shape[0]
         size, fits = n * self._row_bytes, n * self._row_bytes <= _RESIDENT_SHARE * self._room
@@ -55,7 +55,7 @@ class DeviceStream:
             first_row = source[:1]
             if self._prepare(0, first_row) is first_row:
                 return self._prepare(0, source)
-        if not fits:
+        if not (keep and fits):
             return None
         if size <= min(_COPY_BYTES, self._room // _BATCH_COPIES):
             return self._prepare(0, cp.asarray(_read(source, slice(0, n)), self.dtype, "C"))
@@ -139,5 +139,5 @@ class _Uploader:
         self._copying.synchronize()  # the buffers are about to go back to their pools
 
 
-def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare) -> DeviceStream:
-    return DeviceStream(source, dtype, prepare)
+def open_stream(source: Any, dtype: type[np.floating], prepare: Prepare, keep: bool = True) -> DeviceStream:
+    return DeviceStream(source, dtype, prepare, keep)

@@ -34,8 +34,8 @@ class StreamPrimitives(Protocol):
     def batches(self, source: Any, spans: list[slice], dtype: type[np.floating]) -> Iterator[Array]:
         """These stretches of a source, each valid until the next is asked for. The GPU uploads one ahead."""
 
-    def open_stream(self, source: Any, dtype: type[np.floating], prepare: Prepare) -> RowStream:
+    def open_stream(self, source: Any, dtype: type[np.floating], prepare: Prepare, keep: bool = True) -> RowStream:
         """`source` is a host or device array, a CSR matrix, or anything with a `shape` that slices by rows.
 
-        Sparse batches stay sparse on the CPU. `prepare` must leave its argument unchanged.
+        Sparse batches stay sparse on the CPU. `prepare` must leave its argument unchanged. For one pass, do not `keep`.
         """
