@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
@@ -27,6 +28,7 @@ _MEANINGS = {
 }
 
 
+@lru_cache(4096)
 def name_words(name: str) -> str:
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
 

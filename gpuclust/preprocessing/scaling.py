@@ -19,7 +19,6 @@ from gpuclust.preprocessing.statistics import (
     asinh_cofactors,
     asinh_transform,
     blurred_quantile,
-    known_counts,
     moments,
     quantiles,
     usual_steps,
@@ -125,7 +124,7 @@ def fit_scaling(values: TableValues, method: str) -> FittedScaling:
     highest = np.append(values.tally.highest, np.fmax.reduce(sample[:, matrix.shape[1] :]))
 
     absent = np.isnan(sample)
-    known = known_counts(sample)
+    known = np.count_nonzero(~absent, axis=0)
     nearly_empty = ~levels & (known < min(MIN_ROWS, len(sample) / 4))  # its fill would be someone's value
     nearly_empty &= ~nearly_empty.all()
     lowest = np.where(levels & absent.any(axis=0), 0.0, lowest)  # an empty cell is of no category
@@ -180,11 +179,9 @@ def _automatic(
     rows, width = values.matrix.shape
     is_point = by_range.columns >= width
     cofactor = np.where(is_point, 0.0, asinh_cofactors(ordered))
-    steps = np.where(is_point, 0.0, usual_steps(ordered))
-    spread = winsorised_moments(ordered)[1]
-    stepped = levels | (5 * steps > spread)
-    if not (levels.any() or is_point.any()) and _are_prepared(values.matrix, ordered, spread, cofactor > 0, stepped):
+    if not (levels.any() or is_point.any()) and _are_prepared(values.matrix, ordered, cofactor > 0):
         return None
+    stepped = levels | (_are_stepped(ordered) & ~is_point)
     asinh_transform(ordered, cofactor)
     centre, spread = winsorised_moments(ordered)
     spread = np.where(spread > 0, spread, by_range.spread)
@@ -202,19 +199,25 @@ def _automatic(
     return FittedScaling(replace(scaling, spread=spread / weights), "auto", scaling.columns[weights < 0.9].tolist())
 
 
-def _are_prepared(
-    matrix: np.ndarray, ordered: np.ndarray, spread: np.ndarray, heavy: np.ndarray, stepped: np.ndarray
-) -> bool:
+def _are_stepped(ordered: np.ndarray) -> np.ndarray:
+    return 5 * usual_steps(ordered) > winsorised_moments(ordered)[1]
+
+
+def _are_prepared(matrix: np.ndarray, ordered: np.ndarray, heavy: np.ndarray) -> bool:
     """Whether the columns are coordinates, pixels, components or an embedding, which scaling would distort."""
-    if min(ordered.shape) > 2 and (_are_components(matrix, ordered) or _have_unit_length(matrix[:1000])):
-        return True
+    spread = winsorised_moments(ordered)[1]
     if len(spread) < WIDE:
+        stepped = _are_stepped(ordered)
         has_codes = (stepped & _are_whole(ordered)).any() and not stepped.all()  # a flag or a count among measurements
-        return not (heavy.any() or has_codes) and _are_alike(ordered, spread)
-    usual = np.median(spread)
-    low, high = quantiles(ordered, [0.25, 0.75])
-    odd = (spread / 10 > usual) | ((spread < usual / 10) & (low < high))  # the edge of a picture is mostly blank
-    return bool(not odd.any() and heavy.mean() < 0.25)
+        share_unit = not (heavy.any() or has_codes) and _are_alike(ordered, spread)
+    else:
+        usual = np.median(spread)
+        low, high = quantiles(ordered, [0.25, 0.75])
+        odd = (spread / 10 > usual) | ((spread < usual / 10) & (low < high))  # the edge of a picture is mostly blank
+        share_unit = bool(not odd.any() and heavy.mean() < 0.25)
+    if share_unit or min(ordered.shape) < 3:
+        return share_unit
+    return _have_unit_length(matrix[:1000]) or _are_components(matrix, ordered)
 
 
 def _have_unit_length(rows: np.ndarray) -> bool:

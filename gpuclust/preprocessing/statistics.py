@@ -6,6 +6,8 @@ from gpuclust.preprocessing.imputation import MIN_ROWS
 
 
 def known_counts(ordered: np.ndarray) -> np.ndarray:
+    if not np.isnan(ordered[-1]).any():
+        return np.full(ordered.shape[1], len(ordered))
     return np.count_nonzero(~np.isnan(ordered), axis=0)
 
 

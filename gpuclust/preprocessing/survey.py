@@ -85,7 +85,7 @@ def _count_cells(sources: list[Source], columns: list[SurveyedColumn]) -> None:
             for column, piece in zip(open_columns, batch, strict=True):
                 if _keeps_counting(column):
                     counted = (cells.spellings(piece) if cells.is_list(piece.type) else piece).value_counts()
-                    distinct, times = counted[: 2 * _MAX_COUNTED].flatten()
+                    distinct, times = counted[: _MAX_COUNTED + 100].flatten()
                     text = cells.spellings(distinct)
                     present = cells.words(text).is_valid()
                     pairs = zip(text.filter(present).to_pylist(), times.filter(present).to_pylist(), strict=True)
@@ -181,7 +181,7 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
             column.is_rounded = True
             if np.ptp(values) < 1e4 * np.spacing(np.abs(values).max()) and len(sample.filter(known).unique()) > 1:
                 column.problem = "has whole numbers beyond 2^53 that rounding would merge; subtract the smallest"
-    if not unit and (form := _date_form(column, values)) is not None:
+    if not unit and values.max() > 7_000 and (form := _date_form(column, values)) is not None:
         column.is_distinct = column.is_counter = False
         return Field(column.name, "date", form)
     is_year = suggests(column.name, "year") and not column.has_fractions and 1000 < np.median(values) < 2200

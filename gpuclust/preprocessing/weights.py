@@ -30,7 +30,8 @@ def step_weights(features: np.ndarray, steps: np.ndarray, owners: np.ndarray, ro
     if not 0 < stepped.size <= _MAX_COMPARED or len(features) <= 20:
         return weights
     sample = features[draw_rows(RowSource(features.astype(np.float32)), _NEIGHBOR_ROWS)]
-    groups = _plain_groups(sample[:, steps == 0])
+    can_agree = np.ptp(owners[stepped]) > 0
+    groups = _plain_groups(sample[:, steps == 0]) if can_agree else np.zeros(len(sample), np.int64)
     shares = _dependence(sample[:, stepped], owners[stepped], groups)
     # Two columns that agree are often one fact told twice, which should not split groups that are plain without it.
     weights[stepped] = np.clip(2 * shares[:, -2 if groups.any() else -1], _LEAST_WEIGHT, 1)

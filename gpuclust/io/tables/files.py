@@ -29,7 +29,7 @@ class SheetSource(Source):
         self.notes, self.delimiter = sheet.notes, sheet.delimiter
         self.single_precision = {position for position, kind in enumerate(sheet.types) if kind.startswith("FLOAT")}
         self.has_lists = any("[" in kind for kind in sheet.types)
-        self.may_have_totals = True
+        self.may_have_totals = {*sheet.types} == {"VARCHAR"}
 
     def _batches(self, positions: list[int], size: int, stop: int) -> Iterator[list[pa.Array]]:
         """Numbers and lists of numbers stay as they are; all else is read as the text that it prints as."""
