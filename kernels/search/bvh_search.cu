@@ -2,7 +2,7 @@
 // so a warp reads much the same nodes. Boxes and points are screened in the input's precision, with a margin for
 // its rounding, and survivors are decided in float64.
 #include "search/bvh.cuh"
-#include "search/queries.cuh"
+#include "search/shortlist.cuh"
 
 constexpr int LEAF_POINTS = 8;  // a range this short is scanned
 constexpr int TALLEST = 96;     // the launcher never passes a taller tree
@@ -128,6 +128,49 @@ __global__ __launch_bounds__(WALKERS, 4) void tree_nearest(
     heap.sort();
     if (in_shared)
         for (int i = 0; i < lists.k; ++i) list.put(i, heap.at(i));
+}
+
+// For long lists, whose heaps would overflow shared memory and the cache: one warp walks for one point, and a lane
+// takes each point of a range. Dynamic shared memory holds a Shortlist of `room` slots for each warp.
+template <typename T, int D>
+__global__ __launch_bounds__(WALKERS, 4) void tree_nearest_by_warps(
+    Tree<T, D> queries, Tree<T, D> tree, Lists lists, int among_themselves, int room) {
+    constexpr int SCANNED = 2 * WARP;
+    struct Range {
+        int node, first, points;
+        float distance;
+    };
+    DYNAMIC_SHARED(shared);
+    const i64 own = thread_number() / WARP;
+    if (own >= queries.n) return;
+    const int itself = among_themselves ? own : -1;
+    const Point<T, D> x = queries.points[own];
+    Shortlist best;
+    best.place(shared, threadIdx.x / WARP, WALKERS / WARP, room, lists.k);
+    T reach = infinity();
+    Range backlog[TALLEST + 1];
+    backlog[0] = {tree.summit[0], 0, tree.n, 0.0f};
+    for (int size = 1; size;) {
+        Range range = backlog[--size];
+        while (range.points > SCANNED && range.distance <= reach) {
+            const Node<T, D> node = tree.nodes[range.node];
+            const float to_left = rounded_down(box_distance(x, node.low[0], node.high[0]));
+            const float to_right = rounded_down(box_distance(x, node.low[1], node.high[1]));
+            const Range left{node.child[0], node.first, range.node - node.first + 1, to_left};
+            const Range right{node.child[1], range.node + 1, node.last - range.node, to_right};
+            if (max(to_left, to_right) <= reach) backlog[size++] = to_left <= to_right ? right : left;
+            range = to_left <= to_right ? left : right;
+        }
+        for (int done = 0; done < range.points && range.distance <= reach; done += WARP) {
+            const int place = done + lane_number(), position = range.first + min(place, range.points - 1);
+            const Point<T, D> y = tree.points[position];
+            const bool is_near = place < range.points && position != itself && distance_in<T>(x, y) <= reach;
+            if (!__any_sync(ALL_LANES, is_near)) continue;
+            best.offer(is_near, {distance_in<double>(x, y), tree.rows[position]});
+            reach = screening_limit<T>(best.to_beat.weight);
+        }
+    }
+    best.finish(lists.of(queries.rows[own]));
 }
 
 template <typename T, int D>

@@ -8,7 +8,7 @@ import numpy as np
 
 import gpuclust
 from bench.datasets import blobs
-from gpuclust.backends.cuda import launch, search, trees
+from gpuclust.backends.cuda import direct_index, launch, search, trees
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.warming import declared
 from tests.backends.compiler import all_kernels, first_instance
@@ -27,7 +27,7 @@ def geometry():
     rows = blobs(300, 37, 4)[0]
     rows[::9] = rows[0]
     # Enough tiles for symmetric sweeps; and then the float32 tiles of older cards.
-    with patch.object(search, "tile_rows", lambda n, d: 5):
+    with patch.object(search, "tile_rows", lambda n, d: 5), patch.object(direct_index, "_MOST_WORK", 0):
         search_among(rows)
     with patch.object(launch, "_describe", return_value=replace(launch.current_device(), capability=75)):
         search_among(rows.astype(np.float64))

@@ -104,10 +104,11 @@ def recording():
 
 def record_fit(name, d, dtype):
     """Sizes are turned down, so that a small input takes the paths of a large one."""
-    from gpuclust.backends.cuda import search, tile_index, wide_index
+    from gpuclust.backends.cuda import direct_index, search, tile_index, wide_index
 
     with (
         patch.object(search, "tile_rows", lambda n, d: 60),
+        patch.object(direct_index, "_MOST_WORK", 0),
         patch.multiple(tile_index, _PAIRS_WORTH_A_NEW_LAYOUT=0, _FEWEST_TILES_FOR_SYMMETRY=2),
         patch.multiple(wide_index, _LEAST_WORK=0, _FEWEST_ROWS_A_TILE=0),
         recording() as record,

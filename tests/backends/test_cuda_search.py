@@ -7,12 +7,16 @@ import pytest
 
 import gpuclust
 from gpuclust.backends import select_backend, to_host
+from gpuclust.backends.protocol.search import Components
 from gpuclust.geometry.tiles import build_index
+from tests import emulator
 from tests.geometry import truth
 
 
 @pytest.fixture
-def engine(cuda):
+def engine(cuda, monkeypatch):
+    """The CUDA backend, set to arrange even few rows."""
+    monkeypatch.setattr("gpuclust.backends.cuda.direct_index._MOST_WORK", 0)
     return select_backend(cuda)
 
 
@@ -64,7 +68,7 @@ def test_more_tiles_than_one_worklist_holds(tile_index, engine, monkeypatch):
 
 def work_of(search, X, engine):
     """(share of all pairs that were filtered, float64 checks for each row)."""
-    index = build_index(engine.arrays.asarray(X), engine)
+    index = build_index(engine.arrays.asarray(X), engine).tiles
     search(index)
     filtered, decided = to_host(index.work)
     return filtered / len(X) ** 2, decided / len(X)
@@ -135,3 +139,56 @@ def test_denormal_float32_values_keep_their_distances(engine, d):
     X[0] = 1
     distances, _ = gpuclust.nearest_neighbors(X, 3, backend="cuda")
     truth.assert_close(distances, np.sqrt(truth.nearest(truth.squared_distances(X), 3)[0]))
+
+
+@pytest.mark.parametrize("kind", truth.KINDS)
+@pytest.mark.parametrize(("d", "k"), [(9, 21), (70, 3)])
+def test_few_rows_are_searched_without_tiles(cuda, kind, d, k):
+    engine = select_backend(cuda)
+    X, Y = (truth.sample(kind, n, d, seed=n, dtype=np.float32) for n in (270, 35))
+    index, queries = (build_index(engine.arrays.asarray(rows), engine) for rows in (X, Y))
+    found = index.nearest(k), index.nearest(k, queries)
+    assert "tiles" not in vars(index) | vars(queries)
+    truth.assert_are_nearest(found[0].indices, truth.squared_distances(X))
+    truth.assert_close(found[1].squared, truth.nearest(truth.squared_distances(Y, X), k, False)[0])
+    np.testing.assert_array_equal(to_host(found[0].squared), to_host(index.tiles.nearest(k).squared))
+
+
+@pytest.mark.emulated
+def test_a_small_search_takes_few_launches_and_waits():
+    X = truth.sample("uniform", 200, 32, dtype=np.float32)
+    gpuclust.nearest_neighbors(X, 15, backend="cuda")  # passes the gate
+    with emulator.tally() as counts:
+        gpuclust.nearest_neighbors(X, 15, backend="cuda")
+    assert counts["launches"] <= 4, counts
+
+
+@pytest.mark.parametrize(
+    ("kind", "d", "k"), [("uniform", 5, 105), ("lattice", 2, 48), ("heavy", 8, 60), ("copies", 3, 299)]
+)
+def test_long_lists_in_few_dimensions_are_exact(engine, size, kind, d, k):
+    X = truth.sample(kind, size(5000, emulated=300), d, dtype=np.float32 if d == 5 else np.float64)
+    index = build_index(engine.arrays.asarray(X), engine)
+    truth.assert_are_nearest(index.nearest(k).indices, truth.squared_distances(X))
+    found = index.nearest(k, build_index(engine.arrays.asarray(X[:9] * 2), engine))
+    truth.assert_close(found.squared, truth.nearest(truth.squared_distances(X[:9] * 2, X), k, False)[0])
+
+
+def test_small_clusters_cut_by_the_splits_get_one_tile_each(tile_index, engine, monkeypatch):
+    random = np.random.default_rng(0)
+    component = (40 * random.random(600) ** 1.3).astype(np.int32)
+    X = random.uniform(-10, 10, (40, 32))[component] + random.normal(size=(600, 32))
+    monkeypatch.setattr(tile_index, "_PAIRS_WORTH_A_NEW_LAYOUT", 0)
+    index = tile_index.TileIndex(engine.arrays.asarray(X), tile_index.even_partition(600, 8))
+    assert index._laid_out_by(Components(engine.arrays.asarray(component), None), 600, 40)._count == 40
+
+
+@pytest.mark.parametrize("d", [3, 20])
+@pytest.mark.parametrize("new_kernels", ["0", "1"])
+def test_a_radius_search_for_new_rows_is_exact_on_either_side_of_its_gate(engine, monkeypatch, d, new_kernels):
+    monkeypatch.setenv("GPUCLUST_NEW_KERNELS", new_kernels)
+    X, Y = (truth.sample("uniform", n, d, seed=n) for n in (150, 30))
+    distances = np.sqrt(truth.squared_distances(Y, X))
+    radius = float(np.median(distances))
+    found = gpuclust.NearestNeighbors(radius=radius, backend="cuda").fit(X).radius_neighbors_graph(Y, mode="distance")
+    np.testing.assert_allclose(found.toarray(), np.where(distances <= radius, distances, 0))

@@ -16,11 +16,12 @@ from tests.geometry import truth
 @pytest.fixture
 def engine(cuda, monkeypatch):
     """The CUDA backend, set to try the filter at any size, on small tiles."""
-    from gpuclust.backends.cuda import wide_index
+    from gpuclust.backends.cuda import direct_index, wide_index
 
     engine = select_backend(cuda)
     if not wide_index.GATES["float32"].is_open():
         pytest.skip("needs sm_80")
+    monkeypatch.setattr(direct_index, "_MOST_WORK", 0)
     monkeypatch.setattr(wide_index, "_LEAST_WORK", 0)
     monkeypatch.setattr(wide_index, "_FEWEST_ROWS_A_TILE", 0)
     monkeypatch.setattr(engine.search, "tile_rows", lambda n, d: max(200, n // 12))
@@ -41,7 +42,7 @@ def cloud(n, d, seed=0, dtype=np.float32):
 
 
 def indexed(X, engine):
-    return build_index(engine.arrays.asarray(X), engine)
+    return build_index(engine.arrays.asarray(X), engine).tiles
 
 
 def assert_used_codes_alone(index):

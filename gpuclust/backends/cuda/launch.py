@@ -105,7 +105,7 @@ class Instance:
             return
         values = tuple(value.packed if isinstance(value, Struct) else _checked(value) for value in arguments)
         function = _compiled(self, cp.cuda.runtime.getDevice())
-        if shared_bytes > _DEFAULT_SHARED_BYTES // 2:  # static shared memory counts towards the default too
+        if shared_bytes >= _DEFAULT_SHARED_BYTES // 2:  # static shared memory counts towards the default too
             function.max_dynamic_shared_size_bytes = shared_bytes
         function(grid, (threads,), values, shared_mem=shared_bytes)
 

@@ -24,6 +24,17 @@ def lists_struct(lists: Neighbors) -> Struct:
     return Struct(lists.squared, lists.indices, np.int32(lists.indices.shape[1]))
 
 
+def are_equal(one: Neighbors, other: Neighbors) -> bool:
+    return np.array_equal(one.indices.get(), other.indices.get()) and np.array_equal(
+        one.squared.get(), other.squared.get()
+    )
+
+
+def shortlist_room(k: int) -> int:
+    """The slots of a Shortlist (search/shortlist.cuh) for k entries: it takes in at least k / 2 between two sorts."""
+    return 1 << (k + k // 2 + 31).bit_length()
+
+
 def sort_lists(lists: Neighbors) -> None:
     n = len(lists.indices)
     SORT_LISTS[()].each(n, lists_struct(lists), np.int32(n), threads=128)

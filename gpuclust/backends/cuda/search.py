@@ -7,6 +7,7 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda import rows, wide_index
+from gpuclust.backends.cuda.direct_index import DirectIndex
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import ROW_DTYPES
 from gpuclust.backends.cuda.tile_index import SWEEP_ON_TENSOR_CORES, TileIndex, even_partition
@@ -46,7 +47,11 @@ def tree_index(points: Array) -> TreeIndex:
     return TreeIndex(points)
 
 
-def tile_index(points: Array, partition: Partition) -> TileIndex:
+def tile_index(points: Array, partition: Partition) -> DirectIndex:
+    return DirectIndex(points, partial(_arrange, points, partition))
+
+
+def _arrange(points: Array, partition: Partition) -> TileIndex:
     index = (WideIndex if points.shape[1] in wide_index.DIMENSIONS else TileIndex)(points, partition)
     for _ in range(_SCALES_OF_STRAYS):
         if (finer := index.with_strays_apart()) is None:

@@ -10,13 +10,15 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.gate import Gate
-from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, pointer_type
+from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, current_device, pointer_type
 from gpuclust.backends.cuda.queries import (
     RadiusSearch,
+    are_equal,
     crossings_struct,
     empty_lists,
     lists_pairs_of_queries,
     lists_struct,
+    shortlist_room,
 )
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
@@ -28,6 +30,7 @@ MORTON_CODES = Kernel("search/bvh_build.cu", "morton_codes", FLOAT_TYPES)
 PART_NEIGHBOURS = Kernel("search/bvh_build.cu", "part_neighbours")
 LINK_NODES = Kernel("search/bvh_build.cu", "link_nodes", _SHAPES)
 TREE_NEAREST = Kernel("search/bvh_search.cu", "tree_nearest", _SHAPES)
+TREE_NEAREST_BY_WARPS = Kernel("search/bvh_search.cu", "tree_nearest_by_warps", _SHAPES)
 TREE_WITHIN = Kernel("search/bvh_search.cu", "tree_within", _SHAPES)
 TREE_WITHIN_OF_QUERIES = Kernel("search/bvh_search.cu", "tree_within_of_queries", _SHAPES)
 TREE_FOREIGN = Kernel("search/bvh_search.cu", "tree_foreign", _SHAPES)
@@ -38,6 +41,8 @@ _WALKERS = 128
 
 _LONGEST_RUN = 32
 _LONGEST_SHARED_HEAP = 32
+# From here the heaps of all walkers outgrow the cache; up to here four shortlists fit in shared memory.
+_LONG_LISTS = range(48, 640)
 
 
 class TreeIndex(RadiusSearch):
@@ -57,14 +62,27 @@ class TreeIndex(RadiusSearch):
                 break
 
     def nearest(self, k: int, queries: TreeIndex | None = None) -> Neighbors:
+        return self._nearest(k, queries, by_warps=k in _LONG_LISTS and LONG_LISTS_GATE.is_open())
+
+    def _nearest(self, k: int, queries: TreeIndex | None, by_warps: bool) -> Neighbors:
         asking = queries or self
         n = len(asking.points)
         lists = Neighbors(cp.empty((n, k)), cp.empty((n, k), np.int32))
-        in_shared = k <= _LONGEST_SHARED_HEAP
-        arguments = (asking._tree, self._tree, lists_struct(lists), np.int32(queries is None), np.int32(in_shared))
-        TREE_NEAREST[self._shape].launch(
-            math.ceil(n / _WALKERS), _WALKERS, *arguments, shared_bytes=12 * k * _WALKERS * in_shared
-        )
+        arguments = (asking._tree, self._tree, lists_struct(lists), np.int32(queries is None))
+        if by_warps:
+            room, warps = shortlist_room(k), _WALKERS // 32
+            TREE_NEAREST_BY_WARPS[self._shape].launch(
+                math.ceil(n / warps), _WALKERS, *arguments, np.int32(room), shared_bytes=12 * room * warps
+            )
+        else:
+            in_shared = k <= _LONGEST_SHARED_HEAP
+            TREE_NEAREST[self._shape].launch(
+                math.ceil(n / _WALKERS),
+                _WALKERS,
+                *arguments,
+                np.int32(in_shared),
+                shared_bytes=12 * k * _WALKERS * in_shared,
+            )
         return lists
 
     def _find_pairs(self, pairs: Struct, limit: float, queries: TreeIndex | None) -> None:
@@ -101,6 +119,13 @@ class TreeIndex(RadiusSearch):
         return positions
 
 
+def _warps_agree_with_threads() -> bool:
+    rows = np.random.default_rng(0).standard_normal((100 * current_device().multiprocessors, 3), np.float32)
+    index = TreeIndex(cp.asarray(rows))
+    return are_equal(*(index._nearest(_LONG_LISTS[0], None, by_warps) for by_warps in (True, False)))
+
+
+LONG_LISTS_GATE = Gate("the tree's search for many neighbours", [TREE_NEAREST_BY_WARPS], _warps_agree_with_threads)
 QUERIES_GATE = Gate(
     "the tree's radius search for new rows", [TREE_WITHIN_OF_QUERIES], lambda: lists_pairs_of_queries(TreeIndex, 3)
 )
