@@ -31,12 +31,29 @@ class Merges:
         above[made] = above[self.leaves :, None]
         return groups_under(above)[: self.leaves]
 
-    def totals(self, of_leaves: np.ndarray) -> np.ndarray:
-        """For each node, the sum of the values of its leaves."""
-        totals = of_leaves.tolist()
-        for a, b in self.children.tolist():
-            totals.append(totals[a] + totals[b])
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each node, the sum of the values at and under it. `values` is by leaf, or by node."""
+        totals = values.tolist() + [0] * (self.leaves + len(self.children) - len(values))
+        for node, (a, b) in enumerate(self.children.tolist(), self.leaves):
+            totals[node] += totals[a] + totals[b]
         return np.array(totals)
+
+    def meetings(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The node at which each pair of different leaves comes together, if the merges end in one group."""
+        above = np.arange(2 * self.leaves - 1)
+        above[self.children] = above[self.leaves :, None]
+        jumps = [above]
+        for _ in range(self.leaves.bit_length()):
+            jumps.append(jumps[-1][jumps[-1]])
+        # In depth-first order a node's leaves are a run. Climb from `first` while the run lacks `second`.
+        spans, starts = self.totals(np.ones(self.leaves, np.int64)), np.zeros(len(above), np.int64)
+        starts[self.children[:, 1]] = spans[self.children[:, 0]]
+        for jump in jumps:
+            starts += starts[jump]
+        for jump in reversed(jumps):
+            offsets = starts[second] - starts[jump[first]]
+            first = np.where((offsets < 0) | (offsets >= spans[jump[first]]), jump[first], first)
+        return above[first]
 
 
 def groups_under(above: np.ndarray) -> np.ndarray:

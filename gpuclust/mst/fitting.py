@@ -1,69 +1,134 @@
-"""From rows to labels: geometry first, then cutting."""
+"""From rows to labels: measure the tree, cut it, choose the count, and flag outliers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backends import Backend
+from gpuclust.backends import CPU, Array, Backend, to_host
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.estimator import numbers_by_size
 from gpuclust.core.jobs import Workers
+from gpuclust.core.rows import RowSource
+from gpuclust.core.sampling import draw_rows
+from gpuclust.core.space import Space
 from gpuclust.errors import InputError
-from gpuclust.geometry.points import Placement, distinct_points, place
+from gpuclust.geometry.points import distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
-from gpuclust.mst.counting import Count
-from gpuclust.mst.cutting import BYTES_PER_POINT, Clusters, Settings, find_clusters
-from gpuclust.mst.neighbor_tree import NEIGHBORS, measure, near_duplicates
+from gpuclust.mst.choosing import Sample, choose_count, gap_choice
+from gpuclust.mst.cutting import BYTES_PER_POINT, Cutter, GraphCuts, Settings
+from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree, measure, near_duplicates
+from gpuclust.mst.noise import flag_outliers
+from gpuclust.selection.choice import Choice
+from gpuclust.selection.levels import Labellings
+from gpuclust.selection.score import SAMPLE_SIZE
 
 
 @dataclass(frozen=True)
-class Fit:
-    clusters: Clusters  # labels by row, numbered from the largest cluster down
-    tree: SpanningTree
+class Measured:
+    """All that labelling at any count needs."""
+
+    neighbor_tree: NeighborTree
+    point_of_row: Array  # (n,) int32; -1 for the rows that have no place
+    settings: Settings
+
+    def on(self, backend: Backend) -> "Measured":
+        return Measured(self.neighbor_tree.on(backend), backend.arrays.asarray(self.point_of_row), self.settings)
 
 
-def fit_rows(
+@dataclass(frozen=True)
+class Levels:
+    labels: Array  # (n,) int32
+    choice: Choice
+    cut_scores: np.ndarray  # for each of the choice's counts
+    kept: Labellings | None  # the choice's levels, if there are several
+
+
+def measure_rows(
     matrix: Any, metric: str, radius: float | None, settings: Settings, workers: Workers, checkpoint: Checkpoint
-) -> Fit:
-    """Rows with no place under the metric get the label -1 and no edge."""
-    backend, xp = workers.backend, workers.backend.xp
-    placement = place(matrix, metric, NEIGHBORS, workers, BYTES_PER_POINT * matrix.shape[0])
-    if placement.is_zero is None:
-        return _fit_placed(placement, radius, settings, backend, checkpoint)
-    labels, placed = xp.full(matrix.shape[0], -1, np.int32), xp.flatnonzero(~placement.is_zero).astype(np.int32)
-    if not placed.size:
-        nothing = Clusters(labels, 0, Count.only(0, "Every row is all zeros, and so has no direction."))
-        return Fit(nothing, SpanningTree(xp.empty((0, 2), np.int32), xp.empty(0)))
-    fit = _fit_placed(placement, radius, settings, backend, checkpoint)
-    labels[placed] = fit.clusters.labels
-    tree = SpanningTree(placed[fit.tree.edges], fit.tree.weights)
-    return Fit(Clusters(labels, fit.clusters.count, fit.clusters.evidence), tree)
-
-
-def _fit_placed(
-    placement: Placement, radius: float | None, settings: Settings, backend: Backend, checkpoint: Checkpoint
-) -> Fit:
-    space = placement.space
-    limit = space.squared_limit(radius)
-    distinct = distinct_points(placement.points, backend)
+) -> tuple[SpanningTree, Measured | None]:
+    """Rows with no place under the metric get no edge. None if no row has a place."""
+    backend, xp, n = workers.backend, workers.backend.xp, matrix.shape[0]
+    placement = place(matrix, metric, NEIGHBORS, workers, BYTES_PER_POINT * n)
+    rows = xp.flatnonzero(xp.ones(n, bool) if placement.is_zero is None else ~placement.is_zero).astype(np.int32)
+    if not rows.size:
+        return SpanningTree(xp.empty((0, 2), np.int32), xp.empty(0)), None
+    limit, distinct = placement.space.squared_limit(radius), distinct_points(placement.points, backend)
     points, of_row, wanted = distinct.points, distinct.of_row, settings.n_clusters or 1
     if wanted > len(points):
-        raise InputError(
-            f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={len(of_row)})"
-        )
+        raise InputError(f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={n})")
     backend.require(BYTES_PER_POINT * len(points), f"clustering {len(points):,} distinct rows")
     neighbor_tree = measure(points, distinct.copies, limit, backend, checkpoint)
-    tree = tree_of_rows(neighbor_tree.forest, distinct, space, backend, limit=limit)
+    tree = tree_of_rows(neighbor_tree.forest, distinct, placement.space, backend, limit=limit)
     if radius is None and settings.cut != "length":
         sites = near_duplicates(neighbor_tree, settings.min_cluster_size, backend)
         if sites is not None and len(sites.copies) >= wanted:
-            neighbor_tree, of_row = (
-                measure(points[sites.first_points], sites.copies, limit, backend),
-                sites.of_point[of_row],
-            )
+            neighbor_tree = measure(points[sites.first_points], sites.copies, limit, backend)
+            of_row = sites.of_point[of_row]
+    point_of_row = xp.full(n, -1, np.int32)
+    point_of_row[rows] = of_row
+    return SpanningTree(rows[tree.edges], tree.weights), Measured(neighbor_tree, point_of_row, settings)
+
+
+def find_levels(measured: Measured, rows: RowSource, metric: str) -> Levels:
+    backend, settings = rows.workers.backend, measured.settings
     with progress.task("Cutting the tree"):
-        clusters = find_clusters(neighbor_tree, settings, backend)
-    numbers = numbers_by_size(clusters.labels, clusters.count, backend, neighbor_tree.copies)
-    return Fit(Clusters(numbers[clusters.labels][of_row], clusters.count, clusters.evidence), tree)
+        cutter = Cutter(measured.neighbor_tree, settings, backend)
+        trees, cuts = len(cutter.roots), None
+        if cutter.can_cut and (settings.cut == "graph" or settings.n_clusters is None):
+            cuts = GraphCuts(cutter, settings.n_clusters or 1)
+        if cuts is None or len(cuts.pieces) == trees:
+            choice = only_count(settings.n_clusters or trees, _why_uncut(cutter))
+        elif settings.n_clusters:
+            choice = gap_choice(cuts).overruled(settings.n_clusters, "The count was given.")
+        else:
+            choice = choose_count(cuts, _sample(rows, metric, measured.point_of_row, cuts))
+        cut_scores = cuts.gaps.min_max[choice.counts - 1] if cuts and len(cuts.pieces) > trees else np.zeros(1)
+        found = {count: _finished(cutter.labels(count, cuts), cutter) for count in choice.levels.tolist()}
+    # The allowed cuts may run out before a count, and a radius may leave more trees.
+    labels, made = found[choice.n_clusters], {count: int(each.max()) + 1 for count, each in found.items()}
+    ranked = np.array([count for count in choice.ranked.tolist() if made[count] == count], np.int64)
+    choice, kept = replace(choice, n_clusters=made[choice.n_clusters], ranked=ranked), None
+    if len(found) > 1:
+        pieces = to_host(measured.point_of_row % len(labels)).astype(np.min_scalar_type(len(labels)))
+        kept = Labellings(pieces, np.array([to_host(each) for each in found.values()]))
+    return Levels(labels[measured.point_of_row], choice, cut_scores, kept)
+
+
+def labels_of_rows(measured: Measured, count: int, backend: Backend) -> Array:
+    """As a fit with this count gives them."""
+    measured = measured.on(backend)
+    cutter = Cutter(measured.neighbor_tree, measured.settings, backend)
+    return _finished(cutter.labels(count), cutter)[measured.point_of_row]
+
+
+def only_count(count: int, reason: str) -> Choice:
+    return Choice(count, reason, counts=np.array([count]), scores=np.ones(1))
+
+
+def _why_uncut(cutter: Cutter) -> str:
+    if cutter.can_cut:
+        return f"No cut leaves {cutter.settings.min_cluster_size} rows on both sides."
+    return (
+        "Each cluster is one repeated row." if len(cutter.roots) else "The radius joins no group as large as a cluster."
+    )
+
+
+def _sample(rows: RowSource, metric: str, point_of_row: Array, cuts: GraphCuts) -> Sample:
+    rows = rows.only(point_of_row >= 0)
+    numbers = draw_rows(rows, SAMPLE_SIZE)
+    values = rows.read(numbers, CPU)
+    if metric == "haversine":
+        values, metric = Space(metric, is_double=True).transform(values, CPU), "euclidean"
+    points = point_of_row[numbers if rows.kept is None else rows.kept[numbers]]
+    return Sample(values, metric, to_host(cuts.piece_of_point[points]))
+
+
+def _finished(labels: Array, cutter: Cutter) -> Array:
+    """The points' labels with outliers flagged, numbered by size, and then a -1 for the rows that have no point."""
+    backend, count = cutter.backend, int(labels.max()) + 1
+    if cutter.settings.flags_outliers:
+        labels = flag_outliers(labels, count, cutter.neighbor_tree, backend)
+    numbers = numbers_by_size(labels, count, backend, cutter.neighbor_tree.copies)
+    return backend.xp.concatenate([numbers[labels], numbers[-1:]])

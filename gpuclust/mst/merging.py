@@ -1,16 +1,11 @@
 """Joining pieces from the bottom up, on the host. Unlike a cut, a join need not follow the tree."""
 
-import heapq
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.mst.splitting import groups_under
-
-# Pairs with at least this Mcut go first, by their links relative to chance. By Mcut alone the largest group would
-# swallow every scrap, since it has the most links to each.
-_NO_BORDER = 0.5
+from gpuclust.graph.agglomeration import GraphLinkage, Merges, agglomerate
 
 
 @dataclass(frozen=True)
@@ -19,103 +14,52 @@ class PieceGraph:
 
     sizes: np.ndarray  # rows
     assoc: np.ndarray  # twice the weight within a piece
-    first: np.ndarray  # pairs of different pieces that links join
+    first: np.ndarray  # pairs of different pieces that links join, in both orders
     second: np.ndarray
     cut: np.ndarray
 
     @classmethod
     def of(cls, sizes: np.ndarray, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> "PieceGraph":
+        """From each pair once."""
         apart = first != second
         assoc = 2 * np.bincount(first[~apart], weights[~apart], len(sizes))
-        return cls(sizes, np.maximum(assoc, 1.0), first[apart], second[apart], weights[apart].astype(np.float64))
+        first, second, cut = first[apart], second[apart], np.tile(weights[apart].astype(np.float64), 2)
+        return cls(sizes, np.maximum(assoc, 1.0), np.append(first, second), np.append(second, first), cut)
 
-    def worst_border(self, cluster: np.ndarray, doubt: float, exponent: float) -> float:
+    @property
+    def volume(self) -> np.ndarray:
+        return self.assoc + np.bincount(self.first, self.cut, len(self.sizes))
+
+    def worst_border(self, cluster: np.ndarray, exponent: float) -> float:
         """The highest score between two clusters of pieces, as in `CutRule` at a cost of 1."""
         first, second = cluster[self.first], cluster[self.second]
-        same = first == second
-        assoc = np.bincount(cluster, self.assoc) + 2 * np.bincount(first[same], self.cut[same], cluster.max() + 1)
-        pairs = (np.minimum(first, second)[~same], np.maximum(first, second)[~same])
-        borders = sparse.csr_array((self.cut[~same], pairs), shape=(len(assoc), len(assoc))).tocoo()
-        sizes = np.bincount(cluster, self.sizes)
+        same, sizes = first == second, np.bincount(cluster, self.sizes)
+        assoc = np.bincount(cluster, self.assoc) + np.bincount(first[same], self.cut[same], len(sizes))
+        borders = sparse.csr_array((self.cut[~same], (first[~same], second[~same])), (len(sizes), len(sizes))).tocoo()
         min_max = borders.data / assoc[borders.row] + borders.data / assoc[borders.col]
-        unevenness = 1 / sizes[borders.row] + 1 / sizes[borders.col]
-        return float(np.max((min_max + doubt * unevenness) * unevenness**exponent, initial=0))
+        return float(np.max(min_max * (1 / sizes[borders.row] + 1 / sizes[borders.col]) ** exponent, initial=0))
 
 
 @dataclass(frozen=True)
 class Hierarchy:
     """Nodes: the p pieces, then one for each join."""
 
-    children: np.ndarray  # (p - 1, 2) nodes
-    cut: np.ndarray  # (p - 1,) the weight between them
-    assoc: np.ndarray  # (2p - 1,)
-    volume: np.ndarray  # (2p - 1,) assoc and the weight to all other nodes
+    merges: Merges
+    min_max: np.ndarray  # (p - 1,) the Mcut between the groups of each join
+    leak: np.ndarray  # (2p - 1,) the weight to all other nodes, over assoc
     sizes: np.ndarray  # (2p - 1,)
-
-    def min_max(self) -> np.ndarray:
-        """(p - 1,) the Mcut between the groups of each join."""
-        return (self.cut[:, None] / self.assoc[self.children]).sum(axis=1)
-
-    def totals(self, of_pieces: np.ndarray) -> np.ndarray:
-        """(2p - 1,) the sum of the pieces' values under each node."""
-        totals = of_pieces.tolist()
-        for a, b in self.children.tolist():
-            totals.append(totals[a] + totals[b])
-        return np.array(totals)
-
-    def clusters(self, count: int) -> np.ndarray:
-        """Each piece's cluster when `count` are left."""
-        pieces = len(self.children) + 1
-        top = np.arange(2 * pieces - count)
-        top[self.children[: pieces - count]] = top[pieces:, None]
-        return groups_under(top)[:pieces]
 
 
 def join_pieces(graph: PieceGraph) -> Hierarchy:
-    """Join the two most linked groups, again and again. Groups that no link joins come last."""
-    assoc, sizes = graph.assoc.tolist(), graph.sizes.tolist()
-    borders: dict[int, dict[int, float]] = {piece: {} for piece in range(len(sizes))}
-    for a, b, cut in zip(graph.first.tolist(), graph.second.tolist(), graph.cut.tolist(), strict=True):
-        borders[a][b] = borders[b][a] = cut
-    volume = [within + sum(borders[piece].values()) for piece, within in enumerate(assoc)]
-    volume_in_all = sum(volume)
+    """Join the groups with the largest Mcut between them, again and again. Groups that no link joins come last."""
+    p = len(graph.sizes)
+    links = sparse.csr_array((graph.cut, (graph.first, graph.second)), (p, p)) + sparse.diags_array(graph.assoc)
+    merges = agglomerate(GraphLinkage(links, _inverse_min_max, graph.sizes), pace=0.25)
+    cut = np.bincount(merges.meetings(graph.first, graph.second), graph.cut / 2, 2 * p - 1)
+    assoc = merges.totals(np.append(graph.assoc, 2 * cut[p:]))
+    min_max = (cut[p:, None] / assoc[merges.children]).sum(axis=1)
+    return Hierarchy(merges, min_max, merges.totals(graph.volume) / assoc - 1, merges.totals(graph.sizes))
 
-    # The queue holds each group's best partner when last looked at. A pair that has changed since is offered by its
-    # newer member, so the first entry whose two groups both still exist is the best of all.
-    queue: list[tuple[float, int, int]] = []
 
-    def offer(group: int) -> None:
-        most, partner, own = 0.0, None, assoc[group]
-        for other, cut in borders[group].items():
-            if (urgency := cut / own + cut / assoc[other]) >= _NO_BORDER:
-                urgency = _NO_BORDER + cut * volume_in_all / (volume[group] * volume[other])
-            if urgency > most:
-                most, partner = urgency, other
-        if partner is not None:
-            heapq.heappush(queue, (-most, group, partner))
-
-    for piece in borders:
-        offer(piece)
-    children, cuts = [], []
-    while len(borders) > 1:
-        a, b = heapq.heappop(queue)[1:] if queue else (next(iter(borders)), next(reversed(borders)))
-        if a not in borders:
-            continue
-        if b not in borders:
-            offer(a)
-            continue
-        joined, cut = len(sizes), borders[a].pop(b, 0.0)
-        borders[b].pop(a, None)
-        around: dict[int, float] = {}
-        for part in (a, b):
-            for other, weight in borders.pop(part).items():
-                del borders[other][part]
-                around[other] = borders[other][joined] = around.get(other, 0.0) + weight
-        borders[joined] = around
-        children.append((a, b))
-        cuts.append(cut)
-        assoc.append(assoc[a] + assoc[b] + 2 * cut)
-        volume.append(volume[a] + volume[b])
-        sizes.append(sizes[a] + sizes[b])
-        offer(joined)
-    return Hierarchy(np.array(children, int).reshape(-1, 2), np.array(cuts), *map(np.array, (assoc, volume, sizes)))
+def _inverse_min_max(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
+    return 1 / (between / graph.within[a] + between / graph.within[b])

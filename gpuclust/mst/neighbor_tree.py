@@ -31,6 +31,11 @@ class NeighborTree:
     copies: Array  # (m,) int32: the rows that each point stands for
     limit: float  # the squared radius, or infinity
 
+    def on(self, backend: Backend) -> "NeighborTree":
+        move, lists, forest = backend.arrays.asarray, self.lists, self.forest
+        moved = Neighbors(move(lists.squared), move(lists.indices)), Forest(move(forest.edges), move(forest.squared))
+        return NeighborTree(*moved, move(self.copies), self.limit)
+
 
 def measure(
     points: Points, copies: Array, limit: float, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT

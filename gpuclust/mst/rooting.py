@@ -1,4 +1,4 @@
-"""Rooting a forest by an Euler tour, and the patent's filters: the radius, and leaf pruning."""
+"""Rooting a forest by an Euler tour, and the patent's pruning of leaves."""
 
 import numpy as np
 
@@ -25,15 +25,6 @@ def root_forest(edges: Array, roots: Array, backend: Backend) -> Rooted:
     parent = (ends[:, 0] ^ ends[:, 1] ^ child)[edge]
     parent[roots], edge[roots] = roots, -1
     return Rooted(parent, edge, position, span)
-
-
-def number_trees(lowest: Array, copies: Array, min_size: int, backend: Backend) -> tuple[Array, Array]:
-    """(the roots of the trees with at least `min_size` rows, each point's number among those trees or -1)."""
-    xp = backend.xp
-    sizes = xp.zeros(len(lowest), np.int32)
-    backend.arrays.add_at(sizes, lowest, copies)
-    is_kept = sizes >= min_size
-    return xp.flatnonzero(is_kept), xp.where(is_kept, xp.cumsum(is_kept, dtype=np.int32) - 1, np.int32(-1))[lowest]
 
 
 def prune_leaves(edges: Array, is_protected: Array, rounds: int, backend: Backend) -> Array:

@@ -17,15 +17,12 @@ from gpuclust.backends.protocol.trees import (
     Layout,
     Rooted,
 )
+from gpuclust.graph.agglomeration import groups_under
 
 # A cut with a smaller Mcut may be a border between clusters, and is always made. The bar tightens as pieces multiply:
-# smooth data then ends in few pieces. It stays put for edges twice the spacing at their ends, so that any
-# number of separate clusters is reached.
-_CLEAN_MIN_MAX = 0.3
+# smooth data then ends in few pieces, and separate clusters are reached however many they are.
+CLEAN_MIN_MAX = 0.3
 _PIECES_BEFORE_TIGHTENING = 128
-_WIDE_GAP_COST = 1 / 4**2
-# A piece that lost many links when it was cut off looks clean wherever it is cut, so this share of its loss counts.
-_LEAK_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,6 @@ class Pieces:
     source: np.ndarray  # the piece that it was cut from
     child: np.ndarray  # the point below that cut
     order: np.ndarray  # the pieces as they appear when cuts are made best first
-    uncut: np.ndarray  # the Mcut of its cleanest cut that was not made, up to the first bar for clean cuts
 
     def __len__(self) -> int:
         return len(self.source)
@@ -63,7 +59,6 @@ def split_forest(
     first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
     runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
     source, child, score = np.arange(trees), np.zeros(trees, np.int64), np.full(trees, -np.inf)
-    leak, uncut = np.zeros(trees), np.zeros(trees)
     while (mode := runs[:, 2].copy()).any():
         cuts = backend.trees.best_cuts(layout, rule, runs)
         found = np.flatnonzero(cuts.child >= 0)
@@ -72,30 +67,22 @@ def split_forest(
         first_made = _best_first(trees, np.append(source, found), np.append(score, scores[found]), wanted)
         is_cut = np.zeros(len(runs), bool)
         is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
-        min_max = cuts.leaks.sum(axis=1)
-        is_cut[_under_bar(np.maximum(min_max, _LEAK_WEIGHT * leak))] = True
-        is_cut |= (cuts.cost < _WIDE_GAP_COST) & (min_max < _CLEAN_MIN_MAX)
-        uncut = np.where(mode == CLOSED, uncut, np.minimum(min_max, _CLEAN_MIN_MAX))
+        is_cut[_under_bar(cuts.min_max)] = True
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
-        searches = (cuts.child >= 0) & (mode == BY_SCORE) & (_LEAK_WEIGHT * leak < _bar(len(runs)))
-        runs[~is_cut, 2] = np.where(searches & (graph is not None), BY_MIN_MAX, CLOSED)[~is_cut]
+        searches = (cuts.child >= 0) & (mode == BY_SCORE) & (graph is not None)
+        runs[~is_cut, 2] = np.where(searches, BY_MIN_MAX, CLOSED)[~is_cut]
         if (cut := np.flatnonzero(is_cut)).size:
             runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
             source, child = np.append(source, cut), np.append(child, cuts.child[cut])
-            score, leak = np.append(score, scores[cut]), np.append(leak, leak[cut] + cuts.leaks[cut, 0])
-            leak[cut] += cuts.leaks[cut, 1]
-            uncut = np.append(uncut, uncut[cut])
-    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)), uncut)
-
-
-def _bar(pieces: int | np.ndarray) -> np.ndarray:
-    return _CLEAN_MIN_MAX * np.minimum(1, _PIECES_BEFORE_TIGHTENING / pieces)
+            score = np.append(score, scores[cut])
+    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)))
 
 
 def _under_bar(min_max: np.ndarray) -> np.ndarray:
     """The pieces whose cuts are clean, if they are made cleanest first and each tightens the bar."""
     order = np.argsort(min_max, kind="stable")
-    return order[min_max[order] < _bar(len(order) + np.arange(len(order)))]
+    pieces = len(order) + np.arange(len(order))
+    return order[min_max[order] < CLEAN_MIN_MAX * np.minimum(1, _PIECES_BEFORE_TIGHTENING / pieces)]
 
 
 def _split(
@@ -138,10 +125,3 @@ def first_cuts(pieces: Pieces, count: int) -> np.ndarray:
     top, kept = pieces.source.copy(), pieces.order[: max(count, pieces.trees)]
     top[kept] = kept
     return groups_under(top)
-
-
-def groups_under(above: np.ndarray) -> np.ndarray:
-    """Number nodes by the root that they lead up to, where roots are above themselves."""
-    while (above[above] != above).any():
-        above = above[above]
-    return np.unique(above, return_inverse=True)[1].astype(np.int32)

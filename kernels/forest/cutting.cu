@@ -14,7 +14,7 @@ struct Layout {
 struct CutRule {
     const double* cost;
     const int* edge;
-    double exponent, doubt;
+    double exponent;
     int min_size, uses_graph;
 };
 
@@ -26,7 +26,7 @@ struct Run {
 struct Best {
     u64 score, tie;
     i64 child, position, span;
-    double cost, leaks[2];
+    double min_max;
 };
 
 // The three rows go end to end after a zero: the differences that matter never span two of them.
@@ -50,7 +50,7 @@ struct Round {
     }
 
     // The score's bits, which order as it does; all ones if the point's edge cannot be cut.
-    __device__ u64 score(i64 point, double (&leaks)[2]) const {
+    __device__ u64 score(i64 point, double& min_max) const {
         const int piece = layout.piece[point];
         if (piece < 0) return ~0ull;
         const Run run = runs[piece];
@@ -58,26 +58,24 @@ struct Round {
         const int first = layout.position[point], end = first + layout.span[point];
         const i64 size = sum(SIZE, first, end), rest = sum(SIZE, run.first, run.end) - size;
         if (size < rule.min_size || rest < rule.min_size) return ~0ull;
-        leaks[0] = leaks[1] = 0.5;
+        min_max = 1;
         if (rule.uses_graph) {
             const i64 within = sum(MEETING, first, end), cut = sum(DEGREE, first, end) - 2 * within;
             const i64 beyond = sum(MEETING, run.first, run.end) - within - cut;
-            leaks[0] = cut / fmax(2.0 * within, 1.0), leaks[1] = cut / fmax(2.0 * beyond, 1.0);
+            min_max = cut / fmax(2.0 * within, 1.0) + cut / fmax(2.0 * beyond, 1.0);
         }
-        const double min_max = leaks[0] + leaks[1];
         if (run.mode == BY_MIN_MAX) return __double_as_longlong(min_max);
         const double unevenness = 1.0 / size + 1.0 / rest;
-        const double doubted = min_max + __dmul_rn(rule.doubt, unevenness);  // not fused, as in the NumPy twin
         return __double_as_longlong(
-            doubted * rule.cost[point] * (rule.exponent == 1 ? unevenness : pow(unevenness, rule.exponent)));
+            min_max * rule.cost[point] * (rule.exponent == 1 ? unevenness : pow(unevenness, rule.exponent)));
     }
 };
 
 __global__ void score_cuts(u64* scores, Best* best, Round round) {
     const i64 point = thread_number();
     if (point >= round.layout.n) return;
-    double leaks[2];
-    const u64 score = scores[point] = round.score(point, leaks);
+    double min_max;
+    const u64 score = scores[point] = round.score(point, min_max);
     if (score == ~0ull) return;
     u64* least = &best[round.layout.piece[point]].score;
     if (score < *(volatile u64*)least) atomicMin(least, score);
@@ -96,14 +94,13 @@ __global__ void describe_cuts(Best* best, Round round, i64 pieces) {
     if (piece >= pieces) return;
     Best& own = best[piece];
     if (own.score == ~0ull) {
-        own.score = __double_as_longlong(own.cost = own.leaks[0] = own.leaks[1] = infinity());
+        own.score = __double_as_longlong(own.min_max = infinity());
         return;
     }
     own.child = (u32)own.tie;
-    own.cost = round.rule.cost[own.child];
     own.position = round.layout.position[own.child];
     own.span = round.layout.span[own.child];
-    round.score(own.child, own.leaks);
+    round.score(own.child, own.min_max);
 }
 
 struct Move {

@@ -1,7 +1,5 @@
 """The parallel rounds against cuts made one at a time by brute force, and the backends against each other."""
 
-from itertools import combinations
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.protocol.trees import CutRule
-from gpuclust.mst.cutting import Settings, find_clusters
+from gpuclust.mst.cutting import Cutter, GraphCuts, Settings
 from gpuclust.mst.factors import distance_factors
 from gpuclust.mst.graph import neighbor_graph
 from gpuclust.mst.merging import PieceGraph, join_pieces
@@ -60,9 +58,9 @@ def test_graph_cuts_equal_brute_force(backend, seed, exponent):
     def score(edge, a, b):
         min_max = sum((a @ similarity @ b) / max(side @ similarity @ side, 1) for side in (a, b))
         unevenness = 1 / copies[a].sum() + 1 / copies[b].sum()
-        return (min_max + 0.5 * unevenness) * cost[edge] * unevenness**exponent
+        return min_max * cost[edge] * unevenness**exponent
 
-    rule = CutRule(engine.arrays.asarray(cost[edge_of]), rooted.edge, exponent, 0.5, 4, True)
+    rule = CutRule(engine.arrays.asarray(cost[edge_of]), rooted.edge, exponent, 4, True)
     pieces = split_forest(rooted, root, engine.xp.zeros(60, np.int32), neighbor_tree.copies, rule, graph, 7, engine)
     assert same_partition(first_cuts(pieces, 7)[to_host(pieces.of_point)], greedy_cuts(edges, copies, 7, 4, score))
 
@@ -83,28 +81,22 @@ def test_tree_cuts_equal_brute_force(backend, cut, prune, balance):
         a, b = copies[a].sum(), copies[b].sum()
         return -(squared[edge] if cut == "length" else factors[edge] * (a * b / (a + b)) ** balance) * remains[edge]
 
-    clusters = find_clusters(neighbor_tree, Settings(6, cut, prune, 3, balance, 5, False), engine)
-    assert same_partition(to_host(clusters.labels), greedy_cuts(edges, copies, 6, 3, score))
+    labels = Cutter(neighbor_tree, Settings(6, cut, prune, 3, balance, 5, False), engine).labels(6)
+    assert same_partition(to_host(labels), greedy_cuts(edges, copies, 6, 3, score))
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_joins_take_pairs_with_no_border_first_then_the_largest_min_max(seed):
+def test_joins_know_their_borders(seed):
     rng = np.random.default_rng(seed)
-    weights = np.triu(rng.integers(1, 10**6, (14, 14)) * (rng.random((14, 14)) < 0.4 + np.eye(14) + np.eye(14, k=1)))
-    weights[np.diag_indices(14)] *= 3
+    weights = np.triu(rng.integers(1, 10**6, (14, 14)) * (rng.random((14, 14)) < 0.05 * seed + np.eye(14)))
     hierarchy = join_pieces(PieceGraph.of(np.ones(14), *np.nonzero(weights), weights[weights > 0]))
-    both_ways, labels = weights + weights.T, np.arange(14)
-
-    def urgency(pair):
-        a, b = (labels == label for label in pair)
-        cut = a @ both_ways @ b
-        score = sum(cut / (side @ both_ways @ side) for side in (a, b))
-        return min(score, 0.5), cut / both_ways[a].sum() / both_ways[b].sum()
-
-    for count in range(13, 0, -1):
-        kept, joined = max(combinations(np.unique(labels), 2), key=urgency)
-        labels[labels == joined] = kept
-        assert same_partition(hierarchy.clusters(count), labels)
+    both_ways, members = weights + weights.T, list(np.eye(14))
+    for (left, right), min_max in zip(hierarchy.merges.children, hierarchy.min_max, strict=True):
+        a, b = members[left], members[right]
+        assert min_max == pytest.approx(sum(a @ both_ways @ b / (side @ both_ways @ side) for side in (a, b)))
+        members.append(a + b)
+    leaks = [side @ both_ways @ (1 - side) / (side @ both_ways @ side) for side in members]
+    assert hierarchy.leak == pytest.approx(leaks) and hierarchy.min_max[0] == hierarchy.min_max.max()
 
 
 @pytest.mark.parametrize("cut", ["graph", "local", "length"])
@@ -113,12 +105,11 @@ def test_one_neighbor_tree_gives_the_same_labels_on_every_backend(backend, kind,
     points = blobs([150, 100, 50], d=2 if kind == "forest" else 12, apart=5)[0]
     if kind == "grid":  # ties everywhere
         points = np.indices((15, 20)).reshape(2, -1).T.astype(float)
-    limit, count = (0.3, None) if kind == "forest" else (np.inf, 4)
-    settings = Settings(count, cut, 1, 5, 0.5, 30, kind != "forest")
+    limit, count = (0.3, 30) if kind == "forest" else (np.inf, 4)
+    settings = Settings(count, cut, 1, 5, 0.5, 30, False)
     ours, reference = (
-        find_clusters(neighbor_tree_on(name, points, limit=limit), settings, select_backend(name))
-        for name in (backend, "cpu")
+        Cutter(neighbor_tree_on(name, points, limit=limit), settings, select_backend(name)) for name in (backend, "cpu")
     )
-    assert reference.count > 2
-    assert np.array_equal(to_host(ours.labels), reference.labels)
-    assert np.array_equal(ours.evidence.scores, reference.evidence.scores)
+    assert reference.labels(count).max() > 2
+    assert np.array_equal(to_host(ours.labels(count)), reference.labels(count))
+    assert np.array_equal(GraphCuts(ours, 1).gaps.scores, GraphCuts(reference, 1).gaps.scores)

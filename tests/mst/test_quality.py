@@ -15,7 +15,7 @@ from tests.mst.samples import blobs, fit, same_partition
 @pytest.mark.parametrize("kind", ["uniform", "normal"])
 def test_structureless_rows_are_one_cluster(kind, d, n):
     model = fit(getattr(np.random.default_rng(n + d), kind)(size=(n, d)), "cpu", radius="auto")
-    assert model.n_clusters_ == 1 and "one cloud" in model.count_reason_
+    assert model.n_clusters_ == 1 and "cloud" in model.count_reason_
     assert (model.labels_ == -1).mean() < 0.06
     assert d < 32 or len(model.candidate_counts_) < 200  # branches that lost their links are not cut to crumbs
 
@@ -110,7 +110,7 @@ def test_evenly_spaced_sites_stay_apart():
 
 def test_a_misplaced_piece_is_traded_and_a_lone_one_stays():
     # A chain of five pieces. Its weak links lie after the second and the fourth.
-    graph = PieceGraph(np.full(5, 10), np.full(5, 100.0), np.arange(4), np.arange(1, 5), np.array([50.0, 5, 50, 9]))
+    graph = PieceGraph.of(np.full(5, 10), np.r_[:5, :4], np.r_[:5, 1:5], np.array([50] * 5 + [50, 5, 50, 9]))
     assert refine_normalised_cut(graph, np.array([0, 0, 0, 1, 2])).tolist() == [0, 0, 1, 1, 2]
 
 

@@ -157,14 +157,12 @@ def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
     allowed = np.flatnonzero(np.minimum(size, rest) >= rule.min_size)
     children, size, rest = children[allowed], size[allowed], rest[allowed]
     piece = layout.piece[children]
-    leaks = np.full((2, len(children)), 0.5)
+    min_max = np.ones(len(children))
     if rule.uses_graph:
         within = below(MEETING, children)
         cut = below(DEGREE, children) - 2 * within
-        leaks = cut / np.maximum(2 * np.stack([within, whole[MEETING][piece] - within - cut]), 1)
-    min_max = leaks[0] + leaks[1]
-    unevenness = 1 / size + 1 / rest
-    score = (min_max + rule.doubt * unevenness) * rule.cost[children] * unevenness**rule.exponent
+        min_max = cut / np.maximum(2 * within, 1) + cut / np.maximum(2 * (whole[MEETING][piece] - within - cut), 1)
+    score = min_max * rule.cost[children] * (1 / size + 1 / rest) ** rule.exponent
     score = np.where(mode[piece] == BY_MIN_MAX, min_max, score)
 
     least = np.full(len(pieces), np.inf)
@@ -173,10 +171,9 @@ def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
     highest = np.full(len(pieces), -1, np.int32)
     np.maximum.at(highest, piece[tied], rule.edge[children[tied]])
     best = tied[rule.edge[children[tied]] == highest[piece[tied]]]
-    child, best_leaks = np.full(len(pieces), -1), np.full((len(pieces), 2), np.inf)
-    child[piece[best]], best_leaks[piece[best]] = children[best], leaks[:, best].T
-    cost = np.where(child >= 0, rule.cost[child], np.inf)
-    return Cuts(child, layout.position[child], layout.span[child], least, cost, best_leaks)
+    child, best_min_max = np.full(len(pieces), -1), np.full(len(pieces), np.inf)
+    child[piece[best]], best_min_max[piece[best]] = children[best], min_max[best]
+    return Cuts(child, layout.position[child], layout.span[child], least, best_min_max)
 
 
 def split(layout: Layout, links: tuple[Graph, Array] | None, moves: np.ndarray) -> None:

@@ -102,19 +102,17 @@ def common_ancestors(rooted: Rooted, graph: Graph, sums: Array) -> Array:
 
 def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
     n, packed = len(layout.piece), _layout(layout)
-    runs, best = cp.asarray(pieces), cp.asarray(np.full((len(pieces), 8), -1, np.int64))
+    runs, best = cp.asarray(pieces), cp.asarray(np.full((len(pieces), 6), -1, np.int64))
     laid, scores = cp.empty(3 * n + 1, np.int64), cp.empty(n, np.uint64)
     LAY_OUT[()].each(n, laid, packed)
-    numbers = np.float64(rule.exponent), np.float64(rule.doubt), np.int32(rule.min_size), np.int32(rule.uses_graph)
+    numbers = np.float64(rule.exponent), np.int32(rule.min_size), np.int32(rule.uses_graph)
     this_round = Struct(packed, Struct(rule.cost, rule.edge, *numbers), runs, cp.cumsum(laid))
     SCORE_CUTS[()].each(n, scores, best, this_round)
     BREAK_TIES[()].each(n, scores, best, this_round)
     DESCRIBE_CUTS[()].each(len(pieces), best, this_round, np.int64(len(pieces)))
     whole = best.get()
     real = whole.view(np.float64)
-    return Cuts(
-        child=whole[:, 2], position=whole[:, 3], span=whole[:, 4], score=real[:, 0], cost=real[:, 5], leaks=real[:, 6:]
-    )
+    return Cuts(child=whole[:, 2], position=whole[:, 3], span=whole[:, 4], score=real[:, 0], min_max=real[:, 5])
 
 
 def split(layout: Layout, links: tuple[Graph, Array] | None, moves: np.ndarray) -> None:

@@ -69,7 +69,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class CutRule:
-    """Cutting an edge into sides of a and b rows scores (Mcut + doubt * u) * cost * u**exponent, where u = 1/a + 1/b.
+    """Cutting an edge into sides of a and b rows scores Mcut * cost * u**exponent, where u = 1/a + 1/b.
 
     Mcut = cut/assoc(A) + cut/assoc(B), where cut is the weight of the links between the sides and assoc is twice the
     weight of those within one, at least 1. Without a graph, Mcut is 1.
@@ -78,7 +78,6 @@ class CutRule:
     cost: Array  # (n,) float64 by child, above 0; infinite where the edge cannot be cut, and at roots
     edge: Array  # (n,) int32: of equal scores, the highest edge is cut
     exponent: float
-    doubt: float
     min_size: int
     uses_graph: bool
 
@@ -91,8 +90,7 @@ class Cuts:
     position: np.ndarray
     span: np.ndarray
     score: np.ndarray
-    cost: np.ndarray
-    leaks: np.ndarray  # (pieces, 2): the two terms of Mcut, the child's side first
+    min_max: np.ndarray
 
 
 class TreePrimitives(Protocol):
