@@ -14,6 +14,7 @@ from scipy import sparse
 from gpuclust.text.terms import folded
 
 _EVERYWHERE = ("en", "zh")
+_ENOUGH = 3  # function words, for a document to show a language
 _LEAST_SHARE = 0.01  # of the documents, for a language to count as used
 
 # The Stopwords ISO lists of these languages hold nouns too (interest, Jahr, trabajo, governo).
@@ -77,6 +78,17 @@ _OWN_LISTS = {
         todos toda otro otra""",
 }
 
+_ADDED = {
+    "zh": " ".join(word for word in stopwordsiso.stopwords("zh") if len(word) == 1)
+    + " 這 個 們 為 對 從 與 說 沒 還 讓",
+    "ja": """あり ありま ありました ありません いました いません ください しょう しました しません すごく そして ちょっと
+        でした できま できません とても ないで なかった なります ました ません みたい 場合 思い 思う""",
+    "ko": """같은 같습니다 것은 것을 것이 것입니다 경우 너무 대한 대해 되는 됩니다 많이 매우 모든 않는 않습니다 않아요 없는
+        없습니다 없어요 위한 위해 이는 이를 입니다 있는 있습니다 있어요 저는 정말 통해 하고 하는 합니다 해요 했습니다""",
+    "th": "ผม ฉัน ดิฉัน คุณ ครับ ค่ะ คะ นะ มัน พวก",
+}
+_UNFIT = {"ms"}  # a list of frequent words in the news; Indonesian serves for Malay
+
 # A text of these and function words alone, such as "No comment", is no answer.
 NON_ANSWERS = """add additional answer applicable comment comments fine good idea idk know moment na nil nope
     null ok okay opinion particular really remarks right sure thank thanks think time unknown unsure yes
@@ -87,9 +99,11 @@ def function_words(words: pa.Array, presence: sparse.csr_matrix) -> np.ndarray:
     """Which of `words` are function words of a language that the documents, the rows of `presence`, use."""
     languages, lists = zip(*_lists().items(), strict=True)
     listed = np.column_stack([is_among(words, own) for own in lists])
-    hits = (presence @ sparse.csr_matrix(listed, dtype=np.float32)).toarray()
+    # A few short words in plain Latin letters turn up in any language, by chance.
+    evidence = np.where(pc.string_is_ascii(words), 1, _ENOUGH).astype(np.float32)
+    hits = (presence @ sparse.csr_matrix(listed).multiply(evidence[:, None]).tocsr()).toarray()
     # Related languages share words, so the one that accounts for most documents takes them before the next is sought.
-    fits = hits >= np.maximum(2, 0.7 * hits.max(axis=1, keepdims=True))
+    fits = hits >= np.maximum(_ENOUGH, 0.7 * hits.max(axis=1, keepdims=True))
     used = [languages.index(language) for language in _EVERYWHERE]
     fits = fits[~fits[:, used].any(axis=1)]
     while (votes := fits.sum(axis=0)).max() > _LEAST_SHARE * len(hits):
@@ -104,6 +118,6 @@ def is_among(words: pa.Array, listed: pa.Array | list[str]) -> np.ndarray:
 
 @cache
 def _lists() -> dict[str, list[str]]:
-    others = sorted(stopwordsiso.langs() - _OWN_LISTS.keys())
-    own = {language: words.split() for language, words in _OWN_LISTS.items()}
-    return own | {language: list(stopwordsiso.stopwords(language)) for language in others}
+    lists = {language: list(stopwordsiso.stopwords(language)) for language in sorted(stopwordsiso.langs() - _UNFIT)}
+    lists |= {language: words.split() for language, words in _OWN_LISTS.items()}
+    return {language: words + _ADDED.get(language, "").split() for language, words in lists.items()}

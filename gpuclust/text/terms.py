@@ -51,13 +51,14 @@ class TermCounts:
 
 
 def count_terms(texts: Sequence[str], version: int = TOKENIZER_VERSION) -> TermCounts:
-    """Count each text's lower-cased words of two letters or more, outside links."""
+    """Count each text's lower-cased words of two letters or more, or one Chinese character, outside links."""
     chunks = _count(pc.utf8_split_whitespace(_as_arrow([_spaced(text, version) for text in texts])))
     # Each distinct chunk is cleaned and split once, however often it occurs.
     cleaned = chunks.terms if version == 1 else pc.replace_substring_regex(chunks.terms, _LINK, " ")
     words = _count(pc.split_pattern_regex(folded(cleaned), r"[^\pL\pM\pN]+"))
     is_term = pc.match_substring_regex(words.terms, r"\pL.|.\pL")
     if version > 1:
+        is_term = pc.or_(is_term, pc.match_substring_regex(words.terms, r"\p{Han}"))
         is_term = pc.and_not(is_term, pc.match_substring_regex(words.terms, _GRAMMAR))
     is_short = pc.less_equal(pc.utf8_length(words.terms), MAX_TERM_LENGTH)
     kept = pc.indices_nonzero(pc.and_(is_term, is_short)).to_numpy()

@@ -56,7 +56,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     max_terms : int, default=50_000
         Keep at most this many, those found in most documents.
     stop_words : "auto", a collection of words, or None
-        "auto" is the function words of English, Chinese and each of 56 other languages that the corpus uses.
+        "auto" is the function words of English, Chinese and each of 55 other languages that the corpus uses.
     extra_stop_words : a collection of words, optional
         Ignored beside `stop_words`.
 

@@ -328,4 +328,5 @@ def test_an_event_table_keeps_ids_and_ignores_a_status_of_its_own(tmp_path):
 
 def test_broken_lines_of_w3c_and_json_logs_are_counted(tmp_path):
     assert read(tmp_path / "log", "orphan\n" + w3c() + "2024-03-01 10:00:00").accounting["lines"]["broken"] == 2
+    assert read(tmp_path / "log", table().replace("GET", "GET.", 1)).accounting["lines"]["broken"] == 1
     assert read(tmp_path / "log", FORMS["nginx JSON"]).accounting["lines"]["broken"] == 3

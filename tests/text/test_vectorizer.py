@@ -58,6 +58,8 @@ def test_vectors_are_sums_of_co_occurrence_rows_in_the_leading_singular_directio
         ("see https://t.co/x?utm_source=news, bit.ly/3abc www.a.org ann@mail.com cats&amp;dogs", "cats dogs"),
         ("北京https://a.cn/新闻?utm_source=weibo，足球 node.js/npm", "js node npm 北京 新闻 足球"),
         ("コーヒーとパスタがよかった。銀行の金利", "コーヒー パスタ 金利 銀行"),
+        ("犬と猫がとても好きです", "好き 犬 猫"),
+        ("china bank air india", "air bank china india"),
         ("กาแฟและฟุตบอลกับรถยนต์", "กาแฟ ฟุตบอล รถยนต์"),
         ("Interest on the bill for the fire system", "bill fire interest system"),
         ("The war made my son sell the car", "car sell son war"),

@@ -29,7 +29,7 @@ def outline(line: str) -> str:
 def why_broken(line: str, has_visitor: bool, has_time: bool, has_request: bool) -> str:
     if re.sub(r"\\.", "", line).count('"') % 2:
         return "it is cut off, or a quote is not closed"
-    parts = {"visitor": has_visitor, "time": has_time, "page with a status": has_request}
+    parts = {"visitor": has_visitor, "time": has_time, "request": has_request}
     return f"no {' or '.join(part for part, found in parts.items() if not found)} can be read"
 
 

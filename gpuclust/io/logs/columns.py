@@ -151,11 +151,12 @@ def grammar_of(roles: Collection[str]) -> Grammar:
         FROM cells"""
     page = cell("page")
     is_request_line = f"regexp_matches({page}, '^({'|'.join(METHODS)}) (/|http)')"
+    has_method = f"regexp_full_match(coalesce({cell('method')}, 'GET'), '[A-Za-z_-]+')"
     ask = f"""
         SELECT CASE WHEN lower({cell("event")}) NOT IN {_VIEWS} THEN 'EVENT'
                 WHEN {is_request_line} THEN split_part({page}, ' ', 1)
                 ELSE upper(coalesce({cell("method")}, 'GET')) END AS method,
-            CASE WHEN {is_request_line} THEN request_target({page}) ELSE {page} END
+            CASE WHEN {is_request_line} THEN request_target({page}) WHEN {has_method} THEN {page} END
                 || CASE WHEN contains({page}, '?') THEN '' ELSE coalesce('?' || ltrim({cell("query")}, '?'), '') END
                 AS target,
             {f"try_cast(replace({cell('status')}, ',', '.') AS SMALLINT)" if "status" in roles else "200"} AS status
@@ -195,6 +196,6 @@ def _require(roles: Mapping[str, int], names: Sequence[str], label: str) -> None
     if missing:
         among = f" among {format_names(names)}" if is_header(names) else ""
         raise InputError(
-            f"{label} is not a web log: it has no {' or '.join(missing)} column{among}; "
+            f"{label} is not a web log: it has no {' or '.join(missing)} column with values{among}; "
             f"if it is a table of page views, give {' and '.join(f'--{role}-column' for role in missing)}"
         )
