@@ -111,7 +111,7 @@ def heat_map(report: Report, clusters: list[Cluster], with_outliers: bool) -> He
         traits = dict(zip((cluster.number for cluster in report.clusters), report.traits, strict=True))
         leading = [traits[cluster.number] for cluster in shown]
         clustered = [[measure] for measure in measure_entries(report.sample, report.sizes.size, leading)]
-    groups = []
+    groups: list[list[Measure]] = []
     for measures in report.described + clustered:
         if sum(map(len, groups)) < _MOST_LINES:
             telling = sorted(measures, key=lambda measure: -strength([measure], report.shares))[:_MOST_LEVELS]

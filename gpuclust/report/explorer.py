@@ -21,7 +21,6 @@ from gpuclust.report.words import may_be_years, printable, shortened
 if TYPE_CHECKING:
     from gpuclust.report.explanation import Report
 
-_MOST_BYTES = 3_000_000
 _MOST_COLUMNS, _LONGEST_TEXT, _ENTRIES_OF_AN_ITEM = 60, 160, 6
 
 
@@ -32,8 +31,8 @@ class Explorer:
     all_columns: int
 
 
-def explorer_data(report: Report, levels: Sequence[Level], dot: float) -> Explorer:
-    """`levels` start with the chosen one. Texts are cut and columns left out as far as the page's size demands."""
+def explorer_data(report: Report, levels: Sequence[Level], dot: float, most_bytes: int) -> Explorer:
+    """`levels` start with the chosen one. Texts are cut and columns left out until the JSON fits."""
     chart, dataset, dots = report.map, report.dataset, report.map.dots
     data: dict[str, Any] = {
         "nouns": asdict(report.nouns),
@@ -64,9 +63,9 @@ def explorer_data(report: Report, levels: Sequence[Level], dot: float) -> Explor
         cut = {name: [shortened(text, length) for text in each] for name, each in texts.items()}
         text = json.dumps(data | cut | {"columns": kept}, ensure_ascii=False, separators=(",", ":"))
         text = text.replace("<", "\\u003c")  # nothing in it can end its element
-        if (size := len(text.encode())) <= _MOST_BYTES or not share:
+        if (size := len(text.encode())) <= most_bytes or not share:
             return Explorer(text, len(kept), len(report.described) + len(report.measures))
-        share = round(share * min(_MOST_BYTES / size, 0.85) - 0.005, 2) if share > 0.02 else 0
+        share = share * np.clip(most_bytes / size, 0, 0.85) if share > 0.02 else 0
 
 
 def _level(level: Level, points: np.ndarray) -> dict[str, Any]:

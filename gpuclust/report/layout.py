@@ -116,7 +116,7 @@ def _neighbor_layout(axes: np.ndarray, random: np.random.Generator) -> np.ndarra
     loose = np.concatenate([block[_nearest(axes[block], _LOOSE_TIES)] for block in blocks])
     neighbors = np.hstack([_nearest(axes, _NEIGHBORS - _LOOSE_TIES), loose])
     ends = np.column_stack([neighbors.ravel(), np.arange(n).repeat(_NEIGHBORS)]).ravel()
-    signs = np.tile(np.float32([1, -1]), neighbors.size)
+    signs = np.tile(np.array([1, -1], np.float32), neighbors.size)
     edges = sparse.csr_array((signs, ends, np.arange(0, ends.size + 1, 2)), (neighbors.size, n))
     spread = sparse.csr_array(edges.T / np.bincount(ends).astype(np.float32)[:, None], dtype=np.float32)
     start = axes[:, 0] + 1j * axes[:, 1]

@@ -84,32 +84,31 @@ def _middle(rows: Any) -> np.ndarray:
 
 
 def _deviations(sample: Sample, values: list[float], home: int) -> tuple[Deviation, ...]:
-    members = np.flatnonzero(sample.labels == home)[:1000]
-    sizes = np.array(
-        [_surprise(v, v.values[members], value) for v, value in zip(sample.variables, values, strict=True)]
-    )
-    deviations = []
+    if not values:
+        return ()
+    members = np.flatnonzero(sample.labels == home)
+    sizes, deviations = _surprises(sample.variables, members[:_MOST_ANCHORS], np.array(values)[:, None]), []
     for j in np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS]:
         if sizes[j] > _NOTICEABLE * sizes.max():
             variable = sample.variables[j]
-            tally = variable.tally(sample.labels == home)
-            usual = variable.spell(
-                variable.quantiles(tally)[1] if variable.is_amount else variable.distinct[tally.argmax()]
-            )
-            if not variable.is_amount:
-                usual = f"{shortened(usual, 40)} in {percent(tally.max() / tally.sum())}"
+            tally = variable.tally(members)
+            if variable.is_amount:
+                usual = variable.spell(variable.quantiles(tally)[1])
+            else:
+                commonest = shortened(variable.spell(variable.distinct[tally.argmax()]), 40)
+                usual = f"{commonest} in {percent(tally.max() / tally.sum())}"
             deviations.append(Deviation(shortened(variable.name), shortened(variable.spell(values[j])), usual))
     return tuple(deviations)
 
 
-def _surprise(variable: Variable, usual: np.ndarray, value: float) -> float:
-    """How far `value` lies from the `usual` ones, in standard deviations."""
-    usual = usual[np.isfinite(usual)]
-    if not usual.size or not np.isfinite(value):
-        return 0
-    if not variable.is_amount:
-        share = max(np.mean(usual == value), 0.05)
-        return np.sqrt(1 / share - 1) * (share < 0.25)
-    offsets = np.append(usual, value) - np.median(usual)
-    offsets /= abs(offsets).max() or 1
-    return abs(offsets[-1]) / (offsets[:-1].std() + 0.01)
+def _surprises(variables: list[Variable], members: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How far each of the (variables, 1) `values` lies from the members', in standard deviations."""
+    usual = np.sort([variable.values[members] for variable in variables], axis=1)  # missing values go last
+    known = np.isfinite(usual).sum(axis=1, keepdims=True)
+    offsets = np.hstack([usual, values]) - np.take_along_axis(usual, known // 2, axis=1)
+    offsets = np.nan_to_num(offsets, posinf=0, neginf=0)
+    offsets /= abs(offsets).max(axis=1, keepdims=True).clip(1e-300)
+    spreads = np.sqrt(np.square(offsets[:, :-1]).sum(axis=1) / known[:, 0].clip(1))
+    shares = ((usual == values).sum(axis=1) / known[:, 0].clip(1)).clip(0.05)
+    rarities = np.sqrt(1 / shares - 1) * (shares < 0.25) * (offsets[:, -1] != 0)
+    return np.where([variable.is_amount for variable in variables], abs(offsets[:, -1]) / (spreads + 0.01), rarities)

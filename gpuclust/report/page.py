@@ -26,39 +26,43 @@ if TYPE_CHECKING:
     from gpuclust.report.explanation import Report
 
 MOST_CARDS = 100
+_PAGE_BYTES, _DATA_BYTES = 4_900_000, 3_000_000
 
 
 def render_page(report: Report, *, is_framed: bool = False) -> str:
     """`is_framed` is for the `srcdoc` of an iframe, whose links would otherwise lead to the page around it."""
     clusters = [cluster for cluster in report.clusters if cluster.size >= report.fewest_shown]
-    parts: dict[str, Any] = {"drawing": None, "explorer": None, "levels": []}
+    script = _script() if report.shows_rows and report.labels.size else ""
+    parts: dict[str, Any] = {
+        "report": report,
+        "nouns": report.nouns,
+        "clusters": clusters,
+        "cards": clusters[:MOST_CARDS],
+        "heat": charts.heat_map(report, clusters, report.outliers >= report.fewest_shown) if clusters else None,
+        "drawing": None,
+        "levels": [],
+        "script": Markup(script),
+        "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
+        "is_framed": is_framed,
+        "estimator": type(report.estimator).__name__,
+        "settings": words.settings_of(report.estimator),
+    }
+    template = _environment().get_template("report.html")
     if report.labels.size:
         chart, names = report.map, {cluster.number: words.printable(cluster.name) for cluster in clusters}
-        drawing = charts.map_drawing(chart, is_blurred=not report.shows_rows)
+        parts["drawing"] = charts.map_drawing(chart, is_blurred=not report.shows_rows)
+        parts["earth"] = charts.earth_drawing(chart) if chart.method == "earth" else None
         tags = make_tags(chart.points, chart.labels, dict(list(names.items())[:MOST_TAGS]))
-        earth = charts.earth_drawing(chart) if chart.method == "earth" else None
-        parts |= {"drawing": drawing, "earth": earth, "tags": place_tags(chart.points, tags)}
-        if report.shows_rows:
-            levels = [Level(report.sizes.size, chart.labels, names, report.sizes), *other_levels(report)]
-            parts |= {"levels": levels, "explorer": explorer_data(report, levels, drawing.dot)}
-    script = _script() if parts["explorer"] else ""
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            parts,
-            report=report,
-            nouns=report.nouns,
-            clusters=clusters,
-            cards=clusters[:MOST_CARDS],
-            heat=charts.heat_map(report, clusters, report.outliers >= report.fewest_shown) if clusters else None,
-            script=Markup(script),
-            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-            is_framed=is_framed,
-            estimator=type(report.estimator).__name__,
-            settings=words.settings_of(report.estimator),
-        )
-    )
+        parts["tags"] = place_tags(chart.points, tags)
+    if not script:
+        return template.render(parts, explorer=None)
+    levels = parts["levels"] = [Level(report.sizes.size, chart.labels, names, report.sizes), *other_levels(report)]
+    explorer = explorer_data(report, levels, parts["drawing"].dot, _DATA_BYTES)
+    page = template.render(parts, explorer=explorer)
+    if (excess := len(page.encode()) - _PAGE_BYTES) > 0:
+        room = len(explorer.json.encode()) - excess
+        page = template.render(parts, explorer=explorer_data(report, levels, parts["drawing"].dot, room))
+    return page
 
 
 def _script() -> str:

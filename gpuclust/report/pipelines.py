@@ -1,16 +1,20 @@
 """A scikit-learn model and its input, as the data set that a report describes."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from gpuclust.core.spools import listed_if_few
 from gpuclust.core.validation import as_matrix
 from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
@@ -19,28 +23,33 @@ from gpuclust.preprocessing.sources import source_of
 from gpuclust.preprocessing.vectorizer import TableVectorizer
 from gpuclust.text.vectorizer import DocumentVectorizer
 
+_MOST_SPARSE = 1000
+_MOST_TRIED, _TRIED_ROWS = 200, 300
+
 
 def dataset_of(model: Any, X: Any, metric: Any, columns: Sequence[str] | None) -> Dataset:
     """`X` before the steps of `model`, which ends in the clusterer, and its features after them."""
     steps = model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
     features = as_matrix(X if steps is None else steps.transform(X), accept_sparse=True)
     count, first = features.shape[0], None if steps is None else steps[0]
-    index = getattr(X, "index", None)  # of a pandas frame; a list's is a method
-    ids: Any = range(count) if index is None or callable(index) else index
+    ids: Any = X.index if _is_pandas(X) else range(count)
     dataset = Dataset("table", ids, np.ones(count, bool), features, metric, features, (), None)
-    if isinstance(first, DocumentVectorizer):
+    if isinstance(first, DocumentVectorizer | CountVectorizer):
         texts = [text if isinstance(text, str) else "" for text in X]
-        terms = first.term_weights(texts)
-        return replace(dataset, kind="docs", profile=terms, profile_names=first.terms_, captions=texts)
+        if isinstance(first, DocumentVectorizer):
+            weights, terms = first.term_weights(texts), first.terms_
+        else:
+            weights, terms = first.transform(texts), first.get_feature_names_out().tolist()
+        return replace(dataset, kind="docs", profile=weights, profile_names=terms, captions=texts)
     if isinstance(first, TableVectorizer):
         return _as_read_by(first, X, dataset)
-    own_names = getattr(X, "columns", None)
-    width = np.shape(X)[1] if np.ndim(X) == 2 else 0
-    names = [str(name) for name in (columns if columns is not None else own_names if own_names is not None else ())]
-    if columns is not None and len(names) != width:
-        raise InputError(f"columns has {len(names)} names, but X has {width} columns")
-    names = names or [f"column {j}" for j in range(width)]
-    used = sorted(_used(steps, list(range(width)), [] if own_names is None else list(own_names), X)[0])
+    own_names = list(getattr(X, "columns", ()))
+    shape = np.shape(X[:1] if isinstance(X, list) else X)
+    width = shape[1] if len(shape) == 2 else 0
+    if columns is not None and len(columns) != width:
+        raise InputError(f"columns has {len(columns)} names, but X has {width} columns")
+    names = list(map(str, own_names if columns is None else columns)) or [f"column {j}" for j in range(width)]
+    used = sorted(_used(steps, list(range(width)), own_names, X)[0])
     if not used:  # X is no table, so all there is to describe is the features
         return replace(dataset, profile_names=[f"feature {j}" for j in range(features.shape[1])])
     try:
@@ -48,11 +57,19 @@ def dataset_of(model: Any, X: Any, metric: Any, columns: Sequence[str] | None) -
     except (TypeError, ValueError):  # text, dates or pandas' own missing values
         table = source_of(X).names
         return _as_read_by(TableVectorizer(columns=[table[j] for j in used], scale="none").fit(X), X, dataset, False)
+    if sparse.issparse(profile) and len(used) > _MOST_SPARSE:  # the fullest, since each is described as if dense
+        kept = np.sort(np.argsort(-np.bincount(profile.indices, minlength=len(used)), kind="stable")[:_MOST_SPARSE])
+        profile, used = profile[:, kept], [used[j] for j in kept]
     return replace(dataset, profile=profile, profile_names=[names[j] for j in used])
 
 
-def _numbers(X: Any, used: list[int], names: Any) -> Any:
-    if names is not None:
+def _is_pandas(X: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(X, pandas.DataFrame | pandas.Series)
+
+
+def _numbers(X: Any, used: list[int], names: list[Any]) -> Any:
+    if names:
         return np.asarray(X[[names[j] for j in used]], np.float64)
     matrix = as_matrix(X, accept_sparse=True)
     return matrix if len(used) == matrix.shape[1] else matrix[:, used]
@@ -63,7 +80,7 @@ def _as_read_by(vectorizer: TableVectorizer, X: Any, dataset: Dataset, with_id: 
     table = follow_recipe([source_of(X)], recipe, decimal=vectorizer.decimal, keeps_rows=True)
     return replace(
         dataset,
-        ids=table.values.ids if with_id and table.choice.id_column else dataset.ids,
+        ids=listed_if_few(table.values.ids) if with_id and table.values.ids is not None else dataset.ids,
         profile=table.values.matrix,
         profile_names=[name for field in recipe.fields for name in field.value_names()],
         columns=recipe.fields,
@@ -92,11 +109,26 @@ def _used(step: Any, given: list[int], names: list[Any], X: Any = None) -> tuple
         return [column for column, name in zip(given, step.recipe_.names, strict=True) if name in kept], False
     if isinstance(step, SelectorMixin):
         return _picked(step.get_support(), given, names), True
-    if isinstance(step, FunctionTransformer) and X is not None and names:
-        kept_names = list(getattr(step.transform(X), "columns", [None]))
-        if set(kept_names) <= set(names):
-            return [names.index(name) for name in kept_names], True
-    return given, step is None or step == "passthrough" or isinstance(step, OneToOneFeatureMixin)
+    if step is None or step == "passthrough" or isinstance(step, OneToOneFeatureMixin):
+        return given, True
+    is_users_code = isinstance(step, FunctionTransformer) or "n_features_in_" not in vars(step)
+    if is_users_code and _is_pandas(X) and 0 < len(given) <= _MOST_TRIED:
+        return _tried(step, X.iloc[:: len(X) // _TRIED_ROWS + 1]), False
+    return given, False
+
+
+def _tried(step: Any, frame: Any) -> list[int]:
+    """The columns whose reversal changes what `step` gives."""
+
+    def output(reversed_column: int | None) -> str:
+        changed = frame.copy()
+        if reversed_column is not None:
+            changed.isetitem(reversed_column, frame.iloc[::-1, reversed_column].array)
+        result = step.transform(changed)
+        return repr(np.asarray(result.toarray() if sparse.issparse(result) else result).tolist())
+
+    usual = output(None)
+    return [column for column in range(frame.shape[1]) if output(column) != usual]
 
 
 def _picked(keys: Any, given: list[int], names: list[Any]) -> list[int]:

@@ -66,7 +66,7 @@ def measure_stability(
 def _settings(estimator: Any, method: Method, share: float, count: int) -> dict[str, Any] | None:
     """What must change for a run on this `share` of the rows to ask the same question."""
     own = estimator.get_params()
-    changes = {"backend": "cpu", "memory_limit": None, "checkpoint": None}
+    changes: dict[str, Any] = {"backend": "cpu", "memory_limit": None, "checkpoint": None}
     if method.has_levels:
         changes |= {"n_clusters": count, "sigma": None} | (
             {} if isinstance(own.get("init"), str) else {"init": "immune"}

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -43,9 +44,10 @@ def test_explain_sees_through_a_pipeline_to_the_frames_own_units():
         explain(model, frame[:10])
 
 
-def test_explain_names_the_topics_of_a_text_pipeline():
+@pytest.mark.parametrize("vectorizer", [gpuclust.DocumentVectorizer(), TfidfVectorizer()])
+def test_explain_names_the_topics_of_a_text_pipeline(vectorizer):
     texts = samples.texts()
-    model = make_pipeline(gpuclust.DocumentVectorizer(), gpuclust.FuzzyCMeans(3, metric="cosine")).fit(texts)
+    model = make_pipeline(vectorizer, gpuclust.FuzzyCMeans(3, metric="cosine")).fit(texts)
     report = explain(model, texts)
     for group, topic in enumerate(samples.TOPICS[:2]):
         assert set(report.clusters[model[-1].labels_[group]].name.split(", ")) <= set(topic)
@@ -68,6 +70,7 @@ def test_explain_takes_sparse_rows():
         (make_column_transformer((VarianceThreshold(5), make_column_selector(dtype_include="number"))), {*"abc"}),
         (make_column_transformer((gpuclust.TableVectorizer(), ["id", "a", "plan"])), {"a", "plan"}),
         (FunctionTransformer(lambda frame: frame[["c", "a"]]), {"a", "c"}),
+        (FunctionTransformer(lambda frame: frame.drop(columns=["id", "secret", "plan"]).to_numpy()), {*"abc"}),
     ],
 )
 def test_only_the_columns_that_were_used_are_described(step, used):
