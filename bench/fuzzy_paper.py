@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from gpuclust import FuzzyCMeans, interest_matrix
 from gpuclust.backends import CPU
-from gpuclust.fuzzy.network import cell_count, grow_network, present_antigens
-from gpuclust.fuzzy.rows import open_rows
-from gpuclust.fuzzy.seeding import Goal, plain_sample
+from gpuclust.core.rows import RowSource
+from gpuclust.fuzzy.density import present_antigens
+from gpuclust.fuzzy.network import antibodies, grow_network
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, dense, group_means
 
 SIGMAS = np.round(np.geomspace(0.06, 0.3, 9), 3)
 STARTS = ("d-AIFCM", "random antibodies (FaiNet's start)", "random start")
@@ -24,12 +25,12 @@ MEASURES = {
 
 def from_random_antibodies(rows: np.ndarray, sigma: float, seed: int) -> np.ndarray:
     """Immune seeds with the first cells drawn at random from the rows, where d-AIFCM takes density peaks."""
-    random = np.random.default_rng(seed)
-    data = open_rows(rows, "euclidean", CPU)
-    antigens = present_antigens(plain_sample(data, 1, random)[1], 1, CPU)
-    drawn = random.choice(len(antigens.sample), cell_count(antigens, 2, 1), replace=False)
-    network = grow_network(antigens, antigens.sample.points[drawn].astype(np.float64), CPU)
-    return data.frame.restore(network.seeds(Goal(sigma=sigma).count(network), CPU))
+    sampler = Sampler(RowSource(rows), "euclidean", None, seed)
+    antigens = present_antigens(sampler.draw(SAMPLE_SIZE), 1, CPU)
+    sample = antigens.sample  # in random order
+    network = grow_network(sample, dense(sample.points[: len(antibodies(antigens, 1, CPU))]), 1, CPU)
+    count = 1 + int((network.hierarchy.costs >= sigma**2 * sample.mass @ sample.squared_radii).sum())
+    return sampler.data.space.restore(dense(group_means(sample.rows, sample.mass, network.labels(count, CPU))[0]))
 
 
 def sweep(rows: np.ndarray, m: float, seeds: int) -> np.ndarray:
@@ -37,9 +38,9 @@ def sweep(rows: np.ndarray, m: float, seeds: int) -> np.ndarray:
     results = np.zeros((len(SIGMAS), seeds, len(STARTS), len(MEASURES)))
     for place, seed in np.ndindex(results.shape[:2]):
         immune = FuzzyCMeans(sigma=SIGMAS[place], m=m, random_state=seed).fit(rows)
-        antibodies = FuzzyCMeans(init=from_random_antibodies(rows, SIGMAS[place], seed), m=m).fit(rows)
+        drawn = FuzzyCMeans(init=from_random_antibodies(rows, SIGMAS[place], seed), m=m).fit(rows)
         plain = FuzzyCMeans(immune.n_clusters_, init="random", m=m, random_state=seed).fit(rows)
-        results[place, seed] = [[getattr(model, name) for name in MEASURES] for model in (immune, antibodies, plain)]
+        results[place, seed] = [[getattr(model, name) for name in MEASURES] for model in (immune, drawn, plain)]
     return results.mean(axis=1)
 
 

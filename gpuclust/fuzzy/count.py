@@ -1,97 +1,94 @@
-"""Reading the number of clusters off the costs of suppression."""
+"""The number of clusters: a plateau of sigma where the network has one, and else the level that `selection` takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from gpuclust.backends.cpu.threads import one_blas_thread
+from gpuclust.backends import CPU
 from gpuclust.fuzzy.density import FEWEST_ROWS
+from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.sample import Sample
-from gpuclust.selection.cloud import is_featureless
+from gpuclust.selection.choice import Choice, choose
+from gpuclust.selection.score import Scorer
 
-WIDEST_PLATEAU = 12.0  # wider ones count alike, so that clusters win over groups of clusters
-_CLEAR_SCORE, _SUGGESTIVE_SCORE, _LIKELY_SCORE = 3.6, 2.5, 1.55
-_NARROWEST_PLATEAUS = (1.8, 2.3)  # up to _MOST_SEGMENTS, and beyond, where chance has many more tries
-_MOST_SEGMENTS = 20
-_WEAK_SIGMA = 0.15
-_FEW_SITES = 16
-_SPIKE_SHARE, _SPIKE_RATIO = 0.02, 20
+_LIKELY, _CLEAR, _PLAIN = 2.1, 4.5, 12.0  # widths of plateaus
+_SCORE_NOISE = 0.02
+_MOST_SEGMENTS = 12
+_FLAG_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Count:
-    clusters: int
-    # "clear" or "likely": a plateau of sigma. "weak": structure but no plateau. "none": one cloud.
-    # "sites": every distinct row is repeated, and is a cluster.
-    structure: str
-    scores: np.ndarray  # of the counts 1, 2, ...; higher is better
+class Verdict:
+    choice: Choice
+    structure: str  # see `FuzzyCMeans.structure_`
 
 
-def plateau_widths(costs: np.ndarray, most: int) -> np.ndarray:
-    """sigma_k² / sigma_{k+1}² for the counts 2 to `most`, from the costs of merges, dearest first."""
-    squared = running_costs(costs)[:most]
-    return squared[:-1] / np.maximum(squared[1:], 1e-30 * squared[:-1] + 1e-300)
+def choose_count(network: Network, metric: str, *, is_scored: bool = True) -> Verdict:
+    """Plain plateaus need no scores, which cost more than the whole network."""
+    sample, widths = network.sample, plateau_widths(network)
+    counts, sites = np.arange(1, len(widths) + 1), len(sample)
+    # Plain plateaus count alike, but for the finer one, so that clusters win over groups of clusters.
+    heights = np.minimum(widths, _PLAIN + counts / len(counts))
+    ranked = counts[np.argsort(-heights, kind="stable")[: min(int((widths >= _LIKELY).sum()), 5)]]
+    best, width = int(heights.argmax()) + 1, widths[heights.argmax()]
+    are_sites = sites == len(network.cells) > 1 and sample.copies.min() >= min(FEWEST_ROWS, sites)
+    if are_sites and (width < _PLAIN or sites < FEWEST_ROWS * best):  # unless they form clusters themselves
+        choice = Choice(sites, f"The rows are copies of {sites} distinct rows.", True, counts, heights, ranked)
+        return Verdict(_preferring(choice, sites), "sites")
+    reason = f"Merging any of the {best} main clusters loses far more than splitting one gains."
+    if width >= _PLAIN or not is_scored:
+        return Verdict(
+            Choice(best, reason, bool(width >= _CLEAR), counts, heights, ranked), "clear" if width >= _CLEAR else "weak"
+        )
+
+    choice = _scored_levels(network, metric, len(widths), ranked)
+    if choice.n_clusters == 1:
+        holds = width >= _CLEAR
+    else:  # precision overlooks narrow gaps between many clusters, and squared error overrates few
+        holds = width >= _LIKELY and (
+            best >= choice.n_clusters
+            or choice.scores[choice.counts == best].sum() >= choice.scores.max() - _SCORE_NOISE
+        )
+    if not holds:
+        return Verdict(choice, "none" if choice.n_clusters == 1 else "weak")
+    if width < _CLEAR:
+        reason = f"The clusters overlap; {best} is the count that holds over the widest range of σ."
+    choice = choice.overruled(best, reason, bool(width >= _CLEAR or choice.is_distinct))
+    return Verdict(_preferring(choice, best), "clear" if width >= _CLEAR else "likely")
 
 
-def running_costs(costs: np.ndarray) -> np.ndarray:
-    """Each cost raised to the dearest that follows, so that sigma never rises with the count."""
-    return np.maximum.accumulate(np.maximum(costs, 0)[::-1])[::-1]
+def plateau_widths(network: Network) -> np.ndarray:
+    """For the counts 1, 2, ...: sigma_k² / sigma_{k+1}², over what cutting one cloud leaves by chance."""
+    cells, rows = len(network.cells), len(network.sample)
+    squared = network.hierarchy.costs[: max(min(cells // 2, rows // 3), 2 if cells >= 4 else 1)]
+    counts = np.arange(2, len(squared) + 1)
+    widths = squared[:-1] / np.maximum(squared[1:], 1e-30 * squared[:-1] + 1e-300)
+    return np.append(0, widths / (1 + 2 / counts + 2 * counts / rows))
 
 
-def most_clusters(sample: Sample, cells: int) -> int:
-    """The largest count that so many cells can tell from noise."""
-    if cells < len(sample):
-        return min(cells // 2, len(sample) // 3)
-    repeated = int((sample.copies >= FEWEST_ROWS * sample.copies.min()).sum())
-    return max(cells // 3, repeated, 2 if cells >= 4 else 1)
+def _scored_levels(network: Network, metric: str, most: int, plateaus: np.ndarray) -> Choice:
+    sample = network.sample
+    counts = np.append(np.arange(2, _MOST_SEGMENTS), np.rint(_MOST_SEGMENTS * 2 ** np.arange(0, 5, 0.2)).astype(int))
+    # In flags and visits every combination of values is a clump, so finer levels never stop scoring.
+    most = min(most, _MOST_SEGMENTS) if _holds_mostly_flags(sample) else most
+    points = sample.on(CPU, sketched=True)
+    levels = [points.nearest(network.centers(count))[0] for count in np.union1d(counts[counts <= most], plateaus)]
+    rows, metric = (sample.points, "euclidean") if sparse.issparse(sample.rows) else (sample.rows, metric)
+    return choose(Scorer(rows, metric, sample.mass * (sample.copies.sum() / sample.mass.sum())), levels)[0]
 
 
-def choose_count(costs: np.ndarray, most: int, mainland: Sample) -> Count:
-    """The count with the widest plateau of sigma. `costs` are shares of the variance of `mainland`."""
-    widths = plateau_widths(costs, most)
-    counts = np.arange(2, len(widths) + 2)
-    ceilings = WIDEST_PLATEAU * (counts - 1) / counts
-    scores = np.append(0.0, np.minimum(widths / _chance_widths(counts, mainland), ceilings))
-    best, top = int(scores.argmax()) + 1, scores.max()
-    sites = len(mainland)
-    is_clear = top >= _CLEAR_SCORE + 20 / sites  # few rows leave wide plateaus by chance
-    are_sites = sites == len(costs) + 1 > 1 and mainland.copies.min() >= min(FEWEST_ROWS, sites)
-    if are_sites and (sites <= _FEW_SITES or not is_clear):
-        return Count(sites, "sites", np.append(np.pad(scores, (0, sites))[: sites - 1], WIDEST_PLATEAU))
-    if is_clear:
-        return Count(best, "clear", scores)
-    if best == 1 or is_one_cloud(mainland, significance=0.01 if top >= _SUGGESTIVE_SCORE else 0.001):
-        return Count(1, "none", np.append(1.0, np.zeros(len(widths))))
-    if top >= _LIKELY_SCORE and widths[best - 2] >= _NARROWEST_PLATEAUS[best > _MOST_SEGMENTS]:
-        return Count(best, "likely", scores)
-    return _segments(running_costs(costs)[:most])
+def _holds_mostly_flags(sample: Sample) -> bool:
+    """Whether most of the variance lies in columns that are nearly always at their least or greatest value."""
+    if sparse.issparse(rows := sample.rows):
+        return True
+    at_ends = np.average((rows == rows.min(axis=0)) | (rows == rows.max(axis=0)), axis=0, weights=sample.mass)
+    variances = rows.var(axis=0)
+    return bool(variances[at_ends >= _FLAG_SHARE].sum() > variances.sum() / 2)
 
 
-def is_one_cloud(sample: Sample, significance: float) -> bool:
-    """True unless a test at this level finds more. Copies of a row are one observation."""
-    shares = sample.mass / sample.mass.sum()
-    # A row that very many share is no part of a cloud, and would leave the tests too few observations.
-    if shares.max() >= _SPIKE_SHARE and sample.copies[shares.argmax()] >= _SPIKE_RATIO * np.median(sample.copies):
-        return False
-    with one_blas_thread():
-        return is_featureless(sample.points, shares, significance)
-
-
-def _chance_widths(counts: np.ndarray, sample: Sample) -> np.ndarray:
-    """How wide a plateau may be without any clusters behind it."""
-    widths = 1 + 2 / counts  # cutting one cloud gives plateaus at small counts
-    if np.count_nonzero(sample.points) < sample.points.size / 2:
-        # Sparse rows, such as visits to pages, run out of cheap cuts once each column has a cluster.
-        columns = sample.points.any(axis=0).sum()
-        widths[abs(counts - columns) <= 1 + columns / 20] *= 3
-    return widths
-
-
-def _segments(squared: np.ndarray) -> Count:
-    """With no plateau, cut while a cut explains a fair share. Counts score by how near their sigma is to that."""
-    cuts = int((squared >= min(_WEAK_SIGMA**2, squared[0] / 2)).sum())
-    clusters = min(1 + cuts, len(squared), _MOST_SEGMENTS)
-    ratios = np.maximum(squared / squared[clusters - 2], 1e-30)
-    scores = np.append(0.0, 0.99 * np.minimum(ratios[:-1], 1 / ratios[1:]))
-    scores[clusters - 1] = 1
-    return Count(clusters, "weak", scores)
+def _preferring(choice: Choice, count: int) -> Choice:
+    """The count that was taken leads the ranking and the scores."""
+    counts, places = np.unique(np.append(count, choice.counts), return_index=True)
+    scores = np.append(np.nextafter(choice.scores.max(), np.inf), choice.scores)[places]
+    return replace(choice, counts=counts, scores=scores, ranked=np.append(count, choice.ranked[choice.ranked != count]))

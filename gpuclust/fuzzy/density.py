@@ -1,82 +1,96 @@
-"""Density weights, and the candidate centres that they give."""
+"""What the neighbour lists of a sample say of each row (antigen): is it a peak of density, wild, or on an island?"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from gpuclust.backends import Backend, to_host
-from gpuclust.fuzzy.sample import Sample, weighted_quantile
-from gpuclust.geometry.neighbors import nearest, nearest_among
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, group_means
+from gpuclust.geometry.neighbors import nearest
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
-_NEIGHBORS = 10
-_OUTLIER_RATIO = 5
-_LEAST_SHARE, _MOST_SHARE = 0.01, 0.045  # of the rows that may be outliers: the larger in small samples
+ISLAND_GAP = 1.5  # in radii
+REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
+_MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
+_FENCE_STEPS = 3
+_CHANCE = 1e-7  # that rows scattered at random leave the gap around an island
 
 
 @dataclass(frozen=True)
-class Neighborhood:
-    """What each distinct row of a sample has around it."""
+class Antigens:
+    """A sample without its wild rows."""
 
-    squared: np.ndarray  # (s, 10) distances to the nearest rows; fewer in a tiny sample
-    indices: np.ndarray
-    groups: np.ndarray  # (s,) rows that are linked by chains of close neighbours share a number
+    sample: Sample
+    is_peak: np.ndarray  # no neighbour in the row's group is denser
+    groups: np.ndarray  # rows that chains of close neighbours link share a number
+    zones: np.ndarray  # 0 for the mainland, else the row's island, the heaviest first
 
 
-def find_neighborhood(sample: Sample, backend: Backend) -> Neighborhood:
-    """The sample has at least two rows."""
+def present_antigens(sample: Sample, fewest: int, backend: Backend) -> Antigens:
+    """Wild rows are left out, unless fewer than `fewest` rows would remain."""
     s = len(sample)
-    found = nearest(backend.arrays.asarray(sample.points), min(_NEIGHBORS, s - 1), backend)
+    if s == 1:
+        return Antigens(sample, np.ones(1, bool), np.zeros(1, int), np.zeros(1, int))
+    found = nearest(backend.arrays.asarray(sample.points), min(2 * FEWEST_ROWS, s - 1), backend)
     squared, indices = to_host(found.squared), to_host(found.indices)
     close, partners = squared[:, : FEWEST_ROWS - 1], indices[:, : FEWEST_ROWS - 1]
     # A link must be short as seen from its far end too, or an outlier would join the nearest group.
     is_link = close <= _LINK_RATIO**2 * close[partners, -1]
-    row_starts = np.append(0, np.cumsum(is_link.sum(axis=1)))
-    links = sparse.csr_array((np.ones(row_starts[-1]), partners[is_link], row_starts), (s, s))
-    return Neighborhood(squared, indices, connected_components(links, directed=False)[1])
+    links = sparse.coo_array((close[is_link] + 1, (np.nonzero(is_link)[0], partners[is_link])), (s, s))
+    groups = connected_components(links, directed=False)[1]
+
+    squared_radius = np.median(squared[:, -1]) or 1.0
+    density = sample.mass + (sample.mass[indices] / (1 + 4 * squared / squared_radius)).sum(axis=1)
+    rank = np.argsort(np.argsort(density, kind="stable"))
+    is_peak = ~((rank[indices] > rank[:, None]) & (groups[indices] == groups[:, None])).any(axis=1)
+
+    zones = _islands(sample, groups)
+    kept = ~_wild(sample, close) | (zones > 0)
+    is_fringe = kept & (np.bincount(groups, sample.copies)[groups] < FEWEST_ROWS)
+    zones[is_fringe] = zones[partners[is_fringe, -1]]
+    # Small groups that are near each other, but remote from the rest, make one island.
+    radii = cdist(np.median(sample.points[: SAMPLE_SIZE // 16], axis=0)[None], sample.points)[0]
+    is_remote = kept & (zones == 0) & (radii > REACH * _bulk_limit(radii))
+    if sample.copies[is_remote].sum() >= FEWEST_ROWS:
+        zones[is_remote] = zones.max() + 1
+    else:
+        kept &= ~is_remote
+    kept |= kept.sum() < fewest or not kept[zones == 0].any()
+    return Antigens(sample.subset(kept), is_peak[kept], groups[kept], zones[kept])
 
 
-def find_outliers(sample: Sample, around: Neighborhood) -> np.ndarray:
-    """(s,) bool: rows that must go far further than nearly all others to find company."""
-    close = around.squared[:, : FEWEST_ROWS - 1]
-    company = np.cumsum(sample.copies[around.indices[:, : close.shape[1]]], axis=1) + sample.copies[:, None]
-    needed = close[np.arange(len(sample)), np.minimum((company < FEWEST_ROWS).sum(axis=1), close.shape[1] - 1)]
-    share = np.clip((FEWEST_ROWS - 0.5) / sample.copies.sum(), _LEAST_SHARE, _MOST_SHARE)
-    reached = np.sqrt(close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1])
-    middle, outer = weighted_quantile(reached, sample.mass, [0.5, 1 - share])
-    limit = max(2 * outer, outer + _OUTLIER_RATIO * (outer - middle))
-    return (needed > limit**2) & (sample.copies < FEWEST_ROWS) & (sample.mass < _MOST_SHARE * sample.mass.sum())
+def _bulk_limit(values: np.ndarray) -> np.float64:
+    """Copies count once, or a row that most share would leave no spread."""
+    return np.quantile(values, 1 - _MINORITY, method="lower")
 
 
-def density_weights(sample: Sample, around: Neighborhood) -> np.ndarray:
-    squared_radius = weighted_quantile(around.squared[:, -1], sample.mass, 0.5) or 1.0
-    return sample.mass + (sample.mass[around.indices] / (1 + 4 * around.squared / squared_radius)).sum(axis=1)
+def _wild(sample: Sample, close: np.ndarray) -> np.ndarray:
+    """(s,) bool: rows that must go far further than the others to find company, by a fence on the log scale."""
+    reached = close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1]
+    middle, outer = np.median(reached), _bulk_limit(reached)
+    with np.errstate(all="ignore"):
+        fence = outer * np.maximum(2**2, (outer / middle) ** _FENCE_STEPS)
+    return (reached > fence) & (sample.copies < FEWEST_ROWS)
 
 
-def density_peaks(sample: Sample, around: Neighborhood) -> tuple[np.ndarray, np.ndarray]:
-    """((s,) bool: no neighbour in the row's group is denser, (s,) density weights)."""
-    density = density_weights(sample, around)
-    rank = np.empty(len(sample), np.int64)
-    rank[np.argsort(density, kind="stable")] = np.arange(len(sample))
-    is_rival = around.groups[around.indices] == around.groups[:, None]
-    return ~((rank[around.indices] > rank[:, None]) & is_rival).any(axis=1), density
-
-
-def choose_candidates(
-    points: np.ndarray, density: np.ndarray, groups: np.ndarray, count: int, backend: Backend
-) -> np.ndarray:
-    """Which `count` of these peaks to keep: the densest of each group, then those far from any denser peak."""
-    if len(points) <= count:
-        return np.arange(len(points))
-    on_backend = backend.arrays.asarray(points)
-    found = nearest_among(on_backend, on_backend, min(2 * _NEIGHBORS, len(points)), backend)
-    squared, is_denser = to_host(found.squared), density[to_host(found.indices)] > density[:, None]
-    # A peak that no listed peak tops stands out further than the list reaches.
-    score = density * np.where(is_denser, squared, 4 * squared[:, -1:]).min(axis=1)
-    by_density = np.argsort(-density, kind="stable")
-    is_summit = np.zeros(len(points), bool)
-    is_summit[by_density[np.unique(groups[by_density], return_index=True)[1]]] = True
-    return np.sort(np.lexsort((-score, ~is_summit))[:count])
+def _islands(sample: Sample, groups: np.ndarray) -> np.ndarray:
+    """Small groups far from all other rows. Squared error would overlook the near ones, and overrate the far ones."""
+    centers, mass = group_means(sample.points, sample.mass, groups)
+    copies, zones = np.bincount(groups, sample.copies), np.zeros(len(mass), np.int64)
+    small = np.flatnonzero((copies >= FEWEST_ROWS) & (mass < _MINORITY * min(mass.max(), mass.sum() / 2)))
+    if not small.size:
+        return zones[groups]
+    offsets = np.linalg.norm(sample.points - centers[groups], axis=1)
+    # A knot of near-copies inside a wide cluster is no island, so no radius counts as less than the usual one.
+    radii = np.full(len(mass), _bulk_limit(offsets))
+    np.maximum.at(radii, groups, offsets)
+    for group in small[np.argsort(-mass[small], kind="stable")]:
+        ratio = max(ISLAND_GAP, _CHANCE ** (-1 / (min(sample.points.shape[1], 3) * (copies[group] - 1))))
+        is_near = cdist(centers[group, None], sample.points)[0] <= ratio * radii[group]
+        if sample.copies[is_near & (groups != group)].sum() <= _MINORITY * copies[group]:
+            zones[group] = zones.max() + 1
+    return zones[groups]

@@ -9,26 +9,25 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.core.checkpoint import Checkpoint
-from gpuclust.fuzzy.fuzzifier import closest_pairs, has_collapsed, safe_fuzzifier, without_collapse
+from gpuclust.fuzzy.density import REACH
+from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
-from gpuclust.fuzzy.network import Network
-from gpuclust.fuzzy.rows import Rows
-from gpuclust.fuzzy.sample import Sample
-from gpuclust.fuzzy.seeding import Goal, immune_seeds, plain_sample, plain_seeds
+from gpuclust.fuzzy.points import WeightedPoints
+from gpuclust.fuzzy.sample import Sample, Sampler
+from gpuclust.fuzzy.seeding import Goal, Seeding, first_size, immune_seeds, plain_seeds
 
-_REACH = 10  # times the furthest that a row of the sample lies from its seed
-_TRIAL_TOL = 1e-3
-_TRIAL_ITERATIONS = 50
+_TRIAL_TOL, _TRIAL_ITERATIONS = 1e-3, 50
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
 
 
 @dataclass(frozen=True)
 class Settings:
     goal: Goal
-    init: str | np.ndarray  # centres are in the rows' frame
+    init: str | np.ndarray  # centres are in the rows' space
     m: float | None
     tol: float
     max_iter: int
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,16 @@ class _Start:
     harmless_gap: float
 
 
-def fit_centers(
-    data: Rows, settings: Settings, random: np.random.Generator, checkpoint: Checkpoint
-) -> tuple[State, Network | None]:
-    """The last state of the iteration, and the immune network if one was grown."""
+def fit_centers(sampler: Sampler, settings: Settings, checkpoint: Checkpoint) -> tuple[State, Seeding | None]:
+    """The last state of the iteration, and the immune seeding if there was one."""
+    data = sampler.data
     with progress.task("Seeding"):
-        start, network = _start(data, settings, random)
+        start, seeding = _start(sampler, settings)
         first = State(start.model)
         if saved := checkpoint.load("iteration"):
             model = replace(start.model, centers=saved["centers"], m=float(saved["m"]))
             first = State(model, int(saved["iterations"]), bool(saved["converged"]))
-        elif settings.m is None and data.weighted_rows > 2 * len(start.sample):
+        elif settings.m is None and len(sampler.rows) > 2 * len(start.sample):
             trial = _trial(start, data)
             first = State(trial if math.isinf(start.harmless_gap) else replace(start.model, m=trial.m))
 
@@ -62,54 +60,41 @@ def fit_centers(
 
         def run(state: State) -> State:
             tolerance = settings.tol * start.radius
-            return iterate(data.center_sums, state, tolerance, settings.max_iter, data.frame.metric, record)
+            return iterate(data.center_sums, state, tolerance, settings.max_iter, data.space.metric, record)
 
         if settings.m is None:
-            return without_collapse(run, start.model, start.harmless_gap, first), network
+            return without_collapse(run, start.model, start.harmless_gap, first), seeding
         last = run(first)
     if has_collapsed(last.model.centers, start.model.centers, _HARMLESS_GAP * start.radius):
-        _warn_of_collapse(start, data)
-    return last, network
+        lower = replace(start.model, m=min(safe_fuzzifier(start.sample), (1 + settings.m) / 2))
+        advice = f"Use m={_trial(replace(start, model=lower), data).m:g}, or m='auto'."
+        warnings.warn(f"With m={settings.m:g}, centres collapsed onto each other. {advice}", stacklevel=3)
+    return last, seeding
 
 
-def _start(data: Rows, settings: Settings, random: np.random.Generator) -> tuple[_Start, Network | None]:
-    init, network, reach = settings.init, None, math.inf
+def _start(sampler: Sampler, settings: Settings) -> tuple[_Start, Seeding | None]:
+    init, clusters, seeding = settings.init, settings.goal.clusters, None
     is_immune = isinstance(init, str) and init == "immune"
-    if is_immune or not settings.goal.clusters:
-        seeds, network = immune_seeds(data, settings.goal, random)
-        sample, bulk, clusters = network.antigens.sample, network.antigens.mainland, len(seeds)
+    if is_immune or not clusters:
+        seeding = immune_seeds(sampler, settings.goal)
+        sample, bulk, clusters = seeding.sample, seeding.network.sample, len(seeding.seeds)
     else:
-        clusters = settings.goal.clusters
-        sample = bulk = plain_sample(data, clusters, random)[1]
-    radius = math.sqrt(np.average(bulk.squared_radii(), weights=bulk.mass))
-    if is_immune:
-        reach = _reach(under_metric(seeds, data.frame.metric), sample, data)
-    else:
-        seeds = plain_seeds(sample, init, clusters, random) if isinstance(init, str) else init
-    model = Model(under_metric(seeds, data.frame.metric), settings.m or safe_fuzzifier(bulk), reach)
-    return _Start(model, sample, radius, math.inf if is_immune else _HARMLESS_GAP * radius), network
+        sample = bulk = sampler.with_distinct_rows(first_size(clusters), clusters)
+    radius, m = math.sqrt(np.average(bulk.squared_radii, weights=bulk.mass)), settings.m or safe_fuzzifier(bulk)
+    if is_immune and seeding:
+        # Rows far beyond any that seeding kept would belong to all centres alike, and drag them together.
+        reach = REACH**2 * max(seeding.farthest, least_gap(seeding.seeds) ** 2 / 4 if clusters > 1 else 0)
+        return _Start(Model(seeding.seeds, m, reach or math.inf), sample, radius, math.inf), seeding
+    seeds = plain_seeds(sample, init, clusters, settings.seed) if isinstance(init, str) else init
+    model = Model(under_metric(seeds, sampler.data.space.metric), m)
+    return _Start(model, sample, radius, _HARMLESS_GAP * radius), seeding and replace(seeding, islands=0)
 
 
-def _reach(seeds: np.ndarray, sample: Sample, data: Rows) -> float:
-    """Rows far beyond any that seeding kept would belong to all centres alike, and drag them together."""
-    furthest = math.sqrt(sample.on(data.backend, sketched=False).nearest(seeds)[1].max())
-    gap = closest_pairs(seeds)[1].min() if len(seeds) > 1 else 0
-    return (_REACH * max(furthest, float(gap) / 2)) ** 2 or math.inf
-
-
-def _trial(start: _Start, data: Rows) -> Model:
+def _trial(start: _Start, data: WeightedPoints) -> Model:
     """Where the centres settle on the sample, with m lowered until they stay apart."""
     center_sums = start.sample.on(data.backend, sketched=False).center_sums
 
     def run(state: State) -> State:
-        return iterate(center_sums, state, _TRIAL_TOL * start.radius, _TRIAL_ITERATIONS, data.frame.metric)
+        return iterate(center_sums, state, _TRIAL_TOL * start.radius, _TRIAL_ITERATIONS, data.space.metric)
 
     return without_collapse(run, start.model, start.harmless_gap, State(start.model)).model
-
-
-def _warn_of_collapse(start: _Start, data: Rows) -> None:
-    lower = replace(start.model, m=min(safe_fuzzifier(start.sample), (1 + start.model.m) / 2))
-    working = _trial(replace(start, model=lower), data).m
-    warnings.warn(
-        f"With m={start.model.m:g}, centres collapsed onto each other. Use m={working:g}, or m='auto'.", stacklevel=4
-    )

@@ -4,42 +4,35 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from gpuclust.backends.cpu.center_distances import nearest_others
 from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.backends.protocol.fuzzy import Model
-from gpuclust.fuzzy.iteration import State
+from gpuclust.fuzzy.iteration import State, gaps
 from gpuclust.fuzzy.sample import Sample
 
 _LEAST_M = 1.02
-_CENTERS_AT_ONCE = 256
 
 
 def safe_fuzzifier(sample: Sample) -> float:
     """Halfway to the m at which the grand mean becomes a stable solution (Yu, Cheng and Huang), and at most 2."""
-    squared = sample.squared_radii()
+    squared = sample.squared_radii
     scales = np.divide(sample.mass / sample.mass.sum(), squared, out=np.zeros(len(sample)), where=squared > 0)
-    offsets = sample.offsets()
+    offsets = sample.points - np.average(sample.points, axis=0, weights=sample.mass)
     with one_blas_thread():
         top = float(np.linalg.eigvalsh((offsets.T * scales) @ offsets)[-1])
     return 2.0 if top >= 1 / 3 else _rounded(1 + top / (1 - 2 * top))
 
 
-def closest_pairs(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre's nearest other, and the distance to it (infinite if it is alone)."""
-    partners, gaps = np.zeros(len(centers), np.int64), np.zeros(len(centers))
-    for start in range(0, len(centers), _CENTERS_AT_ONCE):
-        here = slice(start, start + _CENTERS_AT_ONCE)
-        distances = cdist(centers[here], centers)
-        np.fill_diagonal(distances[:, here], np.inf)
-        partners[here], gaps[here] = distances.argmin(axis=1), distances.min(axis=1)
-    return partners, gaps
+def least_gap(centers: np.ndarray) -> float:
+    """Between two centres. Infinite if there is only one."""
+    return float(gaps(centers, centers, nearest_others(centers)[0]).min()) if len(centers) > 1 else np.inf
 
 
 def has_collapsed(centers: np.ndarray, seeds: np.ndarray, harmless_gap: float) -> bool:
     """Whether two centres are nearer than `harmless_gap`, and than half the distance of their seeds."""
-    partners, gaps = closest_pairs(centers)
-    return bool((gaps < np.minimum(harmless_gap, np.linalg.norm(seeds - seeds[partners], axis=1) / 2)).any())
+    partners = nearest_others(centers)[0]
+    return bool((gaps(centers, centers, partners) < np.minimum(harmless_gap, gaps(seeds, seeds, partners) / 2)).any())
 
 
 def without_collapse(run: Callable[[State], State], start: Model, harmless_gap: float, first: State) -> State:

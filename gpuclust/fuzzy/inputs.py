@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend, to_host
+from gpuclust.backends import CPU, to_host
 from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.sampling import seed_of
+from gpuclust.core.space import headroom
 from gpuclust.core.validation import as_matrix, check_choice, check_integer, check_number
 from gpuclust.errors import InputError
-from gpuclust.fuzzy.frame import headroom
-from gpuclust.fuzzy.rows import Rows
+from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.seeding import Goal
 
 _INITS = ("immune", "k-means++", "random")
@@ -31,10 +32,10 @@ def checked_init(init: Any, columns: int) -> str | np.ndarray:
     return centers
 
 
-def placed_init(init: str | np.ndarray, data: Rows) -> str | np.ndarray:
+def placed_init(init: str | np.ndarray, data: WeightedPoints) -> str | np.ndarray:
     if isinstance(init, str):
         return init
-    centers = data.frame.transform(init, CPU)
+    centers = data.space.transform(init, CPU)
     if abs(centers).max() > 2.0 ** headroom(data.dtype):
         raise InputError("init holds a centre too far from the rows of X")
     return centers
@@ -55,36 +56,11 @@ def checked_goal(n_clusters: Any, sigma: Any, init: str | np.ndarray) -> Goal:
     return Goal(sigma=float(sigma))
 
 
-def checked_weights(sample_weight: Any, n: int, backend: Backend) -> Array | None:
-    """(n,) float64 on the backend."""
-    if sample_weight is None:
-        return None
-    try:
-        if is_on_device(sample_weight):
-            weights = select_backend("cuda").arrays.asarray(sample_weight)
-        else:
-            weights = np.asarray(sample_weight, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"sample_weight must hold numbers: {error}") from error
-    if weights.ndim == 0:
-        weights = np.full(n, float(weights))
-    if weights.shape != (n,):
-        raise InputError(f"sample_weight must have the shape ({n},), not {weights.shape}")
-    weights = backend.arrays.asarray(weights).astype(np.float64, copy=False)
-    if (is_bad := ~backend.xp.isfinite(weights) | (weights < 0)).any():
-        row = int(is_bad.argmax())
-        raise InputError(f"sample_weight must be finite and at least 0, but row {row} has {float(weights[row])}")
-    if not weights.any():
-        raise InputError("sample_weight must have at least one weight that is not zero")
-    return weights
-
-
-def generator(random_state: Any, checkpoint: Checkpoint) -> np.random.Generator:
-    """The fit's own generator. A seed that is drawn afresh is kept, so that a resumed fit seeds alike."""
+def kept_seed(random_state: Any, checkpoint: Checkpoint) -> int:
+    """A seed that is drawn afresh is kept, so that a resumed fit seeds alike."""
     if saved := checkpoint.load("seed"):
-        return np.random.default_rng(int(saved["seed"]))
-    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
-        random_state = int(np.random.default_rng(random_state).integers(2**63))
-        checkpoint.save("seed", seed=random_state)
-    check_integer("random_state", random_state, 0)
-    return np.random.default_rng(int(random_state))
+        return int(saved["seed"])
+    seed = seed_of(random_state)
+    if not isinstance(random_state, int | np.integer):
+        checkpoint.save("seed", seed=seed)
+    return seed

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuclust.backends.cpu.center_distances import few_at_a_time
 from gpuclust.backends.protocol.fuzzy import Model
 
-# The sums over all rows, wherever they are: see `Rows.center_sums`. Sums of parts of the rows add up.
+# The sums over all rows, wherever they are: see `WeightedPoints.center_sums`. Sums of parts of the rows add up.
 CenterSums = Callable[[Model], np.ndarray]
 
 _LEAST_MASS = 1e-18  # of all mass; below it a centre's pull is only the floor that shares are given
@@ -31,21 +32,30 @@ def iterate(
     """Go on from `state` until no centre moves further than `tolerance`."""
     while not state.converged and state.iterations < max_iter:
         centers = under_metric(moved_centers(state.model.centers, center_sums(state.model)), metric)
-        step = np.linalg.norm(centers - state.model.centers, axis=1).max()
+        step = gaps(centers, state.model.centers, np.arange(len(centers))).max()
         state = State(replace(state.model, centers=centers), state.iterations + 1, bool(step <= tolerance))
         on_step(state)
     return state
 
 
 def under_metric(centers: np.ndarray, metric: str) -> np.ndarray:
-    """Cosine centres have length 1. A shorter one would lie near, and draw, every row that fits nowhere well."""
-    if metric != "cosine":
-        return centers
-    lengths = np.linalg.norm(centers, axis=1, keepdims=True)
-    return centers / np.where(lengths > 0, lengths, 1)
+    """In place. Cosine centres have length 1: a shorter one would lie near, and draw, every row that fits nowhere."""
+    if metric == "cosine":
+        lengths = np.sqrt(np.vecdot(centers, centers))[:, None]
+        centers /= np.where(lengths > 0, lengths, 1)
+    return centers
 
 
 def moved_centers(centers: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """The weighted means that `sums` give. A centre that nothing pulls stays."""
-    mass = sums[:, -1:]
-    return np.divide(sums[:, :-1], mass, out=centers.copy(), where=mass > _LEAST_MASS * mass.sum())
+    """The weighted means that `sums` give, in their place. A centre that nothing pulls stays."""
+    moved, mass = sums[:, :-1], sums[:, -1]
+    is_idle = mass <= _LEAST_MASS * mass.sum()
+    moved /= np.where(is_idle, 1, mass)[:, None]
+    moved[is_idle] = centers[is_idle]
+    return moved
+
+
+def gaps(centers: np.ndarray, others: np.ndarray, partners: np.ndarray) -> np.ndarray:
+    """From each centre to its partner among `others`, without a copy of all the centres."""
+    offsets = (centers[some] - others[partners[some]] for some in few_at_a_time(centers))
+    return np.sqrt(np.concatenate([np.vecdot(part, part) for part in offsets]))

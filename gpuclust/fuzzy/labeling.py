@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.cpu.threads import spans
 from gpuclust.backends.protocol.fuzzy import Model
-from gpuclust.fuzzy.fuzzifier import closest_pairs
-from gpuclust.fuzzy.rows import Rows
-
-_LABELS_AT_ONCE = 1 << 20
+from gpuclust.fuzzy.fuzzifier import least_gap
+from gpuclust.fuzzy.points import WeightedPoints
 
 
 @dataclass(frozen=True)
-class Quality:
+class Partition:
+    labels: Array  # each row's nearest centre
+    sizes: np.ndarray  # of the clusters, in proportion to weight
+    members: np.ndarray  # how many of its rows pull each centre
     objective: float
     partition_coefficient: float
     partition_entropy: float
@@ -22,48 +24,45 @@ class Quality:
     outliers: int
 
 
-def label_rows(data: Rows, model: Model, owner: Backend) -> tuple[Array, np.ndarray, Quality]:
-    """(each row's nearest centre, on `owner`; each centre's size, in proportion to weight; the quality)."""
-    xp, k = data.backend.xp, len(model.centers)
-    labels, sizes, measures = owner.xp.empty(data.source.shape[0], np.int32), xp.zeros(k, np.int64), []
-    weights = None if data.weights is None else data.whole_weights()
-    for part in data.assign(model):
-        here = slice(part.first_row, part.first_row + len(part.labels))
-        labels[here] = owner.arrays.asarray(part.labels)
+def label_rows(data: WeightedPoints, model: Model, owner: Backend) -> Partition:
+    xp, add_at, weights, k = data.backend.xp, data.backend.arrays.add_at, data.whole_weights, len(model.centers)
+    labels, measures = owner.xp.empty(len(data), np.int32), []
+    sizes, members = xp.zeros(k, np.int64), xp.zeros(k, np.int64)
+    reach = data.dtype(min(model.reach, float(np.finfo(data.dtype).max)))
+    for here, part in data.assign(model):
+        labels[here], pulls = owner.arrays.asarray(part.labels), part.squared <= reach
         measures.append(part.measures)
-        if weights is None:
-            sizes += xp.bincount(part.labels, minlength=k)
-        else:
-            data.backend.arrays.add_at(sizes, part.labels, weights[here])
+        add_at(sizes, part.labels, 2**31 if weights is None else weights[here])
+        add_at(members, part.labels, (pulls if weights is None else pulls & (weights[here] > 0)).astype(np.int64))
     objective, squares, entropy, outliers = to_host(xp.stack([row.sum() for row in xp.concatenate(measures, 1)]))
-    total, gap = data.total_weight, closest_pairs(model.centers)[1].min()
+    total, gap = float(to_host(sizes).sum()) / 2**31, least_gap(model.centers)
     with np.errstate(over="ignore"):
-        in_units = np.ldexp(objective * data.weight_unit, -2 * data.frame.exponent)
-    xie_beni = objective / total / gap**2 if gap else math.inf
-    quality = Quality(float(in_units), float(squares / total), float(entropy / total), float(xie_beni), int(outliers))
-    return labels, to_host(sizes), quality
+        in_units = np.ldexp(objective * data.weight_unit, -2 * data.space.exponent)
+    figures = in_units, squares / total, entropy / total, objective / total / gap**2 if gap else math.inf
+    in_units, coefficient, entropy, xie_beni = map(float, figures)
+    return Partition(labels, to_host(sizes), to_host(members), in_units, coefficient, entropy, xie_beni, int(outliers))
 
 
-def renumber(labels: Array, numbers: np.ndarray, owner: Backend) -> None:
-    table = owner.arrays.asarray(numbers)
-    for start in range(0, len(labels), _LABELS_AT_ONCE):
-        labels[start : start + _LABELS_AT_ONCE] = table[labels[start : start + _LABELS_AT_ONCE]]
+def renumber(labels: Array, numbers: np.ndarray, owner: Backend) -> Array:
+    """In place, and in pieces, since indexing widens its index."""
+    table = owner.arrays.asarray(numbers.astype(np.int32))
+    for here in spans(len(labels), 1 << 20):
+        labels[here] = table[labels[here]]
+    return labels
 
 
-def top_memberships(data: Rows, model: Model, owner: Backend) -> tuple[Array, Array]:
+def top_memberships(data: WeightedPoints, model: Model, owner: Backend) -> tuple[Array, Array]:
     """Each row's nearest centre, and its membership in it."""
-    n = data.source.shape[0]
-    labels, memberships = owner.xp.empty(n, np.int32), owner.xp.empty(n, data.dtype)
-    for part in data.assign(model):
-        here = slice(part.first_row, part.first_row + len(part.labels))
+    labels, memberships = owner.xp.empty(len(data), np.int32), owner.xp.empty(len(data), data.dtype)
+    for here, part in data.assign(model):
         labels[here], memberships[here] = owner.arrays.asarray(part.labels), owner.arrays.asarray(part.membership)
     return labels, memberships
 
 
-def all_memberships(data: Rows, model: Model, owner: Backend) -> Array:
-    shape = data.source.shape[0], len(model.centers)
+def all_memberships(data: WeightedPoints, model: Model, owner: Backend) -> Array:
+    shape = len(data), len(model.centers)
     owner.require(math.prod(shape) * np.dtype(data.dtype).itemsize, "a table of {:,} x {:,} memberships".format(*shape))
     memberships = owner.xp.empty(shape, data.dtype)
-    for part in data.assign(model, keep_memberships=True):
-        memberships[part.first_row : part.first_row + len(part.labels)] = owner.arrays.asarray(part.memberships)
+    for here, part in data.assign(model, keep_memberships=True):
+        memberships[here] = owner.arrays.asarray(part.memberships)
     return memberships

@@ -1,89 +1,137 @@
 """The rows that seeding looks at: distinct, weighted, on the host, and in an order set by their values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import Backend
-from gpuclust.backends.cpu.threads import one_blas_thread
-from gpuclust.fuzzy.frame import Frame
-from gpuclust.fuzzy.rows import Draw, Rows
+from gpuclust.backends import CPU, Array, Backend, to_host
+from gpuclust.backends.cpu.threads import map_blocks, spans
+from gpuclust.core.duplicates import merge_duplicates
+from gpuclust.core.rows import RowSource
+from gpuclust.core.sampling import draw_rows, draw_weighted
+from gpuclust.core.space import centered_space
+from gpuclust.core.svd import principal_components, singular_directions
+from gpuclust.errors import InputError
+from gpuclust.fuzzy.points import WeightedPoints
 
-_WIDEST = 256
+SAMPLE_SIZE, LARGEST_SAMPLE = 8192, 1 << 19
 _SKETCH_COLUMNS = 128
 
 
 @dataclass(frozen=True)
 class Sample:
-    rows: Any  # (s, d) placed rows; CSR if the input is sparse and wide
-    points: np.ndarray  # (s, at most 256) the rows, or their leading principal components
-    residual: np.ndarray  # (s,) the squared length that `points` leaves out
+    rows: Any  # (s, d) points of the space; CSR if the input is sparse and wide
+    points: np.ndarray  # the rows or, if they are wide, their leading principal components
     mass: np.ndarray
-    copies: np.ndarray
-    indices: np.ndarray  # a row of the input that holds each
+    copies: np.ndarray  # how many observations each is: its weight if weights are whole numbers, else its rows
 
     def __len__(self) -> int:
         return len(self.mass)
 
     def subset(self, kept: np.ndarray) -> "Sample":
-        return self if kept.all() else Sample(*(part[kept] for part in vars(self).values()))
+        return (
+            self if kept.all() else Sample(*(part[kept] for part in (self.rows, self.points, self.mass, self.copies)))
+        )
 
-    def on(self, backend: Backend, *, sketched: bool) -> Rows:
-        return Rows(self.points if sketched else self.rows, Frame(), backend, backend.arrays.asarray(self.mass))
+    def on(self, backend: Backend, *, sketched: bool) -> WeightedPoints:
+        return WeightedPoints.of(self.points if sketched else self.rows, self.mass, backend)
 
-    def offsets(self) -> np.ndarray:
-        """(s, columns) float64 points less their mean."""
-        points = self.points.astype(np.float64)
-        return points - np.einsum("i,ij->j", self.mass, points) / self.mass.sum()
-
+    @cached_property
     def squared_radii(self) -> np.ndarray:
         """(s,) each row's squared distance from the mean."""
-        offsets = self.offsets()
-        return np.einsum("ij,ij->i", offsets, offsets) + self.residual
+        mean = group_means(self.rows, self.mass, np.zeros(len(self), int))[0]
+        return self.on(CPU, sketched=False).nearest(dense(mean))[1]
 
 
-def take_sample(data: Rows, draw: Draw) -> Sample:
-    """Equal rows merge, so a weight of 3 is three copies and the order of the input does not matter."""
-    rows = data.gather(draw.indices)
-    if sparse.issparse(rows) and rows.shape[1] <= _WIDEST:
-        rows = rows.toarray()
-    _, firsts, of_row = np.unique(_keys(rows), return_index=True, return_inverse=True)
-    rows, mass = rows[firsts], np.bincount(of_row, draw.mass)
-    return Sample(rows, *_sketch(rows), mass / mass.max(), np.bincount(of_row, draw.copies), draw.indices[firsts])
+class Sampler:
+    """Draws from the rows that have weight and a place under the metric. `data` holds all the rows."""
+
+    def __init__(self, rows: RowSource, metric: str, weights: Array | None, seed: int) -> None:
+        backend, self.placed = rows.workers.backend, rows.placed(metric)
+        if self.placed.kept is not None:
+            has_place = self.placed.spread(backend.xp.ones(len(self.placed)), 0)
+            weights = has_place if weights is None else weights * has_place
+        self.rows = rows if weights is None else rows.only(weights > 0)
+        if not len(self.rows):
+            raise InputError("every row of X is all zeros, so there are no cosine distances")
+        self._weights, self._seed = weights, seed
+        self._order = draw_rows(self.rows, LARGEST_SAMPLE, seed)
+        self.data = WeightedPoints(rows, centered_space(self.rows.read(self._order[:512], CPU), metric), weights)
+
+    def draw(self, size: int, extra: np.ndarray | None = None) -> Sample:
+        """`size` rows in proportion to weight, or all. The matrix's rows in `extra` join, each for itself."""
+        n, whole, kept = len(self.rows), self.data.whole_weights, self.rows.kept
+        if n <= size or whole is None:
+            numbers = self._order[:size] if size <= LARGEST_SAMPLE else draw_rows(self.rows, size, self._seed)
+            numbers = numbers if kept is None else kept[numbers]
+            mass, copies = self._own_weights(numbers)
+            mass = mass * max(1, n / size)
+        else:
+            own = whole if kept is None else whole[self.data.backend.arrays.asarray(kept)]
+            numbers, copies = draw_weighted(self.rows, size, own, self._seed)
+            numbers, mass = numbers if kept is None else kept[numbers], copies * (int(own.sum()) / 2.0**31 / size)
+        if extra is not None:
+            parts = zip((numbers, mass, copies), (extra, *self._own_weights(extra)), strict=True)
+            numbers, mass, copies = (np.append(old[~np.isin(numbers, extra)], new) for old, new in parts)
+        return self._distinct(numbers, mass, copies)
+
+    def with_distinct_rows(self, size: int, fewest: int, extra: np.ndarray | None = None) -> Sample:
+        """A draw, topped up from the rows that it missed until `fewest` differ."""
+        sample, found = self.draw(size, extra), 0
+        while found < len(sample) < fewest and size < len(self.rows):
+            found, missed = len(sample), self.data.farthest(dense(sample.rows), 0, size)
+            sample = self.draw(size, extra := missed if extra is None else np.append(extra, missed))
+        if len(sample) < fewest:
+            raise InputError(
+                f"n_clusters is {fewest}, more than the {len(sample)} distinct rows of X (n_samples={len(self.rows)})"
+            )
+        return sample
+
+    def _own_weights(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ones = np.ones(len(numbers))
+        weights = ones if self._weights is None else to_host(self._weights[self.data.backend.arrays.asarray(numbers)])
+        return weights / self.data.weight_unit, weights if (weights == np.rint(weights)).all() else ones
+
+    def _distinct(self, numbers: np.ndarray, mass: np.ndarray, copies: np.ndarray) -> Sample:
+        """Equal rows merge and take their place by value, so a weight of 3 is three copies."""
+        rows, space = self.data.rows.read(numbers, CPU), self.data.space
+        try:
+            space.check(0, rows, CPU)
+        except InputError:
+            self.data.nearest(np.zeros((1, rows.shape[1])))  # raises with the true row number
+            raise
+        if sparse.issparse(rows) and rows.shape[1] <= 2 * _SKETCH_COLUMNS:
+            rows = rows.toarray()
+        distinct = merge_duplicates(space.transform(rows, CPU), CPU)
+        points, (mass, copies) = distinct.points, (distinct.weigh(values, CPU) for values in (mass, copies))
+        if len(mass) < len(numbers):
+            order = draw_rows(RowSource(rows[distinct.first_rows]), len(mass), self._seed)
+            points, mass, copies = points[order], mass[order], copies[order]
+        return Sample(points, sketch(points), mass / mass.max(), copies)
 
 
-def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """((count, d) weighted mean, (count,) mass) of the host rows with each label. Empty groups give zeros."""
-    totals = np.bincount(labels, mass, count)
-    shares = sparse.csr_array((mass / totals[labels], (labels, np.arange(len(labels)))), (count, len(labels)))
-    means = shares @ rows
-    return means.toarray() if sparse.issparse(means) else means, totals
-
-
-def weighted_quantile(values: np.ndarray, mass: np.ndarray, share: Any) -> Any:
-    return np.quantile(values, share, weights=mass, method="inverted_cdf")
-
-
-def _keys(rows: Any) -> np.ndarray:
+def sketch(rows: Any) -> np.ndarray:
+    """Wide rows on their leading principal axes, which for dense ones come from the first few."""
+    if rows.shape[1] <= 2 * _SKETCH_COLUMNS:
+        return dense(rows) if sparse.issparse(rows) else rows
     if sparse.issparse(rows):
-        rows = rows @ np.random.default_rng(0).standard_normal((rows.shape[1], 2))
-    return np.ascontiguousarray(rows + 0).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+        points = principal_components(rows, _SKETCH_COLUMNS)
+    else:
+        mean = (first := rows[: 16 * _SKETCH_COLUMNS]).mean(axis=0)
+        axes = singular_directions(first - mean, _SKETCH_COLUMNS, steps=1)
+        points = np.concatenate(list(map_blocks(lambda some: (rows[some] - mean) @ axes, spans(len(rows), len(first)))))
+    return points if points.size else np.zeros((rows.shape[0], 1))
 
 
-def _sketch(rows: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Wide rows on their leading principal axes, found by one round of subspace iteration."""
-    s, d = rows.shape
-    if d <= _WIDEST:
-        return rows, np.zeros(s)
-    with one_blas_thread():
-        mean = np.asarray(rows.mean(axis=0)).ravel()
-        if not sparse.issparse(rows):
-            rows, mean = rows - mean, np.zeros_like(mean)
-        points = np.random.default_rng(0).standard_normal((s, min(s, _SKETCH_COLUMNS)), rows.dtype)
-        for _ in range(2):
-            axes = np.linalg.qr(rows.T @ (points - points.mean(axis=0)))[0]
-            points = rows @ axes - mean @ axes
-        lengths = (rows * rows).sum(axis=1) - 2 * (rows @ mean) + mean @ mean
-    return np.ascontiguousarray(points), np.maximum(lengths - (points * points).sum(axis=1), 0)
+def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray) -> tuple[Any, np.ndarray]:
+    """(the weighted mean, the mass) of the host rows with each label in use. Sparse rows give sparse means."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    totals = np.bincount(labels, mass)
+    return sparse.csr_array((mass / totals[labels], (labels, np.arange(len(labels))))) @ rows, totals
+
+
+def dense(rows: Any) -> np.ndarray:
+    return (rows.toarray() if sparse.issparse(rows) else rows).astype(np.float64, copy=False)

@@ -1,25 +1,19 @@
 """Immune seeding of all the rows: a sample that grows until it suffices, and a look at what it missed."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from gpuclust.errors import InputError
-from gpuclust.fuzzy.count import is_one_cloud
-from gpuclust.fuzzy.density import FEWEST_ROWS
-from gpuclust.fuzzy.islands import stray_limits
-from gpuclust.fuzzy.network import Antigens, Network, antibodies, cell_count, grow_network, present_antigens
-from gpuclust.fuzzy.rows import Draw, Rows
-from gpuclust.fuzzy.sample import Sample, take_sample, weighted_quantile
+from gpuclust.backends import CPU, Backend
+from gpuclust.fuzzy.count import choose_count
+from gpuclust.fuzzy.density import FEWEST_ROWS, ISLAND_GAP, Antigens, present_antigens
+from gpuclust.fuzzy.iteration import under_metric
+from gpuclust.fuzzy.network import Network, antibodies, grow_network
+from gpuclust.fuzzy.sample import LARGEST_SAMPLE, SAMPLE_SIZE, Sample, Sampler, dense, group_means
+from gpuclust.fuzzy.suppression import SETTLED_LEVELS
+from gpuclust.selection.choice import Choice
 
-_FIRST_SIZE = 5_000
-_SECOND_SIZE = 20_000  # in up to 32 columns; less in more, so that the search costs the same
-_LARGEST_SIZE = 320_000
-_ROWS_PER_CLUSTER = 30
-_MOST_STRAYS = 2_000
-_COARSE, _FINE = 2, 6  # cells for each unit of the root of the sample size
+_ROWS_PER_CLUSTER = 25
 
 
 @dataclass(frozen=True)
@@ -29,108 +23,107 @@ class Goal:
     clusters: int | None = None
     sigma: float | None = None
 
-    def count(self, network: Network) -> int:
-        if self.sigma is not None:
-            return max(1, int((network.sigmas >= self.sigma).sum()))
-        return self.clusters or network.count.clusters
+
+@dataclass(frozen=True)
+class Seeding:
+    seeds: np.ndarray  # those of the islands come last
+    islands: int
+    sample: Sample  # the rows that the seeds serve
+    farthest: float  # the squared distance of one of them from its seed
+    network: Network  # of the mainland
+    choice: Choice
+    structure: str
+    sigmas: np.ndarray  # the largest sigma at which 1, 2, ... cells survive
 
 
-def immune_seeds(data: Rows, goal: Goal, random: np.random.Generator) -> tuple[np.ndarray, Network]:
-    """The first centres, and the network that they come from."""
-    fewest, fineness = goal.clusters or 1, _COARSE
-
-    def network_of(antigens: Antigens) -> Network:
-        cells = antibodies(antigens, cell_count(antigens, fineness, fewest), data.backend, random)
-        return grow_network(antigens, cells, data.backend)
-
-    draw, antigens = _sufficient_sample(data, _FIRST_SIZE, fewest, random)
-    network = network_of(antigens)
-    size = int(_SECOND_SIZE * min(1, math.sqrt(32 / antigens.sample.points.shape[1])))
-    if _needs_a_closer_look(network, goal, data, random):
-        if len(draw.indices) < min(size, data.weighted_rows):
-            draw, antigens = _sufficient_sample(data, size, fewest, random)
-        fineness = _FINE
-        network = network_of(antigens)
-    seeds = network.seeds(goal.count(network), data.backend)
-    if len(draw.indices) < data.weighted_rows and (richer := _with_missed_islands(data, draw, network, seeds)):
-        network = network_of(richer)
-        seeds = network.seeds(goal.count(network), data.backend)
-    return _topped_up(seeds, network.antigens.sample, fewest, data), network
+def immune_seeds(sampler: Sampler, goal: Goal) -> Seeding:
+    data, fewest = sampler.data, goal.clusters or 1
+    size, antigens = _sufficient_sample(sampler, fewest)
+    seeding = _seeding_of(antigens, goal, data.space.metric, data.backend)
+    if size < len(sampler.rows):
+        # Rows far beyond any of the sample may be an island that it was too thin to show.
+        strays = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, SAMPLE_SIZE // 4)
+        if len(strays) >= FEWEST_ROWS:
+            richer = present_antigens(sampler.with_distinct_rows(size, fewest, strays), fewest, data.backend)
+            if richer.zones.any() or len(antigens.sample) == len(seeding.network.cells):
+                return _seeding_of(richer, goal, data.space.metric, data.backend)
+    return seeding
 
 
-def plain_sample(data: Rows, fewest: int, random: np.random.Generator, size: int = _FIRST_SIZE) -> tuple[Draw, Sample]:
-    """A sample with at least `fewest` distinct rows."""
-    draw = data.draw(max(size, min(_ROWS_PER_CLUSTER * fewest, _LARGEST_SIZE), 2 * fewest), random)
-    sample, found = take_sample(data, draw), 0
-    while found < len(sample) < fewest and len(draw.indices) < data.weighted_rows:
-        found = len(sample)
-        draw = draw.with_rows(data.farther_than(_dense(sample.rows), np.zeros(found), size))
-        sample = take_sample(data, draw)
-    if len(sample) < fewest:
-        raise InputError(
-            f"n_clusters is {fewest}, more than the {len(sample)} distinct rows of X (n_samples={data.weighted_rows})"
-        )
-    return draw, sample
+def first_size(clusters: int) -> int:
+    return max(SAMPLE_SIZE, min(_ROWS_PER_CLUSTER * clusters, LARGEST_SAMPLE), 2 * clusters)
 
 
-def plain_seeds(sample: Sample, init: str, clusters: int, random: np.random.Generator) -> np.ndarray:
+def plain_seeds(sample: Sample, init: str, clusters: int, seed: int) -> np.ndarray:
     """Rows of the sample, drawn at random or by k-means++."""
     if init == "random":
-        chosen = np.argsort(random.standard_exponential(len(sample)) / sample.mass)[:clusters]
+        chosen = np.argsort(np.random.default_rng(seed).standard_exponential(len(sample)) / sample.mass)[:clusters]
     else:
         from sklearn.cluster import kmeans_plusplus
 
-        seed = int(random.integers(2**32))
-        chosen = kmeans_plusplus(sample.offsets(), clusters, sample_weight=sample.mass, random_state=seed)[1]
-    return _dense(sample.rows[chosen])
+        chosen = kmeans_plusplus(dense(sample.points), clusters, sample_weight=sample.mass, random_state=seed % 2**32)[
+            1
+        ]
+    return dense(sample.rows[chosen])
 
 
-def _sufficient_sample(data: Rows, size: int, fewest: int, random: np.random.Generator) -> tuple[Draw, Antigens]:
+def _sufficient_sample(sampler: Sampler, fewest: int) -> tuple[int, Antigens]:
     """While the sample falls into many small groups, and a larger one makes them larger, take the larger."""
-    usual_before = 0
+    size, usual_before = first_size(fewest), 0
     while True:
-        draw, sample = plain_sample(data, fewest, random, size)
-        antigens = present_antigens(sample, fewest, data.backend)
-        usual = weighted_quantile(np.bincount(antigens.groups)[antigens.groups], antigens.sample.mass, 0.5)
-        size = 4 * len(draw.indices)
-        is_complete = len(draw.indices) >= data.weighted_rows or 2 * len(sample) < len(draw.indices)
-        if is_complete or size > _LARGEST_SIZE or not 2 * usual_before < usual < _ROWS_PER_CLUSTER:
-            return draw, antigens
-        usual_before = usual
+        antigens = present_antigens(sampler.with_distinct_rows(size, fewest), fewest, sampler.data.backend)
+        usual = int(np.median(np.bincount(antigens.groups)[antigens.groups]))
+        is_complete = size >= min(len(sampler.rows), LARGEST_SAMPLE, 2 * len(antigens.sample))
+        if is_complete or fewest > 1 or not 2 * usual_before < usual < _ROWS_PER_CLUSTER:
+            return size, antigens
+        size, usual_before = 4 * size, usual
 
 
-def _needs_a_closer_look(network: Network, goal: Goal, data: Rows, random: np.random.Generator) -> bool:
-    """Whether more rows or more cells might give another count."""
+def _seeding_of(antigens: Antigens, goal: Goal, metric: str, backend: Backend) -> Seeding:
+    """Islands get the centres that the mainland's own clusters leave over. Without one, an island's rows are wild."""
+    sample, zones, fewest = antigens.sample, antigens.zones, goal.clusters or 1
+    mainland = sample.subset(zones == 0)
+    network = grow_network(mainland, antibodies(antigens, fewest, backend), fewest, backend)
+    verdict = choose_count(network, metric, is_scored=fewest <= SETTLED_LEVELS)
+    own, islands = verdict.choice.n_clusters, int(zones.max())
+    sigmas = _sigmas(network, own, islands)
+    choice = _choice(verdict.choice, islands, goal, sigmas)
+    CPU.require(2 * 8 * choice.n_clusters * sample.rows.shape[1], f"moving {choice.n_clusters:,} centres this wide")
+    islands = int(np.clip(choice.n_clusters - own, 0, islands))
+    labels = zones + choice.n_clusters
+    labels[zones == 0] = network.labels(min(choice.n_clusters - islands, len(network.cells)), backend)
+    served = sample.subset(zones <= islands)
+    seeds = under_metric(dense(group_means(served.rows, served.mass, labels[zones <= islands])[0]), metric)
+    points = served.on(backend, sketched=False)
+    # Cells that no row stimulates die, which can leave too few. The farthest rows take their place.
+    while len(squared := points.nearest(seeds)[1]) and len(seeds) < choice.n_clusters:
+        seeds = np.concatenate([dense(served.rows[[squared.argmax()]]), seeds])
+    return Seeding(seeds, islands, served, float(squared.max()), network, choice, verdict.structure, sigmas)
+
+
+def _sigmas(network: Network, own: int, islands: int) -> np.ndarray:
+    """The islands come just after the mainland's `own` count."""
+    variance = float(network.sample.mass @ network.sample.squared_radii) or 1.0
+    sigmas = np.sqrt(np.append(1, np.minimum(network.hierarchy.costs / variance, 1)))
+    return np.insert(sigmas, own, np.linspace(*np.append(sigmas, 0)[own - 1 : own + 1], islands + 2)[1:-1])
+
+
+def _choice(choice: Choice, islands: int, goal: Goal, sigmas: np.ndarray) -> Choice:
+    """The mainland's choice with the islands counted in, or overruled by the user."""
+    if islands:
+        groups = "1 small group lies" if islands == 1 else f"{islands} small groups lie"
+        choice = replace(
+            choice,
+            n_clusters=choice.n_clusters + islands,
+            reason=f"{choice.reason} Apart from that, {groups} far from all other rows.",
+            is_distinct=choice.is_distinct or choice.n_clusters == 1,
+            counts=choice.counts + islands,
+            ranked=choice.ranked + islands,
+        )
     if goal.sigma is not None:
-        return 2 * goal.count(network) > len(network.cells)
-    if goal.clusters or network.count.structure in ("clear", "sites"):
-        return False
-    if network.count.structure == "none":
-        is_partial = data.weighted_rows > _FIRST_SIZE
-        return is_partial and not is_one_cloud(take_sample(data, data.draw(_SECOND_SIZE, random)), 0.001)
-    return True
-
-
-def _with_missed_islands(data: Rows, draw: Draw, network: Network, seeds: np.ndarray) -> Antigens | None:
-    """The sample with all rows far from every seed, if they make islands that it was too thin to show."""
-    sample = network.antigens.sample
-    labels, squared = sample.on(data.backend, sketched=False).nearest(seeds)
-    strays = data.farther_than(seeds, stray_limits(labels, squared, sample.mass, len(seeds)), _MOST_STRAYS)
-    if strays.copies.sum() < FEWEST_ROWS:
-        return None
-    richer = present_antigens(take_sample(data, draw.with_rows(strays)), len(seeds), data.backend)
-    # A handful of distinct rows has no neighbourhoods to speak of, and is cheap to seed again.
-    is_tiny = len(sample) == len(network.cells)
-    return richer if is_tiny or np.isin(richer.sample.indices[richer.zones > 0], strays.indices).any() else None
-
-
-def _topped_up(seeds: np.ndarray, sample: Sample, fewest: int, data: Rows) -> np.ndarray:
-    """Cells that no row stimulates die, which can leave too few. The furthest rows take their place."""
-    while len(seeds) < fewest:
-        squared = sample.on(data.backend, sketched=False).nearest(seeds)[1]
-        seeds = np.concatenate([seeds, _dense(sample.rows[[squared.argmax()]])])
-    return seeds
-
-
-def _dense(rows: np.ndarray | sparse.csr_array) -> np.ndarray:
-    return (rows if isinstance(rows, np.ndarray) else rows.toarray()).astype(np.float64)
+        count = int((sigmas >= goal.sigma).sum())
+        return choice.overruled(count, f"{count} clusters survive the given σ = {goal.sigma:g}.")
+    if goal.clusters:
+        advice = f"; left alone, the method would suggest {choice.n_clusters}" * (goal.clusters <= SETTLED_LEVELS)
+        return choice.overruled(goal.clusters, f"The number of clusters was given{advice}.")
+    return choice

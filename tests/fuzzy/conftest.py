@@ -9,3 +9,9 @@ from gpuclust import FuzzyCMeans
 def fuzzy(backend):
     """The estimator, set to each backend in turn."""
     return partial(FuzzyCMeans, backend=backend)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "fuzzy":
+            item.add_marker(pytest.mark.filterwarnings("ignore:A centre of fewer"))

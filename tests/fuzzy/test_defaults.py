@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import FuzzyCMeans
-from gpuclust.fuzzy.suppression import suppress
+from gpuclust.fuzzy.suppression import Hierarchy
 from tests.fuzzy.reference import blobs, same_partition
 
 
@@ -119,7 +119,7 @@ def test_suppression_is_wards_linkage(seed):
     random = np.random.default_rng(seed)
     cells, mass = random.standard_normal((40, 3)), random.integers(1, 5, 40)
     heights = linkage(np.repeat(cells, mass, axis=0), "ward")[::-1, 2]
-    np.testing.assert_allclose(suppress(cells, mass.astype(float), np.zeros(40, int)).costs, heights[:39] ** 2 / 2)
+    np.testing.assert_allclose(Hierarchy(cells, mass, 1).costs, heights[:39] ** 2 / 2)
 
 
 def test_one_cloud_and_a_far_group():
@@ -137,3 +137,42 @@ def test_visitors_are_segmented_by_section_not_by_page(segments, pages_each):
     model = FuzzyCMeans().fit(interest / np.linalg.norm(interest, axis=1)[:, None])
     assert model.n_clusters_ == segments
     assert adjusted_rand_score(sections, model.labels_) > 0.85
+
+
+def test_three_sections_with_few_visitors():
+    random = np.random.default_rng(0)
+    sections = np.arange(45) % 3
+    visits = random.multinomial(4, np.repeat(np.eye(3), 4, axis=1)[sections] / 4)
+    assert same_partition(FuzzyCMeans().fit_predict(visits / np.linalg.norm(visits, axis=1)[:, None]), sections)
+
+
+WILD = {
+    "scattered": lambda rows, random: random.uniform(-1e3, 1e3, rows.shape),
+    "nearer": lambda rows, random: random.uniform(-60, 60, rows.shape),
+    "in one column": lambda rows, random: rows + [1, 0] * random.uniform(1e3, 1e4, (len(rows), 1)),
+    "a placeholder": lambda rows, random: rows * [0, 1] + [999, 0],
+    "of all sizes": lambda rows, random: rows * 10 ** random.uniform(1, 5, (len(rows), 1)),
+}
+
+
+@pytest.mark.parametrize("kind", WILD)
+@pytest.mark.parametrize("wild", [2, 18, 54])
+def test_wild_rows_take_no_centre(kind, wild):
+    rows, labels, _ = blobs(3, 300, 2, gap=8)
+    rows[:wild] = WILD[kind](rows[:wild], np.random.default_rng(1))
+    assert adjusted_rand_score(labels[wild:], FuzzyCMeans(3).fit_predict(rows)[wild:]) > 0.97
+
+
+def test_a_row_that_most_share_makes_no_other_wild():
+    rows, labels, _ = blobs(3, 50, 2)
+    model = FuzzyCMeans(4).fit(np.vstack([rows, np.full((3000, 2), 50.0)]))
+    assert same_partition(model.labels_, np.append(labels, [3] * 3000))
+
+
+def test_far_new_rows_get_no_cluster(fuzzy):
+    rows = blobs(3, 50, 2)[0]
+    model = fuzzy().fit(rows)
+    new = np.vstack([rows[:1] + 2, 100 * rows.max(axis=0)])
+    labels, strength = model.predict_with_membership(new)
+    assert (labels.tolist(), strength[1]) == ([model.labels_[0], -1], 0)
+    assert model.labels_at(2, new)[1] == -1

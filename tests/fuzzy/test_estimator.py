@@ -49,7 +49,8 @@ def test_centres_follow_the_textbook(fuzzy, m, dtype):
 
 @pytest.mark.parametrize("m", [1.3, 2.0])
 def test_centres_equal_scikit_fuzzys(fuzzy, m):
-    skfuzzy = pytest.importorskip("skfuzzy")
+    import skfuzzy
+
     X = blobs(4, 40, 5, gap=5)[0]
     u, start = random_start(X, 4, m)
     expected, *_, coefficient = skfuzzy.cmeans(X.T, 4, m, error=1e-9, maxiter=1000, init=u)

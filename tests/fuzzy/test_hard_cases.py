@@ -189,7 +189,7 @@ def odd_rows(random):
     return rows.astype(random.choice([np.float32, np.float64]))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:A centre of fewer")
 @pytest.mark.parametrize("seed", range(40))
 def test_odd_input_gives_a_sound_model(seed):
     random = np.random.default_rng(seed)

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from gpuclust import FuzzyCMeans, progress
 from gpuclust.backends import CPU, select_backend
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.errors import InputError, TooLargeError
-from gpuclust.fuzzy.frame import Frame
-from gpuclust.fuzzy.rows import Rows
+from gpuclust.fuzzy.points import WeightedPoints
 from tests import emulator
 from tests.fuzzy.reference import blobs, same_partition
 
@@ -91,9 +91,9 @@ def test_work_that_cannot_fit_is_refused(fuzzy):
 
 def test_sums_of_parts_add_up(backend):
     X, _, centers = blobs(3, 70, 2, gap=3)
-    parts = [Rows(part, Frame(), select_backend(backend)) for part in np.split(X, [13, 150])]
+    parts = [WeightedPoints.of(part, np.ones(len(part)), select_backend(backend)) for part in np.split(X, [13, 150])]
     model = Model(centers, 1.5)
-    whole = Rows(X, Frame(), CPU).center_sums(model)
+    whole = WeightedPoints.of(X, np.ones(len(X)), CPU).center_sums(model)
     np.testing.assert_allclose(sum(part.center_sums(model) for part in parts), whole)
 
 
@@ -136,3 +136,22 @@ def test_another_jobs_checkpoint_is_refused(tmp_path):
     for settings, rows, weights in [({"m": 1.5}, X, None), ({}, X + 1, None), ({}, X, np.arange(60))]:
         with pytest.raises(InputError, match="other input or settings"):
             FuzzyCMeans(**settings, checkpoint=tmp_path).fit(rows, sample_weight=weights)
+
+
+def test_wide_sparse_rows_keep_near_the_limit():
+    random, groups = np.random.default_rng(0), np.arange(2000) % 4
+    columns = np.hstack(
+        [random.integers(262_144, size=(2000, 40)), 30 * groups[:, None] + random.integers(30, size=(2000, 20))]
+    )
+    X = sparse.csr_array((np.ones(columns.size), columns.ravel(), 60 * np.arange(2001)), (2000, 262_144))
+    tracemalloc.start()
+    try:
+        with threadpool_limits(2):
+            labels = FuzzyCMeans(memory_limit="50MB").fit_predict(X)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert same_partition(labels, groups)
+    assert peak < 50e6
+    with pytest.raises(TooLargeError, match="100 centres"):
+        FuzzyCMeans(100, memory_limit="50MB").fit(X)

@@ -1,70 +1,132 @@
 """Fuzzy c-means passes on blocks laid out as clusters x rows, small enough to stay in the cache."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
-from gpuclust.backends.cpu.center_distances import CenterDistances
+from gpuclust.backends.cpu.center_distances import CenterDistances, few_at_a_time, sparse_distances
+from gpuclust.backends.memory import capped
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
 
-_BLOCKS_PER_TASK = 3
+_SPARSE_PAIRS = 1 << 17
+_KEPT_BYTES = 1 << 27
+# For each stream: the rows in a block, and by first row the operands that the next iteration would make again.
+_kept: WeakKeyDictionary[RowStream, tuple[int, dict[int, np.ndarray]]] = WeakKeyDictionary()
 
 
 def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
+    if sparse.issparse(rows.source):
+        return _sparse_sums(rows, weights, model)
     distances = CenterDistances(model.centers, rows.dtype)
-    k, d = model.centers.shape
+    operand_of = _operands(rows, distances)
 
     def add_up(first: int, points: Array) -> np.ndarray:
-        sums = np.zeros((k, d + 1))
-        for start, block, squared in distances.blocks(points):
-            closeness, nearest = _closeness(squared)
-            shares = _shares(closeness, model.m)
-            row_factor = shares.sum(axis=0) ** -model.m
-            if weights is not None:
-                row_factor *= weights[first + start :][: len(nearest)]
-            row_factor[nearest > np.float64(model.reach)] = 0
-            closeness *= shares
-            closeness *= row_factor
-            sums[:, :d] += distances.weighted_rows(closeness, block)
-            sums[:, d] += closeness @ np.ones_like(nearest)
-        if (origin := distances.origin_for(points)) is not None:
-            sums[:, :d] += sums[:, d:] * origin
-        return sums
+        operand, own = operand_of(first, points), _own(weights, first, points)
+        return distances.weighted_sums(_pulls(distances.squared(points, operand), own, model), operand)
 
-    total = np.zeros((k, d + 1))
-    for sums in rows.map(add_up, distances.block_rows * _BLOCKS_PER_TASK):
+    total = np.zeros((len(model.centers), rows.shape[1] + 1))
+    for sums in rows.map(add_up, distances.block_rows):
         total += sums
+    if distances.origin is not None:
+        total[:, :-1] += total[:, -1:] * distances.origin
     return total
 
 
 def assign(
     rows: RowStream, weights: Array | None, model: Model, keep_memberships: bool = False
 ) -> Iterator[Assignment]:
-    distances = CenterDistances(model.centers, rows.dtype)
+    distances = None if sparse.issparse(rows.source) else CenterDistances(model.centers, rows.dtype)
 
-    def assign_batch(first: int, points: Array) -> Assignment:
-        n = points.shape[0]
-        labels, nearest, top = np.empty(n, np.int32), np.empty(n, rows.dtype), np.empty(n, rows.dtype)
-        memberships = np.empty((n, len(model.centers)), rows.dtype) if keep_memberships else None
-        measures = np.zeros((4, 1))
-        for start, block, squared in distances.blocks(points):
-            here = slice(start, start + block.shape[0])
-            labels[here], nearest[here] = distances.nearest(points[here], squared)
-            shares = _shares(_closeness(squared)[0], model.m)
-            total = shares.sum(axis=0)
-            top[here] = 1 / total
-            if memberships is not None:
-                memberships[here] = (shares / total).T
-            per_row = _measures(shares, total, nearest[here], model)
-            if weights is not None:
-                per_row[:3] *= weights[first:][here]
-            measures[:, 0] += per_row.sum(axis=1)
-        return Assignment(first, labels, nearest, top, measures, memberships)
+    def assign_block(first: int, points: Array) -> Assignment:
+        if distances:
+            squared = distances.squared(points, distances.operand(points))
+            labels, nearest = distances.nearest(points, squared)
+        else:
+            squared = sparse_distances(points, model.centers)
+            labels, nearest = squared.argmin(axis=0), squared.min(axis=0).astype(rows.dtype)
+        shares = _shares(_closeness(squared)[0], model.m)
+        total = shares.sum(axis=0)
+        measures = _measures(shares, total, nearest, model)
+        if weights is not None:
+            measures[:3] *= _own(weights, first, points)
+        memberships = (shares / total).T.astype(rows.dtype, copy=False) if keep_memberships else None
+        top = (1 / total).astype(rows.dtype, copy=False)
+        return Assignment(first, labels.astype(np.int32), nearest, top, measures.sum(axis=1)[:, None], memberships)
 
-    return rows.map(assign_batch, distances.block_rows * _BLOCKS_PER_TASK)
+    return rows.map(assign_block, distances.block_rows if distances else _sparse_rows(model))
+
+
+def _own(weights: Array | None, first: int, points: Array) -> Array | None:
+    return None if weights is None else weights[first : first + points.shape[0]]
+
+
+def _operands(rows: RowStream, distances: CenterDistances) -> Callable[[int, Array], np.ndarray]:
+    """`distances.operand`, remembered for the first blocks of rows that are in memory. That changes no bit."""
+    if not (type(rows.source) is np.ndarray and distances.extends_rows and distances.origin is None):
+        return lambda first, points: distances.operand(points)
+    if _kept.get(rows, (0,))[0] != distances.block_rows:
+        _kept[rows] = distances.block_rows, {}
+    kept, most_rows = _kept[rows][1], capped(4 * _KEPT_BYTES) // 4 // ((rows.shape[1] + 2) * rows.dtype.itemsize)
+
+    def operand_of(first: int, points: Array) -> np.ndarray:
+        operand = kept[first] if first in kept else distances.operand(points)
+        if first + len(points) <= most_rows:
+            kept[first] = operand
+        return operand
+
+    return operand_of
+
+
+def _sparse_rows(model: Model) -> int:
+    return max(1, _SPARSE_PAIRS // len(model.centers))
+
+
+def _sparse_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
+    """Tasks hand over their pulls, which for wide rows are far smaller than their sums."""
+
+    def weigh(first: int, points: Array) -> tuple[Array, np.ndarray]:
+        return points, _pulls(sparse_distances(points, model.centers), _own(weights, first, points), model)
+
+    total = np.zeros((len(model.centers), rows.shape[1] + 1))
+    for points, pulls in rows.map(weigh, _sparse_rows(model)):
+        total[:, -1] += pulls.sum(axis=1)
+        for some in few_at_a_time(model.centers):
+            total[some, :-1] += pulls[some] @ points
+    return total
+
+
+def _pulls(squared: np.ndarray, weights: np.ndarray | None, model: Model) -> np.ndarray:
+    """w * u ** m. Works in place."""
+    if model.m != 2:
+        return _any_pulls(squared, weights, model)
+    # Here u is 1 / squared over its sum, which needs no least distance but for rows on a centre or out of reach.
+    with np.errstate(all="ignore"):
+        inverse = np.divide(1, squared, out=squared)
+        total = np.ones(len(inverse), inverse.dtype) @ inverse
+        odd = np.flatnonzero(~((total > len(inverse) / np.float64(model.reach)) & (total < np.inf)))
+        of_odd = 1 / inverse[:, odd]
+        inverse *= (1 if weights is None else np.sqrt(weights)) / total
+        pulls = np.square(inverse, out=inverse)
+    if odd.size:
+        pulls[:, odd] = _any_pulls(of_odd, None if weights is None else weights[odd], model)
+    return pulls
+
+
+def _any_pulls(squared: np.ndarray, weights: np.ndarray | None, model: Model) -> np.ndarray:
+    closeness, nearest = _closeness(squared)
+    shares = _shares(closeness, model.m)
+    row_factor = shares.sum(axis=0) ** -model.m
+    if weights is not None:
+        row_factor *= weights
+    row_factor[nearest > np.float64(model.reach)] = 0
+    closeness *= shares
+    closeness *= row_factor
+    return closeness
 
 
 def _measures(shares: np.ndarray, total: np.ndarray, nearest: np.ndarray, model: Model) -> np.ndarray:
