@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from gpuclust.backends import Backend, to_host
 from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, group_means
-from gpuclust.geometry.neighbors import nearest
+from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
 ISLAND_GAP = 1.5  # in radii
@@ -35,8 +35,9 @@ def present_antigens(sample: Sample, fewest: int, backend: Backend) -> Antigens:
     s = len(sample)
     if s == 1:
         return Antigens(sample, np.ones(1, bool), np.zeros(1, int), np.zeros(1, int))
-    found = nearest(backend.arrays.asarray(sample.points), min(2 * FEWEST_ROWS, s - 1), backend)
-    squared, indices = to_host(found.squared), to_host(found.indices)
+    index = NeighborIndex(backend.arrays.asarray(sample.points), "euclidean", backend)
+    distances, indices = map(to_host, index.nearest(min(2 * FEWEST_ROWS, s - 1)))
+    squared = distances**2
     close, partners = squared[:, : FEWEST_ROWS - 1], indices[:, : FEWEST_ROWS - 1]
     # A link must be short as seen from its far end too, or an outlier would join the nearest group.
     is_link = close <= _LINK_RATIO**2 * close[partners, -1]
