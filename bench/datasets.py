@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 KINDS = ("blobs", "uniform", "heavy-tailed", "duplicates")
+_ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,47 @@ def blobs(n: int, d: int, count: int = 20, *, seed: int = 0, xp: Any = np) -> tu
     rows = random.standard_normal((n, d), dtype=np.float32)
     rows += centres[labels]
     return rows, labels
+
+
+def unequal_blobs(n: int, d: int, count: int = 3000, *, seed: int = 0, xp: Any = np) -> tuple[Any, Any]:
+    """As `blobs`, with the largest about 2 sqrt(count) times the size of the smallest."""
+    random = xp.random.default_rng(seed)
+    centres = 20 * random.random((count, d), dtype=np.float32) - 10
+    labels = (count * random.random(n) ** 2).astype(np.int64)
+    return random.standard_normal((n, d), dtype=np.float32) + centres[labels], labels
+
+
+def embeddings(n: int, d: int, *, seed: int = 0, xp: Any = np) -> tuple[Any, Any]:
+    """(float32 unit rows, fields): stand-ins for sentence embeddings, made by NumPy or CuPy.
+
+    A row is the sum of vectors for its field, topic and story, of very unequal popularity, and noise of its own size.
+    The spectrum and the weights follow all-MiniLM-L6-v2's embeddings of short English texts.
+    """
+    random, host = xp.random.default_rng(seed), np.random.default_rng(seed)
+    rank = np.arange(d) / d
+    spectrum = np.sqrt((1 - rank) / (rank + 0.2))
+    turn = np.linalg.qr(host.standard_normal((d, d)))[0] * (spectrum / np.linalg.norm(spectrum))[:, None]
+    turn, fields, topics = xp.asarray(turn, np.float32), 20, 20 * max(1, round(n**0.5 / 10))
+    centres = 0.55 * random.standard_normal((topics, d), dtype=np.float32)
+    centres += 0.35 * random.standard_normal((fields, d), dtype=np.float32)[xp.arange(topics) % fields]
+    centres += 0.15 * random.standard_normal(d, dtype=np.float32)
+    rows, labels = xp.empty((n, d), np.float32), xp.empty(n, np.int64)
+    for first in range(0, n, _ROWS_AT_ONCE):
+        size = min(_ROWS_AT_ONCE, n - first)
+        topic = (topics * random.random(size // 4 + 1) ** 2).astype(np.int64)
+        stories = centres[topic] + 0.55 * random.standard_normal((len(topic), d), dtype=np.float32)
+        story = (len(topic) * random.random(size) ** 2).astype(np.int64)
+        noise = 0.1 + 0.9 * random.random((size, 1), dtype=np.float32)
+        block = (stories[story] + noise * random.standard_normal((size, d), dtype=np.float32)) @ turn
+        rows[first : first + size] = block / xp.sqrt((block * block).sum(axis=1, keepdims=True))
+        labels[first : first + size] = topic[story] % fields
+    return rows, labels
+
+
+def stored_rows(path: Path) -> np.ndarray:
+    """The matrix in a .npy file, or under the name X in a .npz file."""
+    stored = np.load(path, mmap_mode="r")
+    return stored if isinstance(stored, np.ndarray) else stored["X"]
 
 
 def matrix(kind: str, n: int, d: int, *, seed: int = 0, xp: Any = np) -> Any:

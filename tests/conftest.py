@@ -1,10 +1,11 @@
 """One test body runs on the CPU backend and on the CUDA backend: a GPU if there is one, else the emulator."""
 
 import os
+import sys
 
 import pytest
 
-from tests import emulator
+from tests import emulator, missing
 
 DEVICE = emulator.choose_device()
 _ON_CUDA = pytest.param("cuda", id=DEVICE or "cuda", marks=pytest.mark.cuda)
@@ -41,13 +42,14 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and DEVICE is None:
-        pytest.skip("needs CuPy, and a GPU or g++")
+        (pytest.fail if sys.platform == "linux" else pytest.skip)("needs CuPy, and a GPU or g++")
     for marker, need in (("gpu", "a real GPU"), ("emulated", "the emulator")):
         if item.get_closest_marker(marker) and marker != DEVICE:
             pytest.skip(f"needs {need}")
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(missing)
     # A kernel that fails its gate falls back without a wrong answer, which would hide it from the tests.
     config.addinivalue_line("filterwarnings", "error:.*failed its check on this GPU")
 

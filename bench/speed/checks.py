@@ -122,6 +122,20 @@ def check_tree(X: Any, edges: Any, weights: Any) -> Check:
     return Check(True, f"exact on {len(has_shortcut)} rows")
 
 
+def check_reachability_tree(X: Any, min_samples: int, edges: Any, weights: Any) -> Check:
+    """The edges span the rows, and sampled ones weigh the most of their length and their ends' core distances."""
+    xp, n, ends = module_of(X), len(X), to_host(edges)
+    graph = sparse.csr_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), shape=(n, n))
+    if len(ends) != n - 1 or sparse.csgraph.connected_components(graph, directed=False)[0] != 1:
+        return Check(False, "no spanning tree")
+    right = []
+    for edge in _while_time_lasts(sampled_rows(n - 1)):
+        one, other = (distances_from(X, int(end)) for end in ends[edge])
+        parts = one[int(ends[edge, 1])], xp.sort(one)[min_samples - 2], xp.sort(other)[min_samples - 2]
+        right.append(np.isclose(float(weights[edge]), max(map(float, parts)), rtol=TOLERANCE, atol=0))
+    return Check(all(right), f"right weights on {sum(right)} of {len(right)} edges")
+
+
 def _heaviest_on_paths(row: int, parents: np.ndarray, above: Any, climb: Any) -> Any:
     """The heaviest edge between `row` and each row: the tree is hung from `row`, then pointers double."""
     path = [row]

@@ -23,9 +23,10 @@ _GPUCLUST = (sys.executable, "-m", "gpuclust")
 class Finished:
     output: str
     peak_bytes: int | None
+    seconds: float | None = None  # if the program timed itself
 
 
-def run_program(*arguments: Any) -> Finished:
+def run_program(*arguments: Any, env: dict[str, str] | None = None) -> Finished:
     peaks, has_ended = [], Event()
 
     def watch() -> None:
@@ -33,7 +34,7 @@ def run_program(*arguments: Any) -> Finished:
             peaks.append(memory.peak_resident(process.pid))
 
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(list(map(str, arguments)), text=True, **pipes) as process:
+    with subprocess.Popen(list(map(str, arguments)), text=True, env=env, **pipes) as process:
         Thread(target=watch, daemon=True).start()
         output, errors = process.communicate()
         has_ended.set()

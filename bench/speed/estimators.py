@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 
 import gpuclust
 from bench.speed import checks, files
-from bench.speed.geometry import as_tensor, make_rows, usual_radius
+from bench.speed.inputs import as_halves, make_rows, usual_radius
 from bench.speed.model import Case, Check, Peer, Prepare, Settings, Task, Work
 from gpuclust.backends import select_backend, to_host
 
 _ITERATIONS = 5
+_PREDICTIONS = 20
 _MIN_CLUSTER_SIZE = 25
 _DIMENSIONS_THAT_PART_BLOBS = 16
 
@@ -23,10 +25,20 @@ def _count(task: Task) -> int:
     return task.case.options.get("clusters", 20)
 
 
+def _parameters(task: Task) -> dict[str, Any]:
+    """The case's options as an estimator's. `neighbors` stands for the eps that holds so many."""
+    options = dict(task.case.options)
+    if "clusters" in options:
+        options["n_clusters"] = options.pop("clusters")
+    if "neighbors" in options:
+        options["eps"] = usual_radius(task.input, options.pop("neighbors"))
+    return options
+
+
 def _ours(name: str) -> Callable[[Task, str], Any]:
     def prepare(task: Task, backend: str) -> Any:
-        options = {"n_clusters" if key == "clusters" else key: value for key, value in task.case.options.items()}
-        return lambda: getattr(gpuclust, name)(backend=backend, **options).fit(task.input).labels_
+        estimator, options = getattr(gpuclust, name), _parameters(task)
+        return lambda: estimator(backend=backend, **options).fit(task.input).labels_
 
     return prepare
 
@@ -34,8 +46,8 @@ def _ours(name: str) -> Callable[[Task, str], Any]:
 def _estimator(module: str, name: str, options: Callable[[Task], dict[str, Any]]) -> Prepare:
     def prepare(task: Task) -> Any:
         # A new estimator for each run: Lumbermark keeps its tree for the next fit of the same array.
-        estimator = getattr(import_module(module), name)
-        return lambda: estimator(**options(task)).fit_predict(task.input)
+        estimator, parameters = getattr(import_module(module), name), options(task)
+        return lambda: estimator(**parameters).fit_predict(task.input)
 
     return prepare
 
@@ -48,24 +60,32 @@ def _told_size(task: Task) -> dict[str, Any]:
     return {"min_cluster_size": _MIN_CLUSTER_SIZE, "min_samples": 5}
 
 
-def _flashlib_hdbscan(task: Task) -> Any:
-    from flashlib import flash_hdbscan
+def _told_as_ours(task: Task) -> dict[str, Any]:
+    """scikit-learn and gpuclust count the row itself in `min_samples`. The other HDBSCANs do not."""
+    options = _parameters(task)
+    return options | {"min_samples": options.get("min_samples", options["min_cluster_size"]) - 1}
 
-    X = as_tensor(task.input)
-    return lambda: flash_hdbscan(X, **_told_size(task))
+
+def _flashlib_hdbscan(options: Callable[[Task], dict[str, Any]]) -> Prepare:
+    def prepare(task: Task) -> Any:
+        from flashlib import flash_hdbscan
+
+        return partial(flash_hdbscan, as_halves(task.input), **options(task))
+
+    return prepare
 
 
 def _flashlib_kmeans(task: Task) -> Any:
     from flashlib import flash_kmeans
 
-    X = as_tensor(task.input)
+    X = as_halves(task.input)
     return lambda: flash_kmeans(X, _count(task), tol=1e-4)[0]
 
 
 def _flash_kmeans(task: Task) -> Any:
     from flash_kmeans import batch_kmeans_Euclid
 
-    X = as_tensor(task.input)
+    X = as_halves(task.input)
     return lambda: batch_kmeans_Euclid(X[None], _count(task), tol=1e-4)[0][0]
 
 
@@ -100,8 +120,7 @@ def _check_labels(finds_no_groups: bool) -> Callable[[Task, Any], Check]:
 
 def _make_with_centers(case: Case, settings: Settings, folder: Path) -> Task:
     task = make_rows(case, settings, folder)
-    rows = task.input.astype(case.options.get("dtype", np.float32), copy=False)
-    return replace(task, input=rows, given=to_host(rows[: _count(task)]).astype(np.float64) + 0.01)
+    return replace(task, given=to_host(task.input[: _count(task)]).astype(np.float64) + 0.01)
 
 
 def _memberships(X: Any, centers: Any, m: float) -> Any:
@@ -153,6 +172,28 @@ def _check_centers(task: Task, centers: Any) -> Check:
     return Check(bool(error <= 1e-4), f"centres within {error:.0e} of the spread")
 
 
+def _make_with_new_rows(case: Case, settings: Settings, folder: Path) -> Task:
+    task = make_rows(case, settings, folder)
+    return replace(task, given=to_host(task.input[:_PREDICTIONS] + task.input[-_PREDICTIONS:] / 2))
+
+
+def _our_predictions(task: Task, backend: str) -> Any:
+    model = gpuclust.MSTClustering(20, radius=None, backend=backend).fit(task.input)
+    model.predict(task.given[:1])  # builds the index, which the model keeps
+    return lambda: (model.labels_, [model.predict(row[None])[0] for row in task.given])
+
+
+def _plain_products(task: Task) -> Any:
+    return lambda: (np.arange(task.case.n), [(task.input @ row).argmax() for row in task.given])
+
+
+def _check_predictions(task: Task, result: Any) -> Check:
+    """The rows are of unit length, so the largest product marks the nearest."""
+    nearest = (to_host(task.input).astype(np.float64) @ task.given.T).argmax(axis=0)
+    right = int(np.sum(to_host(result[0])[nearest] == result[1]))
+    return Check(right == _PREDICTIONS, f"{right} of {_PREDICTIONS} as their nearest row")
+
+
 def _make_texts(case: Case, settings: Settings, folder: Path) -> Task:
     return Task(case, *files.documents(case.n))
 
@@ -181,7 +222,7 @@ WORKS = {
         (
             Peer("Lumbermark", "lumbermark", _estimator("lumbermark", "Lumbermark", _told_count)),
             Peer("scikit-learn HDBSCAN", "sklearn", _estimator("sklearn.cluster", "HDBSCAN", _told_size)),
-            Peer("flashlib HDBSCAN", "flashlib", _flashlib_hdbscan, on_gpu=True),
+            Peer("flashlib HDBSCAN", "flashlib", _flashlib_hdbscan(_told_size), on_gpu=True),
             Peer("cuML HDBSCAN", "cuml", _estimator("cuml.cluster", "HDBSCAN", _told_size), on_gpu=True),
             Peer(
                 "cuML single linkage",
@@ -196,6 +237,37 @@ WORKS = {
                 on_gpu=True,
             ),
         ),
+    ),
+    "HDBSCAN.fit": Work(
+        make_rows,
+        _ours("HDBSCAN"),
+        _check_labels(finds_no_groups=False),
+        (
+            Peer("fast_hdbscan", "fast_hdbscan", _estimator("fast_hdbscan", "HDBSCAN", _told_as_ours)),
+            Peer("scikit-learn", "sklearn", _estimator("sklearn.cluster", "HDBSCAN", _parameters)),
+            Peer("flashlib", "flashlib", _flashlib_hdbscan(_told_as_ours), on_gpu=True),
+            Peer("cuML", "cuml", _estimator("cuml.cluster", "HDBSCAN", _told_as_ours), on_gpu=True),
+        ),
+    ),
+    "DBSCAN.fit": Work(
+        make_rows,
+        _ours("DBSCAN"),
+        lambda task, labels: checks.check_labels(labels, len(task.input), task.truth),
+        (
+            Peer(
+                "scikit-learn",
+                "sklearn",
+                _estimator("sklearn.cluster", "DBSCAN", lambda task: _parameters(task) | {"n_jobs": -1}),
+            ),
+            Peer("cuML", "cuml", _estimator("cuml.cluster", "DBSCAN", _parameters), on_gpu=True),
+        ),
+    ),
+    "predict of one row": Work(
+        _make_with_new_rows,
+        _our_predictions,
+        _check_predictions,
+        (Peer("one plain product", "numpy", _plain_products),),
+        steps=_PREDICTIONS,
     ),
     "FuzzyCMeans.fit": Work(
         make_rows,
@@ -225,6 +297,7 @@ WORKS = {
         _check_labels(finds_no_groups=False),
         (
             Peer("UMAP + HDBSCAN", "umap", _umap_hdbscan("umap", "sklearn.cluster")),
+            Peer("EVoC", "evoc", _estimator("evoc", "EVoC", lambda task: {})),
             Peer("cuML UMAP + HDBSCAN", "cuml", _umap_hdbscan("cuml.manifold", "cuml.cluster"), on_gpu=True),
         ),
     ),

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import gpuclust
-from bench import datasets
 from bench.speed import checks
-from bench.speed.model import Case, Check, Peer, Settings, Task, Unavailable, Work
+from bench.speed.inputs import as_halves, as_tensor, make_rows, usual_radius
+from bench.speed.model import Case, Check, Peer, Settings, Task, Work
 from gpuclust.backends import select_backend, to_host
 from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.geometry.tiles import partition
@@ -20,39 +20,10 @@ _TORCH_DISTANCES_AT_ONCE = 1 << 30
 _TILE_ROWS = 1024
 
 
-def make_rows(case: Case, settings: Settings, folder: Path) -> Task:
-    """Generated rows, or the document vectors of the corpus that the case's kind names."""
-    xp = select_backend(settings.backend).xp
-    if case.kind == "blobs":
-        rows, truth = datasets.blobs(case.n, case.d, case.options.get("clusters", 20), xp=xp)
-        return Task(case, rows, to_host(truth))
-    if case.kind in datasets.KINDS:
-        truth = np.zeros(case.n, int) if case.kind == "uniform" else None
-        return Task(case, datasets.matrix(case.kind, case.n, case.d, xp=xp), truth)
-    if settings.data is None:
-        raise Unavailable("needs --data")
-    corpus = datasets.corpus(settings.data, case.kind)
-    vectors = gpuclust.DocumentVectorizer().fit_transform(corpus.texts[: case.n])
-    return Task(case, xp.asarray(vectors), corpus.labels[: case.n])
-
-
-def usual_radius(X: Any) -> float:
-    """A radius that holds K neighbours for a middling row."""
-    xp = checks.module_of(X)
-    return float(
-        np.median([float(xp.sort(checks.distances_from(X, row))[K - 1]) for row in checks.sampled_rows(len(X))[:9]])
-    )
-
-
 def _make_with_radius(case: Case, settings: Settings, folder: Path) -> Task:
-    task = make_rows(case, settings, folder)
-    return replace(task, given=usual_radius(task.input))
-
-
-def as_tensor(X: Any) -> Any:
-    import torch
-
-    return torch.from_dlpack(X)
+    """The Euclidean radius. The option `cosine` gives one for unit rows."""
+    task, cosine = make_rows(case, settings, folder), case.options.get("cosine")
+    return replace(task, given=(2 * cosine) ** 0.5 if cosine else usual_radius(task.input, K))
 
 
 def _cdist_chunks(X: Any) -> Any:
@@ -70,7 +41,14 @@ def _flat_index(X: np.ndarray) -> Any:
 
 
 def _our_tree(task: Task, backend: str) -> Any:
-    return lambda: tuple(vars(gpuclust.minimum_spanning_tree(task.input, backend=backend)).values())
+    options = {"min_samples": task.case.options.get("min_samples", 1), "backend": backend}
+    return lambda: tuple(vars(gpuclust.minimum_spanning_tree(task.input, **options)).values())
+
+
+def _check_tree(task: Task, tree: Any) -> Check:
+    if (min_samples := task.case.options.get("min_samples", 1)) > 1:
+        return checks.check_reachability_tree(task.input, min_samples, *tree)
+    return checks.check_tree(task.input, *tree)
 
 
 def _quitefastmst(task: Task) -> Any:
@@ -103,7 +81,7 @@ def _cuml_nearest(task: Task) -> Any:
 def _flashlib_nearest(task: Task) -> Any:
     from flashlib import flash_knn
 
-    X = as_tensor(task.input)
+    X = as_halves(task.input)
     return lambda: flash_knn(X, X, K + 1)[1:]
 
 
@@ -114,14 +92,33 @@ def _torch_nearest(task: Task) -> Any:
     return lambda: (torch.cat([chunk.topk(K + 1, largest=False).indices for chunk in _cdist_chunks(X)]),)
 
 
+def _torch_halves_nearest(task: Task) -> Any:
+    import torch
+
+    X = as_halves(task.input)
+
+    def search() -> Any:
+        terms, chunks = -(X * X).sum(dim=1) / 2, X.split(max(1, 2 * _TORCH_DISTANCES_AT_ONCE // len(X)))
+        return (torch.cat([torch.addmm(terms, chunk, X.T).topk(K + 1).indices for chunk in chunks]),)
+
+    return search
+
+
+def _check_nearest(task: Task, found: Any) -> Check:
+    return checks.check_nearest(task.input, K, *found)
+
+
 # Each gives a function from a row to its neighbours.
 def _rows_of_csr(starts: Any, columns: Any) -> Any:
     return lambda row: columns[int(starts[row]) : int(starts[row + 1])]
 
 
 def _our_radius(task: Task, backend: str) -> Any:
+    cosine = task.case.options.get("cosine")
+    radius, metric = (cosine, "cosine") if cosine else (task.given, "euclidean")
+
     def search() -> Any:
-        graph = gpuclust.radius_neighbors(task.input, task.given, backend=backend)
+        graph = gpuclust.radius_neighbors(task.input, radius, metric=metric, backend=backend)
         return _rows_of_csr(graph.indptr, graph.indices)
 
     return search
@@ -142,7 +139,7 @@ def _flashlib_radius(task: Task) -> Any:
     """flashlib has no radius search. Like its DBSCAN, this filters each row's 32 nearest."""
     from flashlib import flash_knn
 
-    X = as_tensor(task.input)
+    X = as_halves(task.input)
 
     def search() -> Any:
         squared, indices = flash_knn(X, X, 32)
@@ -195,19 +192,23 @@ WORKS = {
     "minimum_spanning_tree": Work(
         make_rows,
         _our_tree,
-        lambda task, tree: checks.check_tree(task.input, *tree),
-        (Peer("quitefastmst", "quitefastmst", _quitefastmst),),
+        _check_tree,
+        (
+            Peer("quitefastmst", "quitefastmst", _quitefastmst),
+            Peer("faiss, 15 nearest", "faiss", _faiss_nearest, check=_check_nearest),
+        ),
     ),
     "nearest_neighbors": Work(
         make_rows,
         _our_nearest,
-        lambda task, found: checks.check_nearest(task.input, K, *found),
+        _check_nearest,
         (
             Peer("faiss", "faiss", _faiss_nearest),
             Peer("scikit-learn", "sklearn", _sklearn_nearest),
             Peer("flashlib", "flashlib", _flashlib_nearest, on_gpu=True),
             Peer("cuML", "cuml", _cuml_nearest, on_gpu=True),
             Peer("torch.cdist", "torch", _torch_nearest, on_gpu=True),
+            Peer("PyTorch float16", "torch", _torch_halves_nearest, on_gpu=True),
         ),
     ),
     "radius_neighbors": Work(

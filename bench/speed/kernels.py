@@ -75,7 +75,7 @@ def profile(run: Callable[[], Any], steps: int) -> list[dict[str, Any]]:
     for name, records in launches.items():
         seconds = max(sum(_seconds(*events) for events, _ in records), 1e-9)
         kernel = {"name": name, "launches": len(records) // steps, "seconds": seconds / steps}
-        if name == "sweep":
+        if name == "sweep" and counters:
             kernel["pairs"], kernel["rechecks"] = sum(work for work, _ in counters).tolist()
             ceiling = "float16" if current_device().capability >= 80 else "float32"
             operations = sum(2 * d * int(work[0]) for work, d in counters)

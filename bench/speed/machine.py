@@ -18,6 +18,7 @@ from gpuclust.backends.memory import format_size
 _PACKAGES = (
     *("numpy", "scipy", "scikit-learn", "duckdb", "cupy"),
     *("quitefastmst", "lumbermark", "faiss", "scikit-fuzzy", "umap-learn", "cuml", "flashlib", "flash-kmeans", "torch"),
+    *("fast-hdbscan", "evoc"),
 )
 
 

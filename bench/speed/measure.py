@@ -9,11 +9,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench.speed import commands, estimators, geometry, memory
+from bench.speed import commands, estimators, first_fit, geometry, memory
 from bench.speed.model import OURS, Case, Peer, Settings, Task, Unavailable
+from bench.speed.targets import Within
 from gpuclust.backends import is_on_device, select_backend, to_host
 
-WORKS = geometry.WORKS | estimators.WORKS | commands.WORKS
+WORKS = geometry.WORKS | estimators.WORKS | commands.WORKS | first_fit.WORKS
 _MOST_RUNS = 9
 # Enough rows for a peer to take its large-input path, so that it compiles before the timing.
 _WARM_UP_ROWS = {"host": 5_000, "device": 100_000}
@@ -24,6 +25,11 @@ class Job:
     case: Case
     contender: str
     settings: Settings
+
+    @property
+    def cap_seconds(self) -> float:
+        """A case with a long target gets the time to miss it."""
+        return max([self.settings.cap_seconds, *(8 * t.seconds for t in self.case.targets if isinstance(t, Within))])
 
     @property
     def peer(self) -> Peer:
@@ -64,7 +70,7 @@ def _measure(job: Job, folder: Path, announce: Callable[[bool], None]) -> dict[s
     wait = select_backend("cuda").xp.cuda.runtime.deviceSynchronize if has_gpu else lambda: None
     # gpuclust picks its kernels by size, so it warms up on the real input.
     warms_at_full_size = peer.on_gpu and peer.name == OURS
-    if not warms_at_full_size:
+    if work.warms_up and not warms_at_full_size:
         rows = min(job.case.n, _WARM_UP_ROWS["device" if peer.on_gpu else "host"])
         peer.prepare(_task(job, replace(job.case, n=rows), folder / "warm-up"))()
     task = _task(job, job.case, folder / "input")
@@ -81,10 +87,10 @@ def _measure(job: Job, folder: Path, announce: Callable[[bool], None]) -> dict[s
         start = time.perf_counter()
         result = run()
         wait()
-        times.append(time.perf_counter() - start)
+        times.append((work.is_command and result.seconds) or time.perf_counter() - start)
         announce(False)
     peak = result.peak_bytes if work.is_command else memory.peak(peer.on_gpu)
-    check = work.check(task, result)
+    check = (peer.check or work.check)(task, result)
     outcome = {
         "status": "timed",
         "seconds": median(times) / work.steps,
@@ -105,4 +111,5 @@ def _measure(job: Job, folder: Path, announce: Callable[[bool], None]) -> dict[s
 def _task(job: Job, case: Case, folder: Path) -> Task:
     folder.mkdir()
     task = WORKS[case.work].make(case, job.settings, folder)
-    return replace(task, input=to_host(task.input)) if is_on_device(task.input) and not job.peer.on_gpu else task
+    starts_on_host = case.from_host or not job.peer.on_gpu
+    return replace(task, input=to_host(task.input)) if starts_on_host and is_on_device(task.input) else task

@@ -17,12 +17,16 @@ class Case:
     options: dict[str, Any] = field(default_factory=dict)
     peers: tuple[str, ...] | None = None  # None for all of the work's
     targets: tuple[Any, ...] = ()
+    from_host: bool = False  # on a GPU, the input still starts on the host
+    group: str = ""  # for choosing several cases by one word
 
     @property
     def name(self) -> str:
         size = " × ".join(f"{length:,}" for length in (self.n, self.d) if length)
         options = [f"{option}={value}" for option, value in self.options.items()]
-        return ", ".join(filter(None, [self.work, f"{self.kind} {size}".strip(), *options]))
+        return ", ".join(
+            filter(None, [self.work, f"{self.kind} {size}".strip(), *options, "from the host" * self.from_host])
+        )
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Settings:
     cap_seconds: float  # a longer run is stopped
     repeat_seconds: float  # runs are repeated until they add up to this
     data: Path | None = None
+    embeddings: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Peer:
     needs: str  # a module, or a program
     prepare: Prepare
     on_gpu: bool = False
+    check: Callable[[Task, Any], Check] | None = None  # if it does other work than gpuclust, as a yardstick
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,7 @@ class Work:
     peers: tuple[Peer, ...] = ()
     steps: int = 1  # times are divided by this
     is_command: bool = False
+    warms_up: bool = True
 
 
 class Unavailable(Exception):

@@ -30,13 +30,13 @@ def _serve(connection: Connection) -> None:
 
 
 class Workers:
-    """Host work gets a fresh process each time. Starting CUDA is slow, so gpuclust and its GPU peers keep one each."""
+    """Each run of a contender gets a fresh process, and so its own allocator. Only gpuclust on a GPU keeps one."""
 
     def __init__(self) -> None:
         self._running: dict[str, tuple[Any, Connection]] = {}
 
     def measure(self, job: Job, folder: Path) -> Outcome:
-        key = "host" if not job.peer.on_gpu else OURS if job.contender == OURS else "peers"
+        key = "kept" if job.peer.on_gpu and job.contender == OURS else "fresh"
         if key not in self._running:
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
@@ -46,13 +46,13 @@ class Workers:
         outcome = self._converse(self._running[key][1], job, folder)
         if outcome["status"] != "timed":
             self._stop(key, patience_seconds=0)
-        elif key == "host":
+        elif key == "fresh":
             self._stop(key)
         return outcome
 
     def _converse(self, connection: Connection, job: Job, folder: Path) -> Outcome:
         connection.send((job, folder))
-        cap, is_timing = job.settings.cap_seconds, False
+        cap, is_timing = job.cap_seconds, False
         while connection.poll(cap if is_timing else _SECONDS_BETWEEN_RUNS):
             try:
                 message = connection.recv()

@@ -65,6 +65,22 @@ class AtMostTimes:
         return goal, f"{ratio:.2f}×", ratio <= self.times
 
 
+@dataclass(frozen=True)
+class AtMostLonger:
+    """Than gpuclust took on an earlier case."""
+
+    seconds: float
+    case: Case
+    called: str
+
+    def judge(self, outcomes: Outcomes, earlier: dict[str, Outcomes]) -> Verdict:
+        goal = f"at most {format_seconds(self.seconds)} beyond {self.called}"
+        if not (other := earlier.get(self.case.name, {}).get(OURS, {}).get("seconds")):
+            return goal, f"{self.called} was not timed", None
+        beyond = outcomes[OURS]["seconds"] - other
+        return goal, format_seconds(beyond), beyond <= self.seconds
+
+
 def judge(case: Case, outcomes: Outcomes, earlier: dict[str, Outcomes]) -> list[dict[str, Any]]:
     """A time counts only if the result passed its check."""
     ours = outcomes[OURS]

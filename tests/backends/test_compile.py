@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("cupy")  # it has no wheels for macOS
+pytest.importorskip("cupy")
 
 from gpuclust.backends.cuda.launch import Instance
 from tests.backends import compiler

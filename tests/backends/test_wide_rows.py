@@ -1,6 +1,7 @@
 """The int8 filter for wide rows, and rows of 16 bits."""
 
-import ml_dtypes
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -155,8 +156,10 @@ def test_a_filter_that_loses_pairs_fails_its_check(engine, monkeypatch):
     assert not wide_index._agrees_with_tiles("float32")
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_rows_of_16_bits_are_searched_as_they_lie(engine, dtype):
+    if dtype == "bfloat16":
+        import_module("ml_dtypes")
     X = cloud(260, 75, dtype=dtype)
     assert engine.search.reads_as_is(X.dtype, 75) and not engine.search.reads_as_is(X.dtype, 20)
     index = indexed(X, engine)

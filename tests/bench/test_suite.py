@@ -3,9 +3,11 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from bench.speed import checks, cli, runner, tables, targets
+from bench import datasets
+from bench.speed import checks, cli, inputs, runner, tables, targets
 from bench.speed.measure import WORKS, Job, measure
 from bench.speed.model import OURS, Case, Settings
 from bench.speed.presets import PRESETS
@@ -41,7 +43,9 @@ def test_each_work_passes_its_check(backend, work, tmp_path):
 
 
 def test_a_sweep_reports_its_pairs_and_its_share_of_the_ceiling(cuda, tmp_path):
-    outcome = measure(Job(Case("nearest_neighbors", "uniform", 300, 16), OURS, settings(cuda)), tmp_path)
+    outcome = measure(
+        Job(Case("nearest_neighbors", "uniform", 300, 16, {"dtype": "float64"}), OURS, settings(cuda)), tmp_path
+    )
     (sweep,) = (kernel for kernel in outcome["kernels"] if kernel["name"] == "sweep")
     assert sweep["pairs"] >= 300 * 299 / 2
     assert sweep["rechecks"] >= 300 * 15 / 2
@@ -115,3 +119,47 @@ def test_a_run_writes_json_markdown_and_a_plot(tmp_path, capsys):
     assert cli.main(["--markdown", str(tmp_path / "quick" / "results.json")]) == 0
     time = tables.format_seconds(case["outcomes"][OURS]["seconds"])
     assert f"| nearest_neighbors, blobs 200 × 32 | gpuclust | {time} |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("radius_neighbors", inputs.GENERATED, 300, 384, {"cosine": 0.3}),
+        Case("minimum_spanning_tree", inputs.GENERATED, 300, 5, {"min_samples": 15}),
+        Case("minimum_spanning_tree", "unequal blobs", 300, 32),
+        Case("predict of one row", inputs.GENERATED, 300, 384),
+        Case("first fit", "blobs", 600, 48, {"estimator": "HDBSCAN"}),
+    ],
+    ids=lambda case: case.name,
+)
+def test_the_cases_of_the_targets_pass_their_checks(case, tmp_path):
+    outcome = measure(Job(case, OURS, settings()), tmp_path)
+    assert outcome.get("passed"), outcome
+
+
+def test_a_peer_is_given_its_options_before_the_clock_starts():
+    from bench.speed.estimators import _estimator
+
+    asked = []
+    task = WORKS["DBSCAN.fit"].make(MATRIX_CASES["DBSCAN.fit"], settings(), None)
+    run = _estimator("sklearn.cluster", "DBSCAN", lambda task: asked.append(task) or {})(task)
+    assert len(asked) == 1
+    assert len(run()) == 500 and len(asked) == 1
+
+
+def test_a_file_of_embeddings_replaces_the_generator_where_it_is_large_enough(tmp_path, capsys):
+    np.save(path := tmp_path / "rows.npy", np.zeros((20_000, 384), np.float16))
+    assert cli.main(["cpu-targets", "-k", "^wide$", "--embeddings", str(path), "--list"]) == 0
+    listed = [line.removeprefix("wide").strip() for line in capsys.readouterr().out.splitlines()]
+    assert listed[:2] == [
+        "nearest_neighbors, generated embeddings 40,000 × 384",
+        "nearest_neighbors, real embeddings 20,000 × 384",
+    ]
+    assert listed[4:] == ["predict of one row, real embeddings 20,000 × 384"]
+
+
+def test_generated_embeddings_have_close_neighbours_in_a_wide_cloud():
+    rows = datasets.embeddings(3000, 384)[0]
+    cosines = np.sort(rows[:200] @ rows.T, axis=1)
+    np.testing.assert_allclose(cosines[:, -1], 1, atol=1e-5)
+    assert np.median(cosines) < 0.1 and 0.6 < np.median(cosines[:, -2]) < 0.9
