@@ -107,9 +107,9 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
 
 def _readable_tensor(X: Any) -> Any:
     """PyTorch exports no tensor that records gradients, and NumPy has no bfloat16. CuPy takes it from ml_dtypes."""
-    if not isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if not ((torch := sys.modules.get("torch")) and isinstance(X, torch.Tensor)):
         return X
-    is_readable = str(X.dtype) != "torch.bfloat16" or (X.is_cuda and find_spec("ml_dtypes"))
+    is_readable = X.dtype != torch.bfloat16 or (X.is_cuda and find_spec("ml_dtypes"))
     return X.detach() if is_readable else X.detach().float()
 
 

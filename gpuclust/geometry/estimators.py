@@ -58,7 +58,8 @@ class _Neighbors(Estimator):
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """`kneighbors` as a CSR matrix of ones or distances. Each row's entries are stored nearest first."""
         check_choice("mode", mode, _MODES)
-        return self._lists_graph(*self.kneighbors(X, n_neighbors), mode)
+        distances, indices = self.kneighbors(X, n_neighbors)
+        return self._lists_graph(distances, indices, mode)
 
     def _lists_graph(self, distances: Array, indices: Array, mode: str) -> Any:
         row_starts = backend_holding(indices).xp.arange(0, indices.size + 1, indices.shape[1])
@@ -162,7 +163,8 @@ class NearestNeighbors(_Neighbors):
     ) -> Any:
         """`radius_neighbors` as a CSR matrix of ones or distances. A distance of 0 is stored."""
         check_choice("mode", mode, _MODES)
-        return self._graph(*self._pairs(X, radius, sort_results), mode)
+        distances, columns, row_starts = self._pairs(X, radius, sort_results)
+        return self._graph(distances, columns, row_starts, mode)
 
     def _pairs(self, X: Any, radius: float | None, by_distance: bool) -> list[Array]:
         radius = self.radius if radius is None else radius

@@ -59,20 +59,20 @@ class NeighborIndex:
         queries = None if new_rows is None else self.space.transform(new_rows, backend)
         if queries is not None and queries.dtype != dtype and _would_round(queries, dtype):
             dtype = np.promote_types(float_type(queries), float_type(self._points))
-        if (built := self._built.get((dtype, most))) is None:
-            capped = None if most is None else cap_copies(self._points, most, backend)
-            points = self._points if capped is None else self._points[capped[0]]
-            whole = [entry for (kind, _), entry in self._built.items() if kind == dtype and entry[1] is None]
-            is_reused = capped is None and whole
-            built = (
-                whole[0]
-                if is_reused
-                else (build_index(points.astype(dtype, copy=False), backend, self._is_tree), capped)
-            )
-            self._built = {**dict(list(self._built.items())[-1:]), (dtype, most): built}  # the last two
+        index, capped = self._built.get((dtype, most)) or self._build(dtype, most)
+        if (dtype, most) not in self._built:  # the last two stay
+            self._built = {**dict(list(self._built.items())[-1:]), (dtype, most): (index, capped)}
         if queries is None:
-            return *built, None
-        return *built, build_index(queries.astype(dtype, copy=False), backend, self._is_tree)
+            return index, capped, None
+        return index, capped, build_index(queries.astype(dtype, copy=False), backend, self._is_tree)
+
+    def _build(self, dtype: Any, most: int | None) -> tuple[SearchIndex, Any]:
+        capped = None if most is None else cap_copies(self._points, most, self.backend)
+        for index, earlier in self._built.values():
+            if capped is None and earlier is None and index.points.dtype == dtype:
+                return index, None
+        points = self._points if capped is None else self._points[capped[0]]
+        return build_index(points.astype(dtype, copy=False), self.backend, self._is_tree), capped
 
 
 def _would_round(values: Array, dtype: Any) -> bool:

@@ -4,10 +4,11 @@ Training rows that do not fit in memory, or that lie on a cluster, are searched 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import product
+from functools import partial, reduce
+from itertools import groupby, product
+from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,7 +22,7 @@ from gpuclust.core.extent import Extent, far_rows
 from gpuclust.core.jobs import Job, Part, batches, choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.space import zero_rows
-from gpuclust.core.validation import finite_rows
+from gpuclust.core.validation import finite_rows, search_type
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.geometry.neighbors import BYTES_PER_PAIR, search_seconds
 from gpuclust.geometry.pairs import least
@@ -50,9 +51,10 @@ class TrainingSearch:
         self._estimator, self._metric, self._among, self._is_own = estimator, metric, among, matrix is None
         self._training = open_matrix(estimator.training_rows_)
         self.matrix = self._training if matrix is None else matrix
-        seconds = search_seconds(*self._training.shape, self.matrix.shape[0])
+        n, d = self._training.shape
+        seconds = search_seconds(n, d, self.matrix.shape[0])
         self.workers = choose_workers(estimator.backend, seconds, self.matrix, self._training)
-        self._row_bytes = _BYTES_PER_VALUE * self._training.shape[1] + _BYTES_PER_ROW
+        self._row_bytes = _BYTES_PER_VALUE * d + _BYTES_PER_ROW
 
     def nearest(self, k: int, extent: Extent | None = None) -> tuple[Array, Array]:
         """(n, k) distances and training row numbers, ascending by both. Infinity and -1 where there is none."""
@@ -63,15 +65,24 @@ class TrainingSearch:
             return known.index.nearest(k)
         wanted = k + self._is_own
         distances, numbers = xp.full((n, wanted), np.inf), xp.full((n, wanted), -1, np.int32)
-        for span, is_first, found in self._ask(partial(_nearest, wanted, extent), known, BYTES_PER_PAIR * wanted):
-            if not is_first:
-                found = least(xp.hstack([distances[span], found[0]]), xp.hstack([numbers[span], found[1]]), wanted, xp)
+        for span, found in self.nearest_by_batch(wanted, extent):
             distances[span], numbers[span] = found
         if not self._is_own:
             return distances, numbers
         is_other = numbers != xp.arange(n)[:, None]
         is_other[:, -1] &= is_other.astype(np.int64).sum(axis=1) == k  # else earlier copies crowded the row out
         return distances[is_other].reshape(n, k), numbers[is_other].reshape(n, k)
+
+    def nearest_by_batch(self, k: int, extent: Extent | None) -> Iterator[tuple[slice, Sequence[Array]]]:
+        """(some new rows, their `nearest`)."""
+        xp = self.workers.backend.xp
+
+        def merged(first: Sequence[Array], second: Sequence[Array]) -> Sequence[Array]:
+            return least(xp.hstack([first[0], second[0]]), xp.hstack([first[1], second[1]]), k, xp)
+
+        answers = self._ask(partial(_nearest, k, extent), self._resident(), BYTES_PER_PAIR * k)
+        for span, group in groupby(answers, itemgetter(0)):
+            yield span, reduce(merged, map(itemgetter(1), group))
 
     def within(self, radius: float) -> tuple[Array, Array, Array]:
         """The pairs at most `radius` apart, as CSR: (distances, ascending training row numbers, row starts)."""
@@ -80,7 +91,7 @@ class TrainingSearch:
         if self._is_own and known and known.index and len(known.index) == n:
             return known.index.within(radius)
         pieces, pairs = [], 0
-        for span, _, (distances, numbers, rows) in self._ask(partial(_within, radius), known, 0):
+        for span, (distances, numbers, rows) in self._ask(partial(_within, radius), known, 0):
             pairs += len(rows)
             backend.require(pairs * BYTES_PER_PAIR, f"a radius that joins at least {pairs:,} pairs of rows")
             pieces.append((distances, numbers, rows + span.start))
@@ -99,20 +110,25 @@ class TrainingSearch:
         held = _CACHE.get(self._estimator)
         if held is None or held[0] is not source or held[1] is not self._among:
             held = _CACHE[self._estimator] = source, self._among, {}
-        if key not in held[2] and 2 * self._training.shape[0] * self._row_bytes <= self.workers.available_bytes():
+        if key not in held[2] and self._index_bytes() <= self.workers.available_bytes():
             rows = RowSource(self._training, self.workers).read(for_search=True)
             held[2][key] = _known(rows, 0, self._among, self._metric, self.workers.backend)
         return held[2].get(key)
 
+    def _index_bytes(self) -> int:
+        """The rows, their points, the index's copies of those, and room to search."""
+        width = np.dtype(search_type(self._training, self.workers.backend)).itemsize
+        n, d = self._training.shape
+        return n * (d * (3 * (width if self._metric == "euclidean" else 8) + 8) + 2 * _BYTES_PER_ROW)
+
     def _ask(
         self, ask: Callable[..., Any], known: _Known | None, bytes_per_row: int
-    ) -> Iterator[tuple[slice, bool, list[Array]]]:
-        """(some new rows, whether this is their first answer, ask(those rows, some training rows, backend))."""
+    ) -> Iterator[tuple[slice, list[Array]]]:
+        """(some new rows, ask(those rows, some training rows, backend)). The answers for the same rows adjoin."""
         workers, among = self.workers, None if known or self._among is None else to_host(self._among)
         if known:
             parts = [slice(0, self._training.shape[0])]
-            mapped = RowSource(self.matrix, workers).map(_ask_resident, ask, known, bytes_per_row=bytes_per_row)
-            results = (((span, parts[0]), result) for span, result in mapped)
+            results = RowSource(self.matrix, workers).map(_ask_resident, ask, known, bytes_per_row=bytes_per_row)
         else:
             parts = batches(self._training, self._row_bytes, workers)
             spans = list(product(batches(self.matrix, self._row_bytes + bytes_per_row, workers), parts))
@@ -124,10 +140,10 @@ class TrainingSearch:
                 )
                 for new, part in spans
             )
-            results = (pair for pair in zip(spans, workers.run(jobs), strict=True))
+            results = zip((new for new, _ in spans), workers.run(jobs), strict=True)
         with progress.task("Searching the training rows", self.matrix.shape[0] * len(parts)) as advance:
-            for (span, part), result in results:
-                yield span, part.start == 0, list(map(workers.backend.arrays.asarray, result))
+            for span, result in results:
+                yield span, list(map(workers.backend.arrays.asarray, result))
                 advance(span.stop - span.start)
 
 
@@ -142,10 +158,13 @@ def nearest_labels(
     estimator: Any, matrix: Any, radius: float = math.inf, *, labels: Array | None = None, among: Array | None = None
 ) -> Array:
     """(n,) int32: the label of each row's nearest training row, ties going to the earlier; -1 beyond `radius`."""
-    distances, numbers = nearest_rows(estimator, matrix, among=among)
-    found = like_input(estimator.labels_ if labels is None else labels, matrix)[numbers[:, 0]].astype(np.int32)
-    found[(numbers[:, 0] < 0) | (distances[:, 0] > radius)] = -1
-    return found
+    with limited_to(estimator.memory_limit):
+        search = TrainingSearch(estimator, estimator.metric, matrix, among)
+        xp, asarray = search.workers.backend.xp, search.workers.backend.arrays.asarray
+        labels, found = asarray(estimator.labels_ if labels is None else labels), xp.empty(matrix.shape[0], np.int32)
+        for span, (distances, numbers) in search.nearest_by_batch(1, estimator._extent()):
+            found[span] = xp.where((numbers >= 0) & (distances <= radius), labels[numbers], -1)[:, 0]
+    return like_input(found, matrix)
 
 
 def _between(among: np.ndarray | None, part: slice) -> np.ndarray | None:
