@@ -8,12 +8,12 @@ import numpy as np
 
 from gpuclust.ants.result import Result
 from gpuclust.ants.rounds import round_keys, run_resumably
-from gpuclust.ants.rows import Objects
 from gpuclust.backends import Backend, to_host
 from gpuclust.backends.protocol.ants import LIFTED, ONE, PLACE_BITS, SIMILARITY_BITS, Plane
 from gpuclust.core.checkpoint import Checkpoint
-from gpuclust.core.jobs import Workers
+from gpuclust.core.rows import RowSource
 from gpuclust.errors import InputError
+from gpuclust.selection.choice import Choice
 from gpuclust.selection.quantise import choose_frame
 
 MAX_OBJECTS = 20_000  # all their similarities are held, two bytes each
@@ -39,14 +39,16 @@ class ClassicRule:
     ants: int | None
     rounds: int | None
 
-    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Result:
-        """Cluster two or more objects."""
-        n, backend = len(objects), workers.backend
+    def require_room(self, n: int, d: int, backend: Backend) -> None:
         if n > MAX_OBJECTS:
             raise InputError(f"rule='classic' takes at most {MAX_OBJECTS:,} rows, not {n:,}; use rule='memory'")
-        backend.require(n * (2 * n + 20 * objects.matrix.shape[1]), f"the classic rule on {n:,} rows")
+        backend.require(n * (2 * n + 20 * d), f"the classic rule on {n:,} rows")
+
+    def run(self, objects: RowSource, checkpoint: Checkpoint) -> Result:
+        """Cluster two or more objects."""
+        n, backend = len(objects), objects.workers.backend
         random = np.random.default_rng(self.seed)
-        rows = objects.read(np.arange(n), backend)
+        rows = objects.read()
         sample = random.permutation(n)[:_ALPHA_SAMPLE_SIZE]
         frame = choose_frame(rows[sample], self.metric, backend)
         points = frame.quantise(rows, backend)
@@ -68,8 +70,9 @@ class ClassicRule:
         reason = "Each cluster is a group of items that the ants left close together on the plane."
         if self.count:
             heaps, reason = _steer(heaps, to_host(points), self.count), "The count was given."
+        count = int(heaps.max()) + 1
         positions = backend.arrays.asarray((places / _STEPS_PER_UNIT).astype(np.float32))
-        return Result(backend.arrays.asarray(heaps), int(heaps.max()) + 1, positions, reason)
+        return Result(backend.arrays.asarray(heaps), np.arange(count), positions, Choice(count, reason))
 
     def _calibrate(self, sample: np.ndarray, step_length: float) -> tuple[float, float]:
         """(alpha as a distance between points, or its square under cosine; slope)."""

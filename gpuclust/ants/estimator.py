@@ -5,27 +5,31 @@ from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from gpuclust.ants.classic import MAX_SLOPE, ClassicRule
+from gpuclust.ants.colony import Colony
 from gpuclust.ants.memory_rule import MemoryRule
 from gpuclust.ants.result import Result
-from gpuclust.ants.rows import find_objects
-from gpuclust.backends import Array
+from gpuclust.backends import CPU, Array, to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.ants import CELLS
 from gpuclust.core.checkpoint import Checkpoint
-from gpuclust.core.estimator import Clusterer, like_input, numbers_by_size, rows_to_keep
+from gpuclust.core.estimator import like_input, rows_to_keep
+from gpuclust.core.extent import measure_extent
 from gpuclust.core.jobs import choose_workers
+from gpuclust.core.rows import RowSource
+from gpuclust.core.sampling import seed_of
 from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number
 from gpuclust.errors import InputError
 from gpuclust.geometry.predict import nearest_labels
+from gpuclust.selection.choice import Choice
+from gpuclust.selection.levels import Labellings, LevelClusterer
 
 RULES = ("memory", "classic")
 _FINEST_GRANULARITY = 1e-4
 
 
-class AntClustering(Clusterer):
+class AntClustering(LevelClusterer):
     """Ants carry rows across a plane and heap the similar ones together, which gives clusters and a map.
 
     Parameters
@@ -55,11 +59,27 @@ class AntClustering(Clusterer):
     n_clusters_ : int
     positions_ : (n, 2) float32 places on the map; -1 for rows labelled -1
     granularity_ : float, or None under the classic rule
-    candidate_counts_, count_scores_ : the counts that other granularities give, ascending, and how well each scores
+    levels_ : the counts worth a look, ascending; `labels_at` gives their labels
+    choice_ : why this count, whether the clusters are distinct, and how the other counts scored
+    candidate_counts_, count_scores_ : the counts that were weighed, ascending, and how well each scores
     count_reason_ : str
     training_rows_ : the rows, which `predict` searches; a file or other row source is referred to, not copied
     backend_ : str
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, _ = make_blobs(600, 32, centers=12, random_state=0)
+    >>> AntClustering().fit(X).n_clusters_
+    12
+
+    References
+    ----------
+    Wu Bin, Fu Weipeng, Zheng Yi, Liu Shaohui and Shi Zhongzhi, "A Clustering Algorithm Based on Swarm Intelligence for
+    Web Document", Journal of Computer Research and Development 39 (2002).
     """
+
+    _colony: Colony | None = None  # gives any other count; a model file keeps only `_levels`
 
     def __init__(
         self,
@@ -100,43 +120,63 @@ class AntClustering(Clusterer):
         with limited_to(self.memory_limit):
             workers = choose_workers(self.backend, cost, matrix)
             backend, xp = workers.backend, workers.backend.xp
-            objects = find_objects(matrix, self.metric, workers)
-            if (rule.count or 0) > len(objects):
-                raise InputError(f"n_clusters is {rule.count:,}, but X has only {len(objects):,} usable rows")
-            if len(objects) > 1:
-                result = rule.run(objects, Checkpoint.open(self.checkpoint, asdict(rule), matrix), workers)
+            rule.require_room(n, d, backend)
+            rows = RowSource(matrix, workers).placed(self.metric)
+            self.extent_ = measure_extent(rows, self.metric)
+            if (rule.count or 0) > len(rows):
+                raise InputError(f"n_clusters is {rule.count:,}, but X has only {len(rows):,} usable rows")
+            if len(rows) > 1:
+                result = rule.run(rows, Checkpoint.open(self.checkpoint, asdict(rule), matrix))
             else:
-                heaps, positions = xp.zeros(len(objects), np.int32), xp.zeros((len(objects), 2), np.float32)
-                result = Result(heaps, len(objects), positions, "There are too few rows to compare.")
-        labels = numbers_by_size(result.heaps.astype(np.int32), result.count, backend)[result.heaps]
-        self.labels_ = like_input(objects.spread(labels, backend), matrix)
-        self.n_clusters_ = result.count
-        self.positions_ = like_input(objects.spread(result.positions, backend), matrix)
+                rows.read()  # checks its values
+                choice = Choice(len(rows), "There are too few rows to compare.")
+                positions = xp.zeros((len(rows), 2), np.float32)
+                result = Result(xp.zeros(len(rows), np.int16), np.arange(len(rows)), positions, choice)
+        # The last piece is that of the rows without a place.
+        pieces = to_host(rows.spread(result.pieces, len(result.heaps))).astype(np.uint16)
+        self._colony, self._piece_sizes = result.colony, np.bincount(pieces, minlength=len(result.heaps) + 1)
+        count = result.choice.n_clusters
+        others = [self._colony.best[other] for other in result.choice.ranked if other != count] if self._colony else []
+        self._levels = Labellings(pieces, np.array([self._by_size(heaps) for heaps in [result.heaps, *others]]))
+        self._record(result.choice)
+        self.labels_ = like_input(self._levels.at(count), matrix)
+        self.positions_ = like_input(rows.spread(result.positions), matrix)
         self.granularity_ = result.granularity
-        self.candidate_counts_, self.count_scores_ = result.candidate_counts, result.count_scores
-        self.count_reason_ = result.reason
         self.training_rows_ = rows_to_keep(X, matrix)
         self.backend_ = workers.backend_name
         return self
 
     def predict(self, X: Any) -> Array:
-        """The label of each row's nearest training row."""
+        """The label of each row's nearest training row; -1 for rows far outside the training data."""
         return nearest_labels(self, self._matrix(X, fitting=False))
+
+    def _labels_at(self, n_clusters: int, X: Any) -> Array:
+        if n_clusters == 1:
+            labels = self._levels.at(self.n_clusters_).clip(max=0)
+        elif n_clusters in self._levels.counts or self._colony is None:
+            labels = self._levels.at(n_clusters)
+        else:
+            _check_room_on_plane(n_clusters)
+            labels = self._by_size(self._colony.at_count(n_clusters, CPU))[self._levels.pieces]
+        if X is None:
+            return like_input(labels, self.labels_)
+        return nearest_labels(self, self._matrix(X, fitting=False), labels=labels)
+
+    def _by_size(self, heaps: np.ndarray) -> np.ndarray:
+        """Each piece's label, from the largest cluster down."""
+        order = np.argsort(-np.bincount(heaps, self._piece_sizes[:-1]), kind="stable")
+        return np.append(np.argsort(order)[heaps], -1).astype(np.int32)
 
     def _rule(self) -> MemoryRule | ClassicRule:
         check_choice("rule", self.rule, RULES)
         check_choice("metric", self.metric, METRICS)
         count, ants, rounds = (self._whole_number(name) for name in ("n_clusters", "n_ants", "n_rounds"))
-        if count and count > CELLS:
-            raise InputError(f"n_clusters must be at most {CELLS:,}, the cells of the ants' plane, not {count:,}")
+        _check_room_on_plane(count or 1)
         granularity = _number_or_auto("granularity", self.granularity, _FINEST_GRANULARITY, 1)
         alpha = _number_or_auto("alpha", self.alpha, 0, np.inf)
         check_number("radius", self.radius, 0, 1000, above=True)
         slope = _number_or_auto("slope", self.slope, 0, MAX_SLOPE)
-        try:
-            seed = int(check_random_state(self.random_state).randint(2**31))
-        except ValueError as error:
-            raise InputError(f"random_state: {error}") from error
+        seed = seed_of(self.random_state)
         if self.rule == "memory":
             return MemoryRule(self.metric, seed, granularity, count)
         if granularity:
@@ -148,6 +188,11 @@ class AntClustering(Clusterer):
             return None
         check_integer(name, value, 1)
         return int(value)
+
+
+def _check_room_on_plane(count: int) -> None:
+    if count > CELLS:
+        raise InputError(f"n_clusters must be at most {CELLS:,}, the cells of the ants' plane, not {count:,}")
 
 
 def _number_or_auto(name: str, value: Any, minimum: float, maximum: float) -> float | None:

@@ -1,28 +1,26 @@
-"""The memory rule from end to end: remember, gather and carry, choose, settle, sort."""
+"""The memory rule from end to end: remember, gather and carry, choose, sort, settle."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.ants.choose import Choice, choose_level
-from gpuclust.ants.gather import Gatherer, list_share
-from gpuclust.ants.memory import Landmarks, arrange_landmarks, draw_landmarks, recall, remember, swap_landmarks
-from gpuclust.ants.micro_clusters import FEWEST_MICRO_CLUSTERS, are_micro_clusters, find_micro_clusters
+from gpuclust.ants.colony import MOST_SITES, found_colony, granularity_of
+from gpuclust.ants.memory import find_landmarks, remember
 from gpuclust.ants.result import Result
-from gpuclust.ants.rows import Objects
+from gpuclust.ants.settle import Settlement, plan_settlement, settle
 from gpuclust.ants.sort import positions, sort
 from gpuclust.backends import Array, Backend, to_host
-from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH
-from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
-from gpuclust.core.jobs import Job, Workers
-from gpuclust.core.validation import finite_rows
+from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.core.jobs import Job
+from gpuclust.core.rows import RowSource
+from gpuclust.core.sampling import draw_rows
+from gpuclust.selection.score import SAMPLE_SIZE, Scorer
 
-_ZOOM = 8
-_BYTES_PER_OBJECT = 220
-_BYTES_PER_LANDMARK_VALUE = 20
-_OBJECTS_PER_CHECKPOINT = 1 << 18
+LANDMARKS = 12_288  # their search of each other is quadratic, and at this size a quarter of a large fit
+_BYTES_PER_ROW = 64
+_BYTES_PER_LANDMARK_VALUE = 40
+_ROWS_PER_CHECKPOINT = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -32,112 +30,63 @@ class MemoryRule:
     granularity: float | None  # None to choose one
     count: int | None  # overrides the granularity
 
-    def run(self, objects: Objects, checkpoint: Checkpoint, workers: Workers) -> Result:
-        """Cluster two or more objects. All workers build the lists, and one of them runs the rounds."""
-        n, d, backend = len(objects), objects.matrix.shape[1], workers.backend
-        drawn = draw_landmarks(n, self.seed)
-        needed = n * _BYTES_PER_OBJECT + len(drawn) * d * _BYTES_PER_LANDMARK_VALUE
+    def require_room(self, n: int, d: int, backend: Backend) -> None:
+        needed = n * _BYTES_PER_ROW + min(n, LANDMARKS) * d * _BYTES_PER_LANDMARK_VALUE
         backend.require(needed, f"ant clustering of {n:,} rows")
 
-        def attempt(landmarks: Landmarks, may_zoom: bool = False, has_micro_clusters: bool = False) -> Any:
-            remembered = _remember_all(objects, landmarks, checkpoint, workers)
-            # A cluster's workers may not see the checkpoint's folder.
-            for_rounds = NO_CHECKPOINT if workers.slots else checkpoint
-            (result,) = workers.run(
-                [Job(self._organise, *remembered, landmarks, may_zoom, has_micro_clusters, for_rounds)]
-            )
-            return result
-
-        share = list_share(self.granularity, self.count)
-        landmarks = arrange_landmarks(drawn, objects.read(drawn, backend), share, self.metric, self.seed, backend)
-        may_have_micro_clusters = self.count >= FEWEST_MICRO_CLUSTERS if self.count else not self.granularity
-        if may_have_micro_clusters and are_micro_clusters(_host_points(landmarks.points), landmarks.shuffled):
-            in_one_block = replace(landmarks, share=min(share, LIST_WIDTH / len(landmarks.objects)))
-            return attempt(in_one_block, has_micro_clusters=True)
-        may_zoom = not (self.count or self.granularity)
-        return attempt(landmarks, may_zoom) or attempt(replace(landmarks, share=share / _ZOOM))
-
-    def _organise(
-        self,
-        lists: Array,
-        fingerprints: Array,
-        landmarks: Landmarks,
-        may_zoom: bool,
-        has_micro_clusters: bool,
-        checkpoint: Checkpoint,
-        backend: Backend,
-    ) -> Result | None:
-        """All the rounds. None if `may_zoom` and the clusters are too small for these lists."""
-        asarray = backend.arrays.asarray
-        gatherer = _prepare(asarray(lists), asarray(fingerprints), landmarks, self.seed, backend)
-        choice = _choose_micro_clusters(gatherer, landmarks) if has_micro_clusters else None
-        if choice and choice.level.count >= (self.count or 0):
-            levels = [choice.level]
+    def run(self, rows: RowSource, checkpoint: Checkpoint) -> Result:
+        """One worker clusters the landmarks, and all of them settle the other rows."""
+        backend, drawn = rows.workers.backend, draw_rows(rows, LANDMARKS, self.seed)
+        ((result, cells, plan),) = rows.workers.run([Job(self._organise, rows.read(drawn), len(drawn) < len(rows))])
+        if plan:
+            pieces = _settle_all(rows, plan, checkpoint)
         else:
-            levels = gatherer.climb()
-            sampled_points = _host_points(landmarks.points[landmarks.sample])
-            choice = choose_level(levels, landmarks.sample, sampled_points, landmarks.frame)
-        if may_zoom and choice.is_too_coarse:
-            return None
+            pieces = backend.arrays.asarray(result.pieces[np.argsort(drawn)])
+        places = positions(backend.arrays.asarray(cells)[pieces], self.seed, backend)
+        return replace(result, pieces=pieces, positions=places)
+
+    def _organise(self, drawn: Array, has_others: bool, backend: Backend) -> tuple[Result, Array, Settlement | None]:
+        """(the result for the drawn rows, less their positions; each landmark's cell; the plan for other rows)."""
+        drawn = backend.arrays.asarray(drawn)
+        landmarks = find_landmarks(drawn, self.metric, backend)
+        n = len(landmarks)
+        with progress.task("Remembering neighbours"):
+            memories = remember(landmarks.points, backend) if n > 1 else []
+        scored = to_host(drawn[backend.arrays.asarray(landmarks.firsts[:SAMPLE_SIZE])])
+        scorer = Scorer(scored, self.metric, np.bincount(landmarks.of_drawn) if n <= MOST_SITES else None)
+        colony = found_colony(memories, scorer, n, self.seed, backend)
+        choice = colony.choice
         if self.count:
-            level = choice.level if choice.level.count == self.count else gatherer.steer(levels, self.count)
-            reason = "The count was given."
+            choice = choice.overruled(self.count, "The count was given.")
+            heaps = colony.at_count(self.count, backend)
         elif self.granularity:
-            level, reason = gatherer.reach(levels, self.granularity), "The count follows from the given granularity."
+            choice = choice.overruled(
+                colony.count_at(self.granularity), "The count follows from the given granularity."
+            )
+            heaps = colony.best[choice.n_clusters]
         else:
-            level, reason = choice.level, choice.reason
-        heaps = gatherer.settle(level)
-        cells = sort(gatherer.memory, heaps, self.seed, checkpoint, backend)
-        for values in (heaps, cells):
-            swap_landmarks(values, landmarks, backend)
-        places = positions(cells, self.seed, backend)
-        return Result(heaps, level.count, places, reason, level.granularity, choice.counts, choice.scores)
+            heaps = colony.best[choice.n_clusters]
+        cells = sort(memories, heaps, self.seed, backend) if memories else np.zeros(1, np.int16)
+        granularity = granularity_of(heaps) if self.count else self.granularity or granularity_of(heaps)
+        result = Result(landmarks.of_drawn.astype(np.int16), heaps, None, choice, granularity, colony)
+        if not has_others:
+            return result, cells, None
+        # Rows of one cloud are settled for its best slices, which are the labels that may be asked for next.
+        voted = heaps if heaps.any() else colony.best[choice.best_split]
+        return result, cells, plan_settlement(landmarks, voted, backend)
 
 
-def _host_points(points: Array) -> np.ndarray:
-    return to_host(points).astype(np.float64)
-
-
-def _choose_micro_clusters(gatherer: Gatherer, landmarks: Landmarks) -> Choice | None:
-    """None if they are more than the plane has cells, or run together."""
-    lists = to_host(gatherer.memory.lists[: len(landmarks.objects), : landmarks.length])
-    micro_clusters = find_micro_clusters(_host_points(landmarks.points), lists)
-    if not FEWEST_MICRO_CLUSTERS / 2 <= micro_clusters.max() < CELLS:
-        return None
-    level = gatherer.fix(micro_clusters)
-    reason = f"The items fall into {level.count} small groups with clear gaps between them."
-    return Choice(level, reason, np.array([level.count]), np.zeros(1))
-
-
-def _prepare(lists: Array, fingerprints: Array, landmarks: Landmarks, seed: int, backend: Backend) -> Gatherer:
-    for values in (lists, fingerprints):
-        swap_landmarks(values, landmarks, backend)
-    _, firsts, groups = backend.xp.unique(fingerprints, return_index=True, return_inverse=True)
-    memory = recall(lists, landmarks.length, len(landmarks.objects), backend)
-    return Gatherer(memory, firsts[groups], landmarks.share, seed, backend)
-
-
-def _remember_all(
-    objects: Objects, landmarks: Landmarks, checkpoint: Checkpoint, workers: Workers
-) -> tuple[Array, Array]:
-    n, xp, asarray = len(objects), workers.backend.xp, workers.backend.arrays.asarray
-    lists, fingerprints = xp.empty((n, LIST_WIDTH), np.int16), xp.empty(n, np.int64)
-    stage, done = f"memory-{landmarks.length}-of-{landmarks.block_size}-from-", 0
-    while saved := checkpoint.load(f"{stage}{done}"):
-        span = slice(done, done := done + len(saved["lists"]))
-        lists[span], fingerprints[span] = asarray(saved["lists"]), asarray(saved["fingerprints"])
-    spans = [slice(max(span.start, done), span.stop) for span in objects.batches(workers) if span.stop > done]
-    jobs = (Job(_remember, objects.part(span), span.start, landmarks) for span in spans)
+def _settle_all(rows: RowSource, plan: Settlement, checkpoint: Checkpoint) -> Array:
+    n, backend, done = len(rows), rows.workers.backend, 0
+    pieces = backend.xp.empty(n, np.int16)
+    while saved := checkpoint.load(f"settled-from-{done}"):
+        span = slice(done, done := done + len(saved["pieces"]))
+        pieces[span] = backend.arrays.asarray(saved["pieces"])
     with progress.task("Remembering neighbours", n - done) as advance:
-        for span, remembered in zip(spans, workers.run(jobs), strict=True):
-            lists[span], fingerprints[span] = map(asarray, remembered)
-            if span.stop - done >= _OBJECTS_PER_CHECKPOINT or span.stop == n:
-                unsaved = slice(done, span.stop)
-                checkpoint.save(f"{stage}{done}", lists=lists[unsaved], fingerprints=fingerprints[unsaved])
+        for span, settled in rows.map(settle, plan, start=done):
+            pieces[span] = backend.arrays.asarray(settled)
+            if span.stop - done >= _ROWS_PER_CHECKPOINT or span.stop == n:
+                checkpoint.save(f"settled-from-{done}", pieces=pieces[done : span.stop])
                 done = span.stop
             advance(span.stop - span.start)
-    return lists, fingerprints
-
-
-def _remember(rows: Any, first: int, landmarks: Landmarks, backend: Backend) -> tuple[Array, Array]:
-    return remember(finite_rows(rows, backend), first, landmarks, backend)
+    return pieces

@@ -1,18 +1,19 @@
 """What either rule finds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from gpuclust.ants.colony import Colony
 from gpuclust.backends import Array
+from gpuclust.selection.choice import Choice
 
 
 @dataclass(frozen=True)
 class Result:
-    heaps: Array  # (objects,) integers from 0 to count - 1
-    count: int
-    positions: Array  # (objects, 2) float32
-    reason: str
+    pieces: Array  # (rows,) integers: the landmark that stands for each row, or under the classic rule its heap
+    heaps: np.ndarray  # (pieces,) from 0 up, without gaps
+    positions: Array  # (rows, 2) float32
+    choice: Choice
     granularity: float | None = None
-    candidate_counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    count_scores: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    colony: Colony | None = None

@@ -1,57 +1,40 @@
 """Scattering the objects on the plane, and sorting them into a map."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
-from gpuclust.ants.memory import front
-from gpuclust.ants.rounds import round_keys, run_resumably
+from gpuclust import progress
+from gpuclust.ants.memory import WIDE_BLOCKS
+from gpuclust.ants.rounds import round_keys
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, SIDE, Memory, Stage
-from gpuclust.core.checkpoint import Checkpoint
 
-_SKETCH_RADIUS = 32
-_SKETCH_ROUNDS = 40
-_RADIUS = 12
-_STEPS = 4
-_STEP_ROUNDS = 10
-_HEAPS_WITH_WHOLE_LISTS = 11
+_SKETCH_RADIUS, _RADIUS = 32, 12
+_ROUNDS = 40
 
 
 def _random_bits(n: int, seed: int, backend: Backend) -> Array:
     """(n,) uint32, the same on every backend."""
-    bits = backend.xp.arange(n, dtype=np.uint32) + np.uint32(seed)
+    bits = backend.xp.arange(n, dtype=np.uint32) + np.uint32(seed % 2**32)
     for multiplier in (0x85EBCA6B, 0xC2B2AE35, 0x9E3779B1):
         bits ^= bits >> np.uint32(15)
         bits *= np.uint32(multiplier)
     return bits
 
 
-def scatter(n: int, seed: int, backend: Backend) -> Array:
-    """(n,) int16 random cells."""
-    return (_random_bits(n, seed, backend) // np.uint32(2**32 // CELLS)).astype(np.int16)
+def sort(memories: list[Memory], heaps: np.ndarray, seed: int, backend: Backend) -> np.ndarray:
+    """(landmarks,) int16 cells in which each lies near those that it remembers.
 
-
-def sort(memory: Memory, heaps: Array, seed: int, checkpoint: Checkpoint, backend: Backend) -> Array:
-    """(n,) int16 cells in which each object lies near those that it remembers.
-
-    The landmarks sketch the map. Each heap then starts in one piece where its landmarks lie thickest, and spreads.
+    The ants first sketch the map. Each heap then starts in one piece where its objects lie thickest, and spreads.
     """
-    count = len(memory.in_strength)
-    sketch = scatter(count, seed, backend)
-    landmarks = replace(memory, lists=memory.lists[:count])
-    backend.ants.move_objects(landmarks, sketch, Stage(_SKETCH_RADIUS, ONE), round_keys(_SKETCH_ROUNDS, seed, 3))
-    starts = _thickest_cells(to_host(sketch), to_host(heaps[:count]))
-    cells = backend.arrays.asarray(starts)[heaps]
-    # Lists that reach well past a small heap would pull the heaps on top of each other.
-    memory = front(memory, _HEAPS_WITH_WHOLE_LISTS / len(starts), backend)
-    steps = [
-        partial(backend.ants.move_objects, memory, cells, Stage(_RADIUS, ONE), round_keys(_STEP_ROUNDS, seed, 4, step))
-        for step in range(_STEPS)
-    ]
-    run_resumably("sorting", steps, {"cells": cells}, checkpoint, backend)
-    return cells
+    with progress.task("Sorting"):
+        sketch = (_random_bits(len(heaps), seed, backend) // np.uint32(2**32 // CELLS)).astype(np.int16)
+        backend.ants.move_objects(memories[-1], sketch, Stage(_SKETCH_RADIUS, ONE), round_keys(_ROUNDS, seed, 3))
+        cells = backend.arrays.asarray(_thickest_cells(to_host(sketch), heaps)[heaps])
+        # Lists that reach well past a small heap would pull the heaps on top of each other.
+        is_small = np.median(np.bincount(heaps)[heaps]) < 2 * WIDE_BLOCKS * memories[-1].length
+        memory = memories[0 if is_small else -1]
+        backend.ants.move_objects(memory, cells, Stage(_RADIUS, ONE), round_keys(_ROUNDS, seed, 4))
+        return to_host(cells)
 
 
 def _thickest_cells(cells: np.ndarray, heaps: np.ndarray) -> np.ndarray:

@@ -8,10 +8,13 @@ import numpy as np
 
 from gpuclust.backends import to_host
 from gpuclust.core.estimator import open_matrix
-from gpuclust.selection.score import Scorer, sample_scorer
+from gpuclust.selection.score import Grade, Scorer, sample_scorer
 
 _SCORE_NOISE = 0.03  # scores this close are as good as equal
 _EXCESS_OF_DISTINCT_GROUPS = 0.15
+_SHARE_OF_HEADROOM = 0.6  # a few groups cannot reach that excess, so this much of what they can reach counts too
+_CLEAN_SEPARATION = 0.97
+_SEPARATION_PER_NAT = 0.01
 _MOST_LEVELS = 5
 _AGREEMENT_OF_ONE_LEVEL = 0.8
 
@@ -61,20 +64,23 @@ class Choice:
         return replace(self, n_clusters=n_clusters, reason=reason, is_distinct=is_distinct)
 
 
-def choose(scorer: Scorer, candidates: Sequence[np.ndarray]) -> tuple[Choice, dict[int, int]]:
+def choose(
+    scorer: Scorer, candidates: Sequence[np.ndarray], penalties: np.ndarray | None = None
+) -> tuple[Choice, dict[int, int]]:
     """(the choice, the place in `candidates` of the best labelling for each of its counts above 1).
 
-    Each candidate labels the scorer's rows from 0 up, with -1 for outliers. Featureless rows get a count of 1.
+    Each candidate labels the scorer's rows from 0 up, with -1 for outliers. `penalties` are what the method itself
+    holds against each, in units of the score. Featureless rows get a count of 1.
     """
     counts = np.array([int(labels.max()) + 1 for labels in candidates], np.int64)
     splits = np.flatnonzero(counts > 1)
     if not splits.size:
         return Choice(1, "The rows cannot be divided.", counts=np.ones(1, np.int64), scores=np.zeros(1)), {}
-    counts, grades = counts[splits], [scorer.grade(candidates[place]) for place in splits]
-    scores = np.array([grade.score for grade in grades])
+    counts, grades = counts[splits], scorer.grade_all([candidates[place] for place in splits])
+    scores = np.array([grade.score for grade in grades]) - (0 if penalties is None else penalties[splits])
     sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits]
-    best = _consensus(sampled, scores)
-    # The winner stands for the near-equals that voted for it, so it takes the best of their scores.
+    best = _pick(sampled, scores, grades)
+    # The winner stands for those that it beat on other grounds than the score, so it takes the best of theirs.
     scores[best] = np.nextafter(scores.max(), np.inf)
     order = np.argsort(-scores, kind="stable")
     weighed, firsts = np.unique(counts[order], return_index=True)
@@ -84,7 +90,7 @@ def choose(scorer: Scorer, candidates: Sequence[np.ndarray]) -> tuple[Choice, di
             adjusted_rand(sampled[place], sampled[other]) < _AGREEMENT_OF_ONE_LEVEL for other in ranked
         ):
             ranked.append(place)
-    count, is_distinct = int(counts[best]), grades[best].excess >= _EXCESS_OF_DISTINCT_GROUPS
+    count, is_distinct = int(counts[best]), _is_distinct(grades[best])
     choice = Choice(count, _reason(count, is_distinct), is_distinct, weighed, scores[order[firsts]], counts[ranked])
     if not is_distinct and scorer.is_cloud:
         reason = "The rows pass for one featureless cloud, and no grouping of them did much better than chance."
@@ -96,9 +102,22 @@ def choose(scorer: Scorer, candidates: Sequence[np.ndarray]) -> tuple[Choice, di
 
 def _reason(count: int, is_distinct: bool) -> str:
     verdict = "They are distinct groups." if is_distinct else "They are slices of one cloud, without gaps between them."
-    return (
-        f"From fine to coarse, {count} clusters did best at keeping similar rows together. {verdict}"
-    )
+    return f"From fine to coarse, {count} clusters did best at keeping similar rows together. {verdict}"
+
+
+def _is_distinct(grade: Grade) -> bool:
+    least_excess = min(_EXCESS_OF_DISTINCT_GROUPS, _SHARE_OF_HEADROOM * grade.headroom)
+    return grade.separation >= _CLEAN_SEPARATION or grade.excess >= least_excess > 0
+
+
+def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade]) -> int:
+    """Precision does not fall when two separate groups merge, so no level coarser than the cleanest one is taken."""
+    separations, entropies = np.array([(grade.separation, grade.entropy) for grade in grades]).T
+    if separations.max() < _CLEAN_SEPARATION:
+        return _consensus(labellings, scores)
+    cleanest = int(np.argmax((separations + _SEPARATION_PER_NAT * entropies) * (separations >= _CLEAN_SEPARATION)))
+    scores = np.where(entropies >= entropies[cleanest], scores, -np.inf)
+    return cleanest if scores[cleanest] == scores.max() else _consensus(labellings, scores)
 
 
 def _consensus(labellings: list[np.ndarray], scores: np.ndarray) -> int:

@@ -41,8 +41,17 @@ def _gaussian_p_value(offsets: np.ndarray, shares: np.ndarray) -> float:
         chdtrc(q * (q + 1) * (q + 2) / 6, n * skewness / 6),
         2 * ndtr(-3 * abs(1 - kurtosis ** (-1 / 3)) * math.sqrt(n * q * (q + 2) / 8)),
         q * min(_cramer_von_mises(axis, shares, n) for axis in scores),
+        _clumping(scores[-2:], shares, n),
     ]
     return len(p_values) * min(p_values)
+
+
+def _clumping(scores: np.ndarray, shares: np.ndarray, n: float) -> float:
+    """Pearson's p-value for equal shares in a grid over these axes. It sees symmetric patterns, which moments miss."""
+    side = max(2, int((n / _ROWS_PER_AXIS) ** 0.5))
+    cells = np.ravel_multi_index((ndtr(scores) * side).astype(int), (side,) * len(scores), mode="clip")
+    found = np.bincount(cells, shares, side ** len(scores))
+    return float(chdtrc(len(found) - 1, n * (len(found) * found @ found - 1)))
 
 
 def _cramer_von_mises(scores: np.ndarray, shares: np.ndarray, n: float) -> float:

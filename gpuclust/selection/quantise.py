@@ -11,6 +11,7 @@ from gpuclust.backends.protocol.ants import POINT_RADIUS
 # A few wild rows must not cost the others their resolution, so the box ends this far beyond the bulk of the rows.
 _BULK_SHARE = 0.99
 _MARGIN = 4
+_WIDE_ROWS, _STEPS_OF_WIDE_ROWS = 128, 1024  # float32 then holds the products of usual rows, at twice the speed
 _CORE_SHARE, _CORES_TO_A_WILD_ROW = 0.9, 256  # however many, rows this far out are no part of the bulk
 
 
@@ -25,7 +26,9 @@ class Frame:
     @property
     def steps(self) -> int:
         """From the centre to a face."""
-        return int(POINT_RADIUS / math.sqrt(len(self.half_centre)))
+        d = len(self.half_centre)
+        steps = int(POINT_RADIUS / math.sqrt(d)) // _MARGIN * _MARGIN  # the bulk ends on a step, not between two
+        return steps if d < _WIDE_ROWS else min(steps, _STEPS_OF_WIDE_ROWS)
 
     @property
     def step_length(self) -> float:

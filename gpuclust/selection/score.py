@@ -3,6 +3,7 @@
 docs/dev/selection.md derives the score. It is taken on a bounded sample, on the host, from exact integer distances.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import CPU, to_host
-from gpuclust.backends.cpu.threads import one_blas_thread
-from gpuclust.core.jobs import Part
+from gpuclust.backends import CPU
+from gpuclust.backends.cpu.threads import map_blocks, one_blas_thread, run_blocks, spans
+from gpuclust.core.jobs import choose_workers
+from gpuclust.core.rows import RowSource
+from gpuclust.core.sampling import draw_rows
+from gpuclust.core.space import Space
 from gpuclust.selection.cloud import is_featureless
 from gpuclust.selection.quantise import choose_frame
 
@@ -26,8 +30,10 @@ _CLOUD_SIGNIFICANCE = 0.001
 
 @dataclass(frozen=True)
 class Grade:
-    excess: float  # precision above that of a Gaussian's slices
-    entropy: float  # of the cluster sizes, in nats
+    excess: float = 0.0  # precision above that of a Gaussian's slices
+    headroom: float = 1.0  # the excess that a perfect precision would have
+    entropy: float = 0.0  # of the cluster sizes, in nats
+    separation: float = 0.0  # the share of a row's s - 1 nearest in its cluster of s; 1 if gaps are wider than clusters
 
     @property
     def score(self) -> float:
@@ -43,31 +49,41 @@ class Scorer:
     """
 
     def __init__(self, rows: Any, metric: str = "euclidean", weights: np.ndarray | None = None) -> None:
-        rows = _dense(rows)
-        points = choose_frame(rows, metric, CPU).quantise(rows, CPU)
-        self.sample = _sample_by_value(points, weights)
-        self._rows, self._metric = rows[self.sample], metric
-        self._points = points[self.sample].astype(np.float64)
+        self.sample = _draw(rows, weights)
+        self._rows, self._metric = _dense(rows[self.sample]), metric
+        if metric == "haversine":  # chords rank pairs as arcs do
+            self._rows, self._metric = Space(metric).transform(self._rows, CPU), "cosine"
+        self._points = _points(self._rows, self._metric)
 
     def score(self, labels: np.ndarray) -> float:
         """Of `labels`, one for each row given. A row labelled -1 counts as a miss."""
         return self.grade(labels).score
 
+    def grade_all(self, labellings: Sequence[np.ndarray]) -> list[Grade]:
+        self._ranks, self._variances  # noqa: B018 (once, before the threads need them)
+        return list(map_blocks(self.grade, labellings))
+
     def grade(self, labels: np.ndarray) -> Grade:
         labels = np.asarray(labels)[self.sample]
         n, (names, clusters, sizes) = len(labels), np.unique(labels, return_inverse=True, return_counts=True)
-        shares = sizes[names >= 0] / max(sizes[names >= 0].sum(), 1)
+        shares = np.sort(sizes[names >= 0]) / max(sizes[names >= 0].sum(), 1)
         if len(shares) < 2:
-            return Grade(0.0, 0.0)
-        probes = np.arange(len(self._ranks))
-        mates = np.where(names >= 0, sizes - 1, 0)[clusters[probes]]
-        depths = np.maximum(mates // 2, min(_LEAST_DEPTH, n - 1)).astype(np.int16)
+            return Grade()
         clusters = clusters.astype(np.int16)
-        is_hit = (self._ranks < depths[:, None]) & (clusters == clusters[probes, None])
-        hits = np.bitwise_count(np.packbits(is_hit, axis=1)).sum(axis=1) * (mates > 0)
-        entropy = float(-np.sort(shares) @ np.log(np.sort(shares)))
-        precision = float(np.mean(hits / depths - mates / (n - 1)))
-        return Grade(precision - chance_precision(self._variances, entropy, n), entropy)
+        own = clusters[: len(self._ranks)]
+        mates, is_mate = np.where(names >= 0, sizes - 1, 0)[own], clusters == own[:, None]
+
+        def share_of_mates(depths: np.ndarray) -> float:
+            depths = np.minimum(depths, n - 1).astype(np.int16)
+            is_hit = self._ranks < depths[:, None]
+            is_hit &= is_mate
+            return float(np.mean(np.bitwise_count(np.packbits(is_hit, axis=1)).sum(axis=1) * (mates > 0) / depths))
+
+        entropy = float(-shares @ np.log(shares))
+        chance = float(np.mean(mates)) / (n - 1) + chance_precision(self._variances, entropy, n)
+        precision = share_of_mates(np.maximum(mates // 2, _LEAST_DEPTH))
+        # A pair is no group, so the depth is at least 2.
+        return Grade(precision - chance, 1 - chance, entropy, share_of_mates(np.maximum(mates, 2)))
 
     @cached_property
     def is_cloud(self) -> bool:
@@ -75,24 +91,26 @@ class Scorer:
         shares = np.full(len(self.sample), 1 / len(self.sample))
         views = [self._points]
         if self._metric == "cosine":
-            views = [
-                CPU.rows.unit_rows(self._rows),
-                choose_frame(self._rows, "euclidean", CPU).quantise(self._rows, CPU),
-            ]
+            views = [CPU.rows.unit_rows(self._rows), _points(self._rows, "euclidean")]
         with one_blas_thread():
             return any(is_featureless(view, shares, _CLOUD_SIGNIFICANCE) for view in views)
 
     @cached_property
     def _ranks(self) -> np.ndarray:
         """(probes, sample) int16: each row's place among the probe's neighbours. The probe itself comes last."""
-        points, probes = self._points, np.arange(min(_PROBES, len(self._points)))
-        # Whole numbers below 2**53, so the product is exact, and the low bits carry the row through the sort.
-        keys = (points[probes] * (-2 * SAMPLE_SIZE)) @ points.T
-        keys += np.einsum("ij,ij->i", points, points) * SAMPLE_SIZE + np.arange(len(points))
-        keys[probes, probes] = 2**52 + probes
-        keys.sort(axis=1)
-        ranks = np.empty(keys.shape, np.int16)
-        ranks[probes[:, None], keys.astype(np.int64) & (SAMPLE_SIZE - 1)] = np.arange(len(points), dtype=np.int16)
+        points, n = self._points, len(self._points)
+        offsets = np.einsum("ij,ij->i", points, points) * SAMPLE_SIZE + np.arange(n)
+        ranks = np.empty((min(_PROBES, n), n), np.int16)
+
+        def rank(span: slice) -> None:
+            # Whole numbers below 2**53, so the product is exact, and the low bits carry the row through the sort.
+            keys = (points[span] * (-2 * SAMPLE_SIZE)) @ points.T
+            keys += offsets
+            np.fill_diagonal(keys[:, span], 2**52 + np.arange(n)[span])
+            keys.sort(axis=1)
+            np.put_along_axis(ranks[span], keys.astype(np.int64) & (SAMPLE_SIZE - 1), np.arange(n, dtype=np.int16), 1)
+
+        run_blocks(rank, spans(len(ranks), _PROBES // 16))
         return ranks
 
     @cached_property
@@ -118,12 +136,14 @@ def chance_precision(variances: np.ndarray, entropy: float, n: int) -> float:
 
 def sample_scorer(matrix: Any, metric: str = "euclidean") -> tuple[np.ndarray, Scorer]:
     """(ascending row numbers, the scorer of those rows) for any checked matrix, on either side."""
-    n = matrix.shape[0]
-    numbers = np.sort(np.random.default_rng(0).choice(n, min(n, 4 * SAMPLE_SIZE), replace=False))
-    rows = Part(matrix, numbers).read()
-    rows = _dense(rows if sparse.issparse(rows) else to_host(rows))
-    is_placed = rows.any(axis=1) if metric == "cosine" and rows.any() else slice(None)
-    return numbers[is_placed], Scorer(rows[is_placed], metric)
+    whole = RowSource(matrix, choose_workers("auto", 0, matrix))
+    rows = whole.placed(metric) or whole
+    numbers = np.sort(draw_rows(rows, SAMPLE_SIZE))
+    return numbers if rows.kept is None else rows.kept[numbers], Scorer(rows.read(numbers, CPU), metric)
+
+
+def _points(rows: np.ndarray, metric: str) -> np.ndarray:
+    return choose_frame(rows, metric, CPU).quantise(rows, CPU).astype(np.float64)
 
 
 def _dense(rows: Any) -> np.ndarray:
@@ -137,26 +157,12 @@ def _dense(rows: Any) -> np.ndarray:
     return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
 
 
-def _sample_by_value(points: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Row numbers in a random-looking order that follows from the values alone."""
-    order = np.argsort(value_keys(points), kind="stable")
+def _draw(rows: Any, weights: np.ndarray | None) -> np.ndarray:
+    """Row numbers in random order, with repeats in proportion to the weights."""
+    order = draw_rows(RowSource(rows), rows.shape[0])
     if weights is None or (weights == 1).all():
         return order[:SAMPLE_SIZE]
     ends = np.cumsum(weights[order], dtype=np.float64)
     size = min(max(len(order), round(ends[-1])), SAMPLE_SIZE)
     drawn = order[np.searchsorted(ends, (np.arange(size) + 0.5) * (ends[-1] / size))]
     return np.random.default_rng(0).permutation(drawn)
-
-
-def value_keys(points: np.ndarray) -> np.ndarray:
-    """(n,) uint64 hashes of integer points, the same for any order of the rows and of the columns."""
-    multipliers = _scramble(points.sum(axis=0) + (np.einsum("ij,ij->j", points, points, dtype=np.int64) << 20))
-    return _scramble(points @ multipliers.view(np.int64))
-
-
-def _scramble(values: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64."""
-    x = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> 27) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> 31

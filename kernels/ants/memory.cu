@@ -1,11 +1,13 @@
 // Each point's nearest members of its block of landmarks, in exact integer arithmetic.
 //
-// blockIdx.y is the block of landmarks. A warp takes 4 points and goes through the members 256 at a time, 8 to a
-// lane, in 32 accumulators. It keeps each point's 64 least keys sorted in registers, ranks 2l and 2l + 1 in lane l.
+// A thread block takes 32 points that search the same block. A warp takes 4 of them and goes through the members 256
+// at a time, 8 to a lane, in 32 accumulators.
+// It keeps each point's 64 least keys sorted in registers, ranks 2l and 2l + 1 in lane l.
 // Cost for a point: size * d wide multiply-adds, and about 64 (1 + ln(size / 64)) insertions.
 #include "ants/ants.cuh"
 
 constexpr int POINTS = 4;
+constexpr int POINTS_PER_BLOCK = 32;
 constexpr int MEMBERS = 8;
 constexpr i64 NO_KEY = 1LL << 62;
 
@@ -28,22 +30,28 @@ struct Shortlist {
 };
 
 // `known` is (blocks, d, size), and `offsets` is (blocks, size): |member|^2 * MAX_LANDMARKS + its number. The launcher
-// pads size to a multiple of 256 with offsets of NO_KEY.
+// pads size to a multiple of 256 with offsets of NO_KEY. Block b is searched by the points order[starts[b]:starts[b + 1]].
 __global__ void __launch_bounds__(256, 2) nearest_members(
-    short* lists, const int* __restrict__ points, const short* __restrict__ own, const int* __restrict__ known,
-    const i64* __restrict__ offsets, int n, int d, int size, int length, int first_block) {
-    const int lane = threadIdx.x % WARP, blocks = gridDim.y;
-    const i64 first = (blockIdx.y + blocks - first_block) % blocks + thread_number() / WARP * POINTS * blocks;
-    known += (i64)blockIdx.y * d * size;
-    offsets += (i64)blockIdx.y * size;
+    short* lists, const int* __restrict__ points, const short* __restrict__ own, const i64* __restrict__ order,
+    const i64* __restrict__ starts, const int* __restrict__ known, const i64* __restrict__ offsets, int blocks, int d,
+    int size, int length) {
+    // Block b's thread blocks begin at number starts[b] / 32 + b, which leaves room for its last, partial one.
+    int block = 0;
+    while (block + 1 < blocks && starts[block + 1] / POINTS_PER_BLOCK + block + 1 <= blockIdx.x) ++block;
+    const int lane = threadIdx.x % WARP, end = starts[block + 1];
+    const int base = starts[block] % POINTS_PER_BLOCK + (blockIdx.x - block) * POINTS_PER_BLOCK;
+    if (base >= end) return;
+    const int first = base + threadIdx.x / WARP * POINTS;
+    known += (i64)block * d * size;
+    offsets += (i64)block * size;
     const int* rows[POINTS];
 #pragma unroll
-    for (int p = 0; p < POINTS; ++p) rows[p] = points + min(first + p * blocks, n - 1LL) * d;
+    for (int p = 0; p < POINTS; ++p) rows[p] = points + order[min(first + p, end - 1)] * d;
 
     Shortlist nearest[POINTS];
     for (int tile = 0; tile < size; tile += WARP * MEMBERS) {
         __syncthreads();  // warps in step find the tile in L1
-        if (first >= n) continue;
+        if (first >= end) continue;
         i64 dots[POINTS][MEMBERS] = {};
         const uint4* column = (const uint4*)(known + tile) + lane;
 #pragma unroll 2
@@ -59,7 +67,7 @@ __global__ void __launch_bounds__(256, 2) nearest_members(
         }
 #pragma unroll
         for (int p = 0; p < POINTS; ++p) {
-            const int itself = own[min(first + p * blocks, n - 1LL)];
+            const int itself = own[order[min(first + p, end - 1)]];
 #pragma unroll
             for (int m = 0; m < MEMBERS; ++m) {
                 const i64 offset = offsets[tile + m / 4 * 4 * WARP + 4 * lane + m % 4];
@@ -70,8 +78,8 @@ __global__ void __launch_bounds__(256, 2) nearest_members(
     }
 #pragma unroll
     for (int p = 0; p < POINTS; ++p) {
-        if (first + p * blocks >= n) break;
-        short* list = lists + (first + p * blocks) * LIST_WIDTH;
+        if (first + p >= end) break;
+        short* list = lists + order[first + p] * LIST_WIDTH;
         list[2 * lane] = 2 * lane < length ? nearest[p].even & (MAX_LANDMARKS - 1) : 0;
         list[2 * lane + 1] = 2 * lane + 1 < length ? nearest[p].odd & (MAX_LANDMARKS - 1) : 0;
     }

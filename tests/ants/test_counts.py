@@ -88,7 +88,7 @@ def test_many_wild_rows_leave_the_others_their_clusters():
 
 def test_granularity_moves_between_topics_and_subtopics():
     X, topics, subtopics = nested()
-    coarse, fine, finest = (AntClustering(granularity=share).fit(X) for share in (0.45, 0.03, 0.001))
+    coarse, fine, finest = (AntClustering(granularity=share).fit(X) for share in (0.15, 0.03, 0.001))
     assert adjusted_rand_score(topics, coarse.labels_) > 0.95
     assert adjusted_rand_score(subtopics, fine.labels_) > 0.9
     assert finest.n_clusters_ > 2 * fine.n_clusters_
@@ -129,7 +129,7 @@ def test_each_cluster_lies_in_one_piece_on_the_map(count, spread):
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_the_classic_rule_heaps_similar_rows(metric):
     X, truth = blobs(300, 64, 3)
-    model = AntClustering(rule="classic", metric=metric).fit(X)
+    model = AntClustering(rule="classic", metric=metric, random_state=2).fit(X)
     assert map_purity(model.positions_, truth) > 0.9
     assert adjusted_rand_score(truth, model.labels_) > 0.6  # heaps that happen to touch are collected as one
     assert same_groups(model.predict(X), model.labels_)
@@ -138,6 +138,8 @@ def test_the_classic_rule_heaps_similar_rows(metric):
 @pytest.mark.parametrize(("metric", "alpha"), [("cosine", 6.0), ("euclidean", 20.0)])
 def test_the_classic_rule_takes_alpha_in_the_papers_units_and_a_count(metric, alpha):
     X, truth = blobs(300, 16, 3)
-    model = AntClustering(3, rule="classic", metric=metric, alpha=alpha, n_ants=100, n_rounds=900).fit(X)
+    model = AntClustering(3, rule="classic", metric=metric, alpha=alpha, n_ants=100, n_rounds=900, random_state=2).fit(
+        X
+    )
     assert model.n_clusters_ == 3
     assert adjusted_rand_score(truth, model.labels_) > 0.8

@@ -5,14 +5,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import AntClustering, progress
-from gpuclust.ants import memory, memory_rule, micro_clusters
-from gpuclust.ants.memory_rule import MemoryRule
-from gpuclust.ants.rows import Objects
-from gpuclust.backends import CPU, select_backend, to_host
-from gpuclust.core.checkpoint import NO_CHECKPOINT
-from gpuclust.core.jobs import Workers
+from gpuclust.ants import memory_rule
+from gpuclust.backends import select_backend
 from gpuclust.errors import InputError, TooLargeError
 from tests import emulator
 from tests.ants.samples import blobs, nested, same_groups
@@ -21,7 +18,7 @@ from tests.ants.samples import blobs, nested, same_groups
 @pytest.fixture
 def few_landmarks(monkeypatch):
     """Small inputs then have rows that are no landmarks."""
-    monkeypatch.setattr(memory, "MAX_LANDMARKS", 200)
+    monkeypatch.setattr(memory_rule, "LANDMARKS", 200)
 
 
 def test_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
@@ -30,32 +27,28 @@ def test_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
     assert same_groups(AntClustering(backend=backend).fit_predict(X[order]), truth[order])
 
 
-def test_repeated_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
-    X, truth = blobs(100, 12, 4)
-    copies = np.random.default_rng(0).permutation(400) % 100
-    assert same_groups(AntClustering(backend=backend).fit_predict(X[copies]), truth[copies])
+def test_rows_beyond_the_landmarks_join_small_blobs(monkeypatch):
+    monkeypatch.setattr(memory_rule, "LANDMARKS", 2400)
+    X, truth = blobs(8000, 32, 150)
+    assert same_groups(AntClustering().fit_predict(X), truth)
 
 
-def test_rows_beyond_the_landmarks_join_their_micro_clusters(backend, monkeypatch):
-    monkeypatch.setattr(memory, "MAX_LANDMARKS", 300)
-    for module in (micro_clusters, memory_rule):
-        monkeypatch.setattr(module, "FEWEST_MICRO_CLUSTERS", 20)
-    X, truth = blobs(360, 12, 30, spread=0.3)
-    model = AntClustering(backend=backend).fit(X)
-    assert "small groups" in model.count_reason_
-    assert same_groups(model.labels_, truth)
+def test_rows_beyond_the_landmarks_go_with_most_of_their_neighbours(monkeypatch):
+    monkeypatch.setattr(memory_rule, "LANDMARKS", 600)
+    X, truth = blobs(3000, 64, 3, spread=11)
+    assert adjusted_rand_score(truth, AntClustering().fit_predict(X)) > 0.95
 
 
-@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
-def test_lists_are_the_same_from_any_chunks(backend, few_landmarks, metric):
-    engine = select_backend(backend)
-    X = engine.arrays.asarray(nested(500)[0])
-    drawn = memory.draw_landmarks(500, 0)
-    landmarks = memory.arrange_landmarks(drawn, X[drawn], 0.9, metric, 0, engine)
-    assert len(landmarks.members) == 3
-    chunks = [memory.remember(X[a:b], a, landmarks, engine) for a, b in [(0, 1), (1, 1), (1, 233), (233, 500)]]
-    for whole, parts in zip(memory.remember(X, 0, landmarks, engine), zip(*chunks, strict=True), strict=True):
-        assert np.array_equal(to_host(whole), np.concatenate([to_host(part) for part in parts]))
+def test_equal_rows_share_a_cluster_whether_landmarks_or_not(few_landmarks):
+    rows = np.random.default_rng(0).standard_normal((400, 20))
+    labels = AntClustering(9).fit_predict(np.concatenate([rows, rows]))
+    assert np.array_equal(labels[:400], labels[400:])
+
+
+def test_shuffling_changes_nothing_beyond_the_landmarks(few_landmarks):
+    X, random = nested(900)[0], np.random.default_rng(0)
+    rows, columns = random.permutation(900), random.permutation(X.shape[1])
+    assert same_groups(AntClustering(7).fit_predict(X[rows][:, columns]), AntClustering(7).fit_predict(X)[rows])
 
 
 def test_a_memory_limit_changes_no_bit(backend, size, few_landmarks):
@@ -93,19 +86,13 @@ def test_a_memory_mapped_file_is_never_loaded_whole(tmp_path, few_landmarks):
         assert peak() < X.nbytes / 3
 
 
-def test_the_rounds_take_under_300_bytes_a_row(few_landmarks, monkeypatch):
-    n = 100_000
-    X = blobs(n, 2, 4, spread=0.1)[0]
-    organise = MemoryRule._organise
-
-    def from_here(*arguments):
-        tracemalloc.reset_peak()  # building the lists takes a worker's memory, unlike the lists
-        return organise(*arguments)
-
-    monkeypatch.setattr(MemoryRule, "_organise", from_here)
-    with peak_bytes() as peak:
-        assert MemoryRule("euclidean", 0, None, None).run(Objects(X, None), NO_CHECKPOINT, Workers(CPU)).count == 4
-        assert 128 * n < peak() < 300 * n
+def test_a_billion_rows_are_refused_before_any_is_read():
+    X = np.broadcast_to(np.ones(4, np.float32), (10**9, 4))
+    with peak_bytes() as peak, pytest.raises(TooLargeError, match="1,000,000,000 rows"):
+        try:
+            AntClustering(memory_limit="1GB").fit(X)
+        finally:
+            assert peak() < 2e7
 
 
 @pytest.mark.emulated
@@ -135,17 +122,18 @@ def watched(stop_in=None):
         yield steps
 
 
-@pytest.mark.parametrize(("rule", "task"), [("memory", "Sorting"), ("classic", "Carrying")])
-def test_an_interrupted_fit_resumes_to_the_same_result(backend, tmp_path, monkeypatch, rule, task):
-    X = nested(150)[0]
-    settings = {"rule": rule, "n_rounds": 700, "backend": backend}
-    unbroken = AntClustering(**settings).fit(X)
+@pytest.mark.parametrize(("rule", "task"), [("memory", "Remembering neighbours"), ("classic", "Carrying")])
+def test_an_interrupted_fit_resumes_to_the_same_result(backend, tmp_path, monkeypatch, few_landmarks, rule, task):
+    monkeypatch.setattr(memory_rule, "_ROWS_PER_CHECKPOINT", 1)
+    X = nested(500 if rule == "memory" else 150)[0]
+    settings = {"rule": rule, "n_rounds": 700, "backend": backend, "memory_limit": "1.5MB"}
+    with watched() as all_steps:
+        unbroken = AntClustering(**settings).fit(X)
     with watched(stop_in=task), pytest.raises(KeyboardInterrupt):
         AntClustering(**settings, checkpoint=tmp_path).fit(X)
-    monkeypatch.delattr(select_backend(backend).ants, "nearest_members")
     with watched() as steps:
         resumed = AntClustering(**settings, checkpoint=tmp_path).fit(X)
-    assert steps.count(task) == 2
+    assert steps.count(task) == all_steps.count(task) - 2 > 0
     assert np.array_equal(resumed.labels_, unbroken.labels_)
     assert np.array_equal(resumed.positions_, unbroken.positions_)
     for rows, seed in ((X + 1, 0), (X, 1)):

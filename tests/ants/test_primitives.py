@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gpuclust.ants.memory import recall
 from gpuclust.backends import CPU, select_backend, to_host
-from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, ONE, POINT_RADIUS, Plane, Stage
+from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, ONE, POINT_RADIUS, Memory, Plane, Stage
 from tests.ants import reference
 
 STAGES = [Stage(32, ONE), Stage(12, ONE), Stage(1, ONE // 8), Stage(1, 4 * ONE), Stage(1, 2**26)]
@@ -15,6 +14,12 @@ STAGES = [Stage(32, ONE), Stage(12, ONE), Stage(1, ONE // 8), Stage(1, 4 * ONE),
 @pytest.fixture
 def engine(backend):
     return select_backend(backend)
+
+
+def recall(lists, length, landmarks, engine):
+    weights = np.tile(np.arange(length, 0, -1), landmarks)
+    in_strength = np.bincount(to_host(lists)[:landmarks, :length].ravel(), weights, landmarks)
+    return Memory(lists, length, engine.arrays.asarray(in_strength.astype(np.int32)))
 
 
 def random_lists(random, n, landmarks, length):
@@ -26,28 +31,29 @@ def random_lists(random, n, landmarks, length):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "blocks", "size", "length", "first_row", "values"),
+    ("n", "d", "blocks", "size", "length", "values"),
     [
-        (70, 5, 1, 40, 10, 0, 2),  # many ties
-        (101, 3, 3, 300, 64, 7, POINT_RADIUS // 2),
-        (9, 130, 4, 65, 64, 2, POINT_RADIUS // 12),
-        (2, 1, 1, 2, 1, 0, POINT_RADIUS),
+        (70, 5, 1, 40, 10, 2),  # many ties
+        (201, 3, 3, 300, 64, POINT_RADIUS // 2),
+        (40, 130, 2, 70, 9, 530),  # near the largest products that float32 holds
+        (9, 130, 14, 65, 64, POINT_RADIUS // 12),
+        (2, 1, 1, 2, 1, POINT_RADIUS),
     ],
 )
-def test_nearest_members_equal_brute_force(engine, n, d, blocks, size, length, first_row, values):
+def test_nearest_members_equal_brute_force(engine, n, d, blocks, size, length, values):
     random = np.random.default_rng(n)
     landmarks = random.integers(-values, values + 1, (MAX_LANDMARKS, d), dtype=np.int32)
     members = np.stack([random.permutation(MAX_LANDMARKS)[:size] for _ in range(blocks)]).astype(np.int16)
     own = np.where(random.random(n) < 0.7, random.choice(members.ravel(), n), -1).astype(np.int16)
-    points = landmarks[own]
+    points, searched = landmarks[own], random.integers(blocks, size=n, dtype=np.int16)
     asarray = engine.arrays.asarray
     found = to_host(
         engine.ants.nearest_members(
-            asarray(points), asarray(own), first_row, asarray(landmarks), asarray(members), length
+            asarray(points), asarray(own), asarray(searched), asarray(landmarks), asarray(members), length
         )
     )
     for i, point in enumerate(points.astype(np.int64)):
-        others = [j for j in members[(first_row + i) % blocks].tolist() if j != own[i]]
+        others = [j for j in members[searched[i]].tolist() if j != own[i]]
         others.sort(key=lambda j: (((landmarks[j] - point) ** 2).sum(), j))
         assert found[i].tolist() == others[:length] + [0] * (LIST_WIDTH - length)
 

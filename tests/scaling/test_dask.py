@@ -116,7 +116,8 @@ def test_a_checkpoint_from_other_rows_is_refused(client, X, tmp_path):
         (AntClustering, "Remembering neighbours"),
     ],
 )
-def test_a_worker_killed_in_mid_run_changes_nothing(client, X, estimator, stage):
+def test_a_worker_killed_in_mid_run_changes_nothing(client, X, estimator, stage, monkeypatch):
+    monkeypatch.setattr("gpuclust.ants.memory_rule.LANDMARKS", 1000)
     client.wait_for_workers(2)
     victims = [next(iter(client.run(os.getpid).values()))]
     expected = estimator().fit(chunked(X))

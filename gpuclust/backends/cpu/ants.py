@@ -1,11 +1,11 @@
-"""The ants' moves in NumPy: the twins of kernels/ant_*.cu."""
+"""The ants' moves in NumPy: the twins of kernels/ants/."""
 
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from gpuclust.backends.cpu.threads import map_blocks
+from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.ants import (
     CELLS,
@@ -27,30 +27,35 @@ _PAIRS_AT_ONCE = 1 << 18
 _ANTS_AT_ONCE = 4096
 
 
-def nearest_members(points: Array, own: Array, first_row: int, landmarks: Array, members: Array, length: int) -> Array:
-    blocks, size = members.shape
+def nearest_members(points: Array, own: Array, blocks: Array, landmarks: Array, members: Array, length: int) -> Array:
+    size = members.shape[1]
     lists = np.zeros((len(points), LIST_WIDTH), np.int16)
     step = max(64, _PAIRS_AT_ONCE // size)
 
-    def search(block: int) -> None:
-        # One product gives squared distance * MAX_LANDMARKS + number, less a constant for each point. Every partial
-        # sum is an integer below 2**53, so it is exact in whatever order BLAS adds.
-        known = landmarks[members[block]].astype(np.float64)
-        offsets = np.einsum("ij,ij->i", known, known) * MAX_LANDMARKS + members[block]
-        known *= -2 * MAX_LANDMARKS
-        rows = np.arange((block - first_row) % blocks, len(points), blocks)
+    def search(task: tuple[int, np.ndarray]) -> None:
+        block, rows = task
+        known, some = landmarks[members[block]], points[rows]
+        lengths = np.einsum("ij,ij->i", known, known, dtype=np.int64)
+        # No partial sum exceeds the product of two lengths, so the product is exact in whatever order BLAS adds.
+        longest = float(lengths.max()) * float(np.einsum("ij,ij->i", some, some, dtype=np.int64).max())
+        known = known.astype(np.float32 if longest < 2.0**48 else np.float64)
+        offsets = (lengths * MAX_LANDMARKS + members[block]).astype(np.float64)
         column = np.full(len(landmarks) + 1, -1)
         column[members[block]] = np.arange(size)
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            keys = points[part].astype(np.float64) @ known.T
+        for span in spans(len(rows), step):
+            # Squared distance * MAX_LANDMARKS + number, less a constant for each point.
+            keys = np.multiply(some[span].astype(known.dtype) @ known.T, -2 * MAX_LANDMARKS, dtype=np.float64)
             keys += offsets
-            is_member = (itself := column[own[part]]) >= 0
+            is_member = (itself := column[own[rows[span]]]) >= 0
             keys[is_member, itself[is_member]] = np.inf
-            keys.partition(length - 1)
-            lists[part, :length] = np.sort(keys[:, :length]).astype(np.int64) & (MAX_LANDMARKS - 1)
+            if length > 1:
+                keys.partition(length - 1)
+            least = np.sort(keys[:, :length]) if length > 1 else keys.min(axis=1, keepdims=True)
+            lists[rows[span], :length] = least.astype(np.int64) & (MAX_LANDMARKS - 1)
 
-    list(map_blocks(search, range(blocks)))
+    searchers = [(block, np.flatnonzero(blocks == block)) for block in range(len(members))]
+    tasks = [(block, rows[span]) for block, rows in searchers for span in spans(len(rows), _ANTS_AT_ONCE)]
+    run_blocks(search, tasks)
     return lists
 
 

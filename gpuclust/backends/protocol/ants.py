@@ -61,12 +61,12 @@ class AntPrimitives(Protocol):
     """Points are (n, d) int32, at most POINT_RADIUS long."""
 
     def nearest_members(
-        self, points: Array, own: Array, first_row: int, landmarks: Array, members: Array, length: int
+        self, points: Array, own: Array, blocks: Array, landmarks: Array, members: Array, length: int
     ) -> Array:
         """`Memory.lists` of points: each one's `length` nearest members of a block, then zeros.
 
-        `members` is (blocks, size) int16 landmark numbers, and point i searches block (first_row + i) % blocks.
-        It leaves out landmark own[i] (int16; -1 for none). Ties go to the lower number. length < size.
+        `members` is (blocks, size) int16 landmark numbers, and point i searches block blocks[i] (int16).
+        It leaves out landmark own[i] (int16; -1 for none). Ties go to the lower number. `length` others must be left.
         """
 
     def move_objects(self, memory: Memory, cells: Array, stage: Stage, keys: Sequence[int]) -> None:
