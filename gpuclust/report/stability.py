@@ -5,6 +5,7 @@ This is the cluster-wise stability of C. Hennig (Computational Statistics & Data
 
 import warnings
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from gpuclust.report.sample import cluster_sizes, take
 _RUNS, _KEPT_SHARE = 3, 0.7
 _USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1500, 4000, 50
 _DENSITY_CELLS = 20_000
+_LEAST_SHARE_FOR_A_DENSITY = 0.25  # a thinner sample leaves too few neighbours to count
 _FEWEST_MEMBERS = 5  # in a run, for the cluster to be judged by it
 _VERDICTS = ((0.75, "stable"), (0.5, "fairly stable"), (0, "unstable"))
 
@@ -67,15 +69,12 @@ def _settings(estimator: Any, method: Method, share: float, count: int) -> dict[
     """What must change for a run on this `share` of the rows to ask the same question."""
     own = estimator.get_params()
     changes: dict[str, Any] = {"backend": "cpu", "memory_limit": None, "checkpoint": None}
-    if method.has_levels:
-        changes |= {"n_clusters": count, "sigma": None} | (
-            {} if isinstance(own.get("init"), str) else {"init": "immune"}
-        )
-    elif share < 0.25:  # a density is a number of neighbours, and a thin sample leaves too few to count
+    counts_neighbors = not method.has_levels or (method.name == "mst" and isinstance(own["radius"], Real))
+    if counts_neighbors and share < _LEAST_SHARE_FOR_A_DENSITY:
         return None
-    else:
-        counts = ("min_samples", "min_cluster_size", "max_cluster_size")
-        changes |= {name: max(round(own[name] * share), min(own[name], 2)) for name in counts if own.get(name)}
+    sizes = [name for name in ("min_samples", "min_cluster_size", "max_cluster_size") if own.get(name)]
+    changes |= {name: max(round(own[name] * share), min(own[name], 2)) for name in sizes}
+    changes |= {"n_clusters": count, "sigma": None} | ({} if isinstance(own.get("init"), str) else {"init": "immune"})
     return {name: value for name, value in changes.items() if name in own}
 
 
