@@ -6,7 +6,8 @@ from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors, SearchIndex
 from gpuclust.core.duplicates import cap_copies
-from gpuclust.geometry.tiles import build_index, suits_tree
+from gpuclust.core.sampling import draw_positions
+from gpuclust.geometry.tiles import build_index
 
 # A float64 and an int32, and what putting them in order takes.
 BYTES_PER_PAIR = 28
@@ -23,18 +24,6 @@ def nearest(points: Array, k: int, backend: Backend) -> Neighbors:
     kept, stand_in = capped
     found = build_index(points[kept], backend).nearest(k)
     return Neighbors(found.squared[stand_in], kept[found.indices][stand_in])
-
-
-def nearest_among(points: Array, queries: Array, k: int, backend: Backend) -> Neighbors:
-    """The k nearest of `points` to each query, ascending by (distance, index). 1 <= k <= len(points)."""
-    common_type = np.promote_types(points.dtype, queries.dtype)
-    points, queries = points.astype(common_type, copy=False), queries.astype(common_type, copy=False)
-    capped = cap_copies(points, k, backend)
-    if capped is not None:
-        points = points[capped[0]]
-    is_tree = suits_tree(points, backend)
-    found = build_index(points, backend, is_tree).nearest(k, build_index(queries, backend, is_tree))
-    return found if capped is None else Neighbors(found.squared, capped[0][found.indices])
 
 
 def core_distances(lists: Neighbors, copies: Array, min_samples: int, backend: Backend) -> Array:
@@ -76,7 +65,7 @@ def _refuse_hopeless_radius(points: Array, limit: float, backend: Backend) -> No
     available = backend.arrays.available_bytes()
     if n <= _SIZE_SAMPLE_ROWS or n * n * BYTES_PER_PAIR <= available:
         return
-    sample = np.random.default_rng(0).choice(n, _SIZE_SAMPLE_ROWS, replace=False)
+    sample = draw_positions(n, _SIZE_SAMPLE_ROWS)
     counted = int(build_index(points[backend.arrays.asarray(sample)], backend).count_within(limit).sum())
     pairs = counted * n * (n - 1) / (_SIZE_SAMPLE_ROWS * (_SIZE_SAMPLE_ROWS - 1))
     if counted >= 200 and pairs * BYTES_PER_PAIR > 2 * available:

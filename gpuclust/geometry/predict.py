@@ -147,19 +147,10 @@ class TrainingSearch:
                 advance(span.stop - span.start)
 
 
-def nearest_rows(estimator: Any, matrix: Any, k: int = 1, *, among: Array | None = None) -> tuple[Array, Array]:
-    """`TrainingSearch.nearest` for a clusterer, on the side of `matrix`. Far rows and rows of zeros have none."""
-    with limited_to(estimator.memory_limit):
-        distances, numbers = TrainingSearch(estimator, estimator.metric, matrix, among).nearest(k, estimator._extent())
-    return like_input(distances, matrix), like_input(numbers, matrix)
-
-
-def nearest_labels(
-    estimator: Any, matrix: Any, radius: float = math.inf, *, labels: Array | None = None, among: Array | None = None
-) -> Array:
+def nearest_labels(estimator: Any, matrix: Any, radius: float = math.inf, *, labels: Array | None = None) -> Array:
     """(n,) int32: the label of each row's nearest training row, ties going to the earlier; -1 beyond `radius`."""
     with limited_to(estimator.memory_limit):
-        search = TrainingSearch(estimator, estimator.metric, matrix, among)
+        search = TrainingSearch(estimator, estimator.metric, matrix)
         xp, asarray = search.workers.backend.xp, search.workers.backend.arrays.asarray
         labels, found = asarray(estimator.labels_ if labels is None else labels), xp.empty(matrix.shape[0], np.int32)
         for span, (distances, numbers) in search.nearest_by_batch(1, estimator._extent()):

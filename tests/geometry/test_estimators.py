@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gpuclust
 from gpuclust import KNeighborsTransformer, MSTClustering, NearestNeighbors
 from gpuclust.backends import is_on_device, select_backend, to_host
+from gpuclust.backends.memory import limited_to
 from gpuclust.errors import InputError, TooLargeError
 from gpuclust.geometry import index, predict
 
@@ -140,8 +141,9 @@ def test_the_index_is_built_once_for_each_fit_and_goes_with_its_estimator(monkey
 @pytest.mark.parametrize("memory_limit", [None, "40KB"])
 def test_a_search_among_some_training_rows(memory_limit):
     X = np.arange(300.0)[:, None]
-    model = MSTClustering(memory_limit=None).fit(X).set_params(memory_limit=memory_limit)
-    distances, numbers = predict.nearest_rows(model, X[[0, 150]], 3, among=np.array([7, 290]))
+    model = NearestNeighbors().fit(X)
+    with limited_to(memory_limit):
+        distances, numbers = predict.TrainingSearch(model, "euclidean", X[[0, 150]], np.array([7, 290])).nearest(3)
     assert (distances.tolist(), numbers.tolist()) == (
         [[7, 290, np.inf], [140, 143, np.inf]],
         [[7, 290, -1], [290, 7, -1]],
