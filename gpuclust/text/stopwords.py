@@ -79,12 +79,13 @@ _OWN_LISTS = {
 }
 
 _ADDED = {
-    "zh": " ".join(word for word in stopwordsiso.stopwords("zh") if len(word) == 1)
-    + " 這 個 們 為 對 從 與 說 沒 還 讓",
-    "ja": """あり ありま ありました ありません いました いません ください しょう しました しません すごく そして ちょっと
-        でした できま できません とても ないで なかった なります ました ません みたい 場合 思い 思う""",
-    "ko": """같은 같습니다 것은 것을 것이 것입니다 경우 너무 대한 대해 되는 됩니다 많이 매우 모든 않는 않습니다 않아요 없는
-        없습니다 없어요 위한 위해 이는 이를 입니다 있는 있습니다 있어요 저는 정말 통해 하고 하는 합니다 해요 했습니다""",
+    "zh": " ".join([*(word for word in stopwordsiso.stopwords("zh") if len(word) == 1), *"這個們為對從與說沒還讓"]),
+    "ja": """あり ありま ありました ありません いました いません ください しょう しました しません すごく そして
+        ちょっと でした できま できません とても ないで なかった なります ました ません みたい 場合 思い
+        思う""",
+    "ko": """같은 같습니다 것은 것을 것이 것입니다 경우 너무 대한 대해 되는 됩니다 많이 매우 모든 않는 않습니다
+        않아요 없는 없습니다 없어요 위한 위해 이는 이를 입니다 있는 있습니다 있어요 저는 정말 통해 하고 하는
+        합니다 해요 했습니다""",
     "th": "ผม ฉัน ดิฉัน คุณ ครับ ค่ะ คะ นะ มัน พวก",
 }
 _UNFIT = {"ms"}  # a list of frequent words in the news; Indonesian serves for Malay
@@ -109,7 +110,7 @@ def function_words(words: pa.Array, presence: sparse.csr_matrix) -> np.ndarray:
     while (votes := fits.sum(axis=0)).max() > _LEAST_SHARE * len(hits):
         used.append(int(votes.argmax()))
         fits = fits[~fits[:, used[-1]]]
-    return listed[:, used].any(axis=1)
+    return np.asarray(listed[:, used].any(axis=1))
 
 
 def is_among(words: pa.Array, listed: pa.Array | list[str]) -> np.ndarray:

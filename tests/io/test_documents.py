@@ -241,6 +241,7 @@ def test_texts_in_memory(tmp_path, clean):
         np.testing.assert_array_equal(load_documents(texts).features, clean.features)
     found = load_documents(pd.Series([TEXTS[0], None, secret], index=[7, 0, 9]), recipe=clean.recipe)
     assert (found.ids, found.usable.tolist()) == (["7", "0", "9"], [True, False, False])
+    assert load_documents([secret], recipe=load_documents(TEXTS).recipe).usable.tolist() == [False]
     with pytest.raises(InputError, match=r"cannot read gone\.txt"):
         load_documents([secret, "gone.txt"])
 

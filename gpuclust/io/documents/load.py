@@ -38,6 +38,7 @@ class DocumentRecipe:
     text_column: str | None
     id_column: str | None
     lines: bool = False
+    from_texts: bool = False  # fitted on texts in memory, so a list of strings is never paths
 
     @property
     def n_features(self) -> int:
@@ -79,7 +80,7 @@ def load_documents(
     Parameters
     ----------
     paths : path, paths or texts
-        A list of strings is paths if each one exists or looks like a file's name.
+        A list of strings is paths if each one exists or looks like a file's name, unless the recipe is of texts.
     recipe : DocumentRecipe, optional
         Of an earlier call, to give new documents the same columns.
     text_column, id_column : str, optional
@@ -108,7 +109,7 @@ def load_documents(
         vectorizer = DocumentVectorizer(model=model, weighting=weighting, extra_stop_words=ignored)
     corpus = Corpus(text_column, id_column, bool(lines))
     given: Any = list(paths) if isinstance(paths, Iterator) else paths
-    in_memory = is_texts(given)
+    in_memory = is_texts(given, recipe)
     ids: list[str] = []
     captions: list[str] = []
     unreadable: list[dict[str, str]] = []
@@ -149,17 +150,18 @@ def load_documents(
     if not recipe and not model and texts.offsets[-1] < _SHORT_TEXT * len(texts):
         notes.append(_advice_on_short_texts(vectorizer.terms_))
     captions = list(compress(captions, has_terms))
-    recipe = recipe or DocumentRecipe(vectorizer, text_column, id_column, corpus.lines)
+    recipe = recipe or DocumentRecipe(vectorizer, text_column, id_column, corpus.lines, in_memory)
     described = (profile, vectorizer.terms_, recipe, captions, notes, accounting)
     return Dataset("docs", ids, usable, features, "cosine", *described, index=_index(given) if in_memory else None)
 
 
-def is_texts(data: Any) -> bool:
+def is_texts(data: Any, recipe: DocumentRecipe | None = None) -> bool:
     """Whether `data` holds the documents themselves, and not the names of their files."""
     if isinstance(data, str | os.PathLike):
         return False
     is_column = len(getattr(data, "shape", [0])) == 1 and isinstance(data, Iterable)
-    return not (is_column and all(isinstance(item, os.PathLike) or _names_a_file(item) for item in data))
+    by_name = not (recipe and recipe.from_texts)
+    return not (is_column and all(isinstance(item, os.PathLike) or (by_name and _names_a_file(item)) for item in data))
 
 
 def _names_a_file(text: Any) -> bool:

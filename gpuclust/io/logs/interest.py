@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
@@ -161,7 +161,8 @@ def load_logs(
             median_dwell = measure_dwell(database, by_site, min(depth, 100)) / 1000
             if not recipe:
                 pages = _popular_pages(database, max_pages, min_visitors, reading.notes)
-                recipe = LogRecipe(pages, median_dwell, by_site, keep_queries, *astuple(named), log_format, depth)
+                columns = named.user, named.page, named.time
+                recipe = LogRecipe(pages, median_dwell, by_site, keep_queries, *columns, log_format, depth)
                 if not keep_queries and routes_by_query(database):
                     reading.notes.append(_ROUTED)
             ids, usable = _list_visitors(database, recipe.pages)

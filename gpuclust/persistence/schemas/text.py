@@ -10,7 +10,7 @@ from gpuclust.persistence.schemas import Kind, Migrations, Stored
 def _is_whole(vectorizer: Any) -> bool:
     embeds = {part is None for part in (vectorizer.model, vectorizer.fingerprint_, vectorizer.embedding_size_)}
     known = np.isin(vectorizer.non_answers_, np.arange(len(vectorizer.terms_))).all()
-    return len(embeds) == 1 and known and vectorizer.tokenizer_version_ in (1, 2)
+    return len(embeds) == 1 and bool(known) and vectorizer.tokenizer_version_ in (1, 2)
 
 
 def _keep_first_tokenizer(stored: Stored) -> None:
