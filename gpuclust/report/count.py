@@ -9,7 +9,6 @@ from gpuclust.errors import InputError
 from gpuclust.registry import Method
 from gpuclust.report.words import Nouns
 from gpuclust.selection.choice import Choice
-from gpuclust.selection.levels import LevelClusterer
 
 _RUNNERS_UP = 3
 _MOST_COUNTS = 40
@@ -39,14 +38,7 @@ def count_notes(estimator: Any, method: Method, nouns: Nouns) -> CountNotes | No
     if not method.has_levels:
         return None
     try:
-        if isinstance(estimator, LevelClusterer):
-            choice: Choice = estimator.choice_
-        else:  # TEMPORARY
-            counts, scores = np.asarray(estimator.candidate_counts_), np.nan_to_num(estimator.count_scores_)
-            ranked = counts[np.argsort(-scores)]
-            choice = Choice(
-                int(estimator.n_clusters_), estimator.count_reason_, True, counts, scores, ranked[ranked > 1]
-            )
+        choice: Choice = estimator.choice_
     except InputError:  # a version-1 model
         return None
     count, ranked = choice.n_clusters, choice.ranked.tolist()

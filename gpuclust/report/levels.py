@@ -27,7 +27,7 @@ class Level:
 
 def other_levels(report: Report) -> list[Level]:
     estimator, dots, levels = report.estimator, report.map.dots, []
-    for count in report.choice.next_best if report.choice and hasattr(estimator, "labels_at") else ():  # TEMPORARY
+    for count in report.choice.next_best if report.choice else ():
         if report.method.keeps_rows:
             labels = to_host(estimator.labels_at(count))[dots.rows]
         else:

@@ -6,12 +6,11 @@ from gpuclust import FuzzyCMeans
 from gpuclust.io.dataset import Dataset
 from gpuclust.report import Report
 from gpuclust.selection.choice import Choice
-from gpuclust.selection.levels import LevelClusterer
 
 MARKUP = '<img src=x onerror="alert(1)">'
 
 
-class Planted(FuzzyCMeans, LevelClusterer):
+class Planted(FuzzyCMeans):
     """A second fit puts all rows in one cluster. Another level takes the first column modulo its count."""
 
     def fit(self, X):
