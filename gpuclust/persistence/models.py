@@ -20,7 +20,7 @@ from gpuclust.core.estimator import open_matrix
 from gpuclust.core.jobs import Part, Workers, batches
 from gpuclust.errors import InputError, TooLargeError
 from gpuclust.persistence.kinds import kind_of
-from gpuclust.persistence.output import MODEL, whole_file
+from gpuclust.persistence.output import MODEL, check_one_result, whole_file
 from gpuclust.persistence.values import FORMAT_VERSION, decode, encode
 
 _MANIFEST = "gpuclust-model.json"
@@ -73,6 +73,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if path.is_dir():
         if not (path / MODEL).exists():
             raise InputError(f"{path} holds no {MODEL}; give the -o folder of a table, logs or docs run")
+        check_one_result(path)
         path /= MODEL
     try:
         file = path.open("rb")

@@ -9,8 +9,11 @@ import hashlib
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -18,9 +21,11 @@ from typing import IO, Any
 import psutil
 
 from gpuclust.errors import InputError
+from gpuclust.persistence.access import Audience, audience_of, audience_of_inputs
 from gpuclust.persistence.signals import signals_held
 
 LABELS, SUMMARY, REPORT, MODEL = "labels.csv", "summary.json", "report.html", "model.gpuclust"
+CLUSTERS = "clusters.csv"
 _PARTIAL = ".gpuclust-partial-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -32,11 +37,12 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
     partial = path.with_name(f".{path.name}{_PARTIAL}{os.getpid()}")
     try:
         with partial.open("wb") as file:
+            if path.exists():  # before the first byte
+                shutil.copymode(path, partial)
+                audience_of(path.stat()).restrict(partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -52,7 +58,9 @@ class ResultFolder:
     def __init__(self, path: Path, names: Collection[str], inputs: Collection[str | Path] = ()) -> None:
         self._shown = path
         self._path = path.resolve()
-        self._names = [*names, SUMMARY]  # the summary vouches for the others, so it arrives last
+        # The model arrives first and the summary last, so in any mix of two results they disagree.
+        self._names = [*sorted(names, key=MODEL.__ne__), SUMMARY]
+        self._audience = audience_of_inputs(inputs, self._path)
         for given in inputs:
             if Path(given).resolve() == self._path and self._path.is_dir():
                 raise InputError(f"the result would become part of the input {given}; give -o another folder")
@@ -70,6 +78,10 @@ class ResultFolder:
         shutil.rmtree(partial, ignore_errors=True)  # left by a killed process that had our process id
         try:
             partial.mkdir()
+            self._audience.restrict(partial)
+            for name in self._names:  # closed while still empty
+                (partial / name).touch()
+                (self._audience & self._earlier_audience(name)).restrict(partial / name)
             yield partial
             summary["files"] = {name: _checksum(partial / name) for name in self._names[:-1]}
             (partial / SUMMARY).write_text(summary_text(summary), encoding="utf-8", errors="replace")
@@ -87,6 +99,12 @@ class ResultFolder:
             for path in (beside, inside):
                 shutil.rmtree(path, ignore_errors=True)
 
+    def _earlier_audience(self, name: str) -> Audience:
+        """Of the file that `name` replaces; for a new name, of the whole earlier result."""
+        earlier = [path for each in self._names if (path := self._path / each).exists()]
+        replaced = [path for path in earlier if path.name == name] or earlier
+        return reduce(and_, (audience_of(path.stat()) for path in replaced), Audience())
+
     def _commit(self, partial: Path, beside: Path) -> None:
         if not self._path.exists():
             partial.rename(self._path)
@@ -95,6 +113,7 @@ class ResultFolder:
         if not others and self._path != Path.cwd():
             try:
                 shutil.copystat(self._path, partial)
+                audience_of(self._path.stat()).restrict(partial)  # its group may be another
                 partial = partial.rename(beside)
                 _exchange(partial, self._path)
                 return
@@ -142,6 +161,22 @@ class ResultFolder:
             for path in home.glob(f".*{_PARTIAL}*")
             if path.name.removeprefix(prefix).isdecimal()
         ]
+
+
+def check_one_result(folder: Path) -> None:
+    """Refuse a model that is not the one which the folder's summary lists."""
+    listed = _listed_files(folder) or {}
+    if MODEL in listed and listed[MODEL] != _checksum(folder / MODEL):
+        raise InputError(
+            f"{folder} mixes two results: its {MODEL} does not match the checksum in {SUMMARY}, as after a run "
+            f"that was killed; run that again, or give {folder / MODEL} to use this model all the same"
+        )
+    if LABELS in listed and (folder / LABELS).is_file() and listed[LABELS] != _checksum(folder / LABELS):
+        warnings.warn(
+            f"{folder / LABELS} does not match the checksum in {SUMMARY}: it was edited, or is from another run, "
+            "whose cluster numbers may differ from this model's",
+            stacklevel=3,
+        )
 
 
 def _is_in_use(partial: Path) -> bool:
