@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 
 # The GPU checks install nothing, so that they work offline: without a virtual environment they use $(PYTHON).
 GPU_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
-GPU_TESTS := tests/emulator tests/backends tests/geometry tests/mst tests/fuzzy tests/ants tests/scaling tests/bench
+GPU_TESTS := tests/emulator tests/backends tests/core tests/geometry tests/graph tests/mst tests/density tests/fuzzy tests/ants tests/scaling tests/bench
 SANITIZER := compute-sanitizer --error-exitcode 1 --report-api-errors no
 
 .PHONY: demo test lint bench kernel-report gpu-check gpu-present gpu-tests gpu-sanitize gpu-timings
@@ -18,7 +18,7 @@ SANITIZER := compute-sanitizer --error-exitcode 1 --report-api-errors no
 demo: $(VENV)/.has-package
 	@mkdir -p out
 	$(BIN)/python examples/customers.py out/customers.csv
-	$(BIN)/gpuclust table out/customers.csv -o out/demo
+	$(BIN)/gpuclust table out/customers.csv --describe churned -o out/demo
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal -rs $(ARGS)
@@ -37,13 +37,11 @@ kernel-report: $(VENV)/.has-test
 
 gpu-check: gpu-tests gpu-sanitize gpu-timings
 
-# A checkout that is not installed needs its kernels linked into the package.
 gpu-present:
-	@$(GPU_PYTHON) -c "import gpuclust.kernels" 2>/dev/null || ln -sfn ../kernels gpuclust/kernels
 	@$(GPU_PYTHON) -c "import sys; from gpuclust.backends.dispatch import cuda_problem; sys.exit(cuda_problem())"
 
 gpu-tests: gpu-present
-	$(GPU_PYTHON) -m pytest -m cuda -n auto --maxprocesses 8 --dist worksteal -rs $(GPU_TESTS) $(ARGS)
+	GPUCLUST_TEST_OFFLINE=1 $(GPU_PYTHON) -m pytest -m cuda -n auto --maxprocesses 8 --dist worksteal -rs $(GPU_TESTS) $(ARGS)
 
 # The first run fills the kernel cache, so that the tools watch launches and no compiles.
 gpu-sanitize: gpu-present

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+METRICS = ("euclidean", "cosine", "haversine")
+_FLAT = METRICS[:2]
+
 
 @dataclass(frozen=True)
 class Method:
@@ -15,6 +18,7 @@ class Method:
     keeps_rows: bool = True  # predicts from `training_rows_`
     has_memberships: bool = False  # `predict_with_membership`
     draws_map: bool = False  # `positions_`
+    metrics: tuple[str, ...] = METRICS
 
     @property
     def estimator_type(self) -> Any:
@@ -32,8 +36,16 @@ METHODS = {
             "fuzzy-c-means",
             keeps_rows=False,
             has_memberships=True,
+            metrics=_FLAT,
         ),
-        Method("ants", "ant clustering", "gpuclust.ants.estimator:AntClustering", "ant-clustering", draws_map=True),
+        Method(
+            "ants",
+            "ant clustering",
+            "gpuclust.ants.estimator:AntClustering",
+            "ant-clustering",
+            draws_map=True,
+            metrics=_FLAT,
+        ),
         Method("hdbscan", "HDBSCAN", "gpuclust.density.hdbscan:HDBSCAN", "hdbscan", has_levels=False),
         Method("dbscan", "DBSCAN", "gpuclust.density.dbscan:DBSCAN", "dbscan", has_levels=False),
     )

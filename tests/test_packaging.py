@@ -47,10 +47,11 @@ def install_and_use(requirement, folder):
     offline = "--no-index", "--no-deps", "--no-build-isolation"
     run(sys.executable, "-m", "pip", "install", *offline, "--target", site, requirement)
     outside = {"cwd": folder, "env": {**os.environ, "PYTHONPATH": str(site)}}
-    where = "import gpuclust.kernels; print(gpuclust.__file__, gpuclust.kernels.__file__, sep='\\n')"
+    where = "import gpuclust; print(gpuclust.__file__)"
     assert all(Path(line).is_relative_to(site) for line in run(sys.executable, "-c", where, **outside).splitlines())
+    assert (site / "gpuclust/kernels/common/common.cuh").is_file()
     run(sys.executable, ROOT / "examples" / "customers.py", "customers.csv", **outside)
-    run(site / "bin" / "gpuclust", "table", "customers.csv", "-o", "out", **outside)
+    run(site / "bin" / "gpuclust", "table", "customers.csv", "--describe", "churned", "-o", "out", **outside)
     labels = [line.split(",")[1] for line in (folder / "out" / "labels.csv").read_text().splitlines()[1:]]
     assert len(labels) == 2000
     assert set(labels) - {"-1"} == {"0", "1", "2", "3"}

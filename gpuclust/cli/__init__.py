@@ -33,17 +33,19 @@ def main() -> NoReturn:
     # the exit, only slows a small run.
     gc.set_threshold(200_000)
     try:
-        sys.exit(run(sys.argv[1:]))
+        sys.exit(run())
     finally:
         gc.freeze()
         if received:  # whatever came out: DuckDB turns an interrupt into an error of its own
             sys.exit(128 + received[0])
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake becomes one line on standard error."""
+    # Typer expands wildcards, which a Windows shell does not, only if it fetches the arguments itself.
+    listed = None if arguments is None and sys.argv[1:] else list(arguments or ["--help"])
     try:
-        return app(list(arguments) or ["--help"], prog_name="gpuclust", standalone_mode=False) or 0
+        return app(listed, prog_name="gpuclust", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), error.exit_code)
     except GpuclustError as error:

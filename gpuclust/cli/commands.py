@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option, Typer
 
 from gpuclust import __version__
-from gpuclust.cli.options import Job, Method, Settings, with_option_groups
+from gpuclust.cli.options import Job, MethodName, Settings, with_option_groups
 
 # Without Rich's help, which would triple the time to start.
 app = Typer(
@@ -27,6 +27,10 @@ UserColumn = Annotated[str | None, Option(metavar="NAME", help="Event table: the
 PageColumn = Annotated[str | None, Option(metavar="NAME", help="Event table: the page's column.")]
 TimeColumn = Annotated[str | None, Option(metavar="NAME", help="Event table: the time's column.")]
 TextColumn = Annotated[str | None, Option(metavar="NAME", help="Column that holds the text.")]
+LogFormat = Annotated[str | None, Option(metavar="FORMAT", help="The lines' layout, in Apache's or nginx's notation.")]
+Embed = Annotated[str | None, Option(metavar="MODEL", help="Sentence-embedding model: a name or a folder.")]
+Lines = Annotated[bool | None, Option("--lines", help="Take each line of a text file as a document.")]
+WithColumns = Annotated[bool | None, Option("--with-columns", help="Write the input's columns in labels.csv too.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -51,11 +55,18 @@ def table(
     files: Files,
     *,
     job: Job,
-    method: Method = "mst",
+    method: MethodName = "auto",
     settings: Settings,
     id_column: IdColumn = None,
     columns: Annotated[list[str] | None, Option(metavar="A,B", help="Use only these columns.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
+    describe: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Report these columns by cluster, and do not cluster on them.")
+    ] = None,
+    group_by: Annotated[
+        str | None, Option(metavar="NAME", help="Sum transactions up to one row for each value of this column.")
+    ] = None,
+    keep_columns: WithColumns = False,
     scale: Annotated[
         Literal["auto", "standard", "range", "none"], Option(help="How columns are made comparable.")
     ] = "auto",
@@ -63,10 +74,16 @@ def table(
     header: Header = None,
     sheet: Sheet = None,
 ) -> None:
-    """Cluster the rows of a table: CSV, TSV, Parquet, xlsx, JSON Lines or .npy."""
+    """Cluster the rows of a table: CSV, TSV, Parquet, xlsx, JSON Lines, .npy or .npz."""
     from gpuclust.cli.runs import fit_run
 
-    chosen = {"id_column": id_column, "columns": _names(columns), "exclude": _names(exclude), "scale": scale}
+    chosen: dict[str, Any] = {
+        "id_column": id_column,
+        "columns": _names(columns),
+        "exclude": _names(exclude),
+        "scale": scale,
+    }
+    chosen |= {"describe": _names(describe), "group_by": group_by, "keep_columns": keep_columns}
     fit_run("table", files, method, settings, job, **chosen, decimal=decimal, header=header, sheet=sheet)
 
 
@@ -83,11 +100,13 @@ def logs(
     files: Files,
     *,
     job: Job,
-    method: Method = "fuzzy",
+    method: MethodName = "auto",
     settings: Settings,
     user_column: UserColumn = None,
     page_column: PageColumn = None,
     time_column: TimeColumn = None,
+    log_format: LogFormat = None,
+    sections: Annotated[bool | None, Option("--sections", help="Group pages by the first part of their path.")] = None,
     keep_queries: Annotated[bool, Option("--keep-queries", help="Tell pages apart by their ?query too.")] = False,
     max_pages: Annotated[int, Option(min=1, metavar="N", help="Use only the most seen pages.")] = 200,
     min_visitors: Annotated[
@@ -99,7 +118,7 @@ def logs(
 
     named = {"user_column": user_column, "page_column": page_column, "time_column": time_column}
     pages = {"keep_queries": keep_queries, "max_pages": max_pages, "min_visitors": min_visitors}
-    fit_run("logs", files, method, settings, job, **named, **pages)
+    fit_run("logs", files, method, settings, job, **named, **pages, log_format=log_format, sections=sections)
 
 
 @app.command(short_help="Find the topics of a set of documents.")
@@ -108,17 +127,19 @@ def docs(
     paths: Annotated[list[Path], Argument(metavar="PATH", help="Folders or files; - is standard input.")],
     *,
     job: Job,
-    method: Method = "ants",
+    method: MethodName = "auto",
     settings: Settings,
     text_column: TextColumn = None,
     id_column: IdColumn = None,
+    lines: Lines = None,
+    embed: Embed = None,
     weighting: Annotated[Literal["tfidf", "tf"], Option(help="How terms are weighted.")] = "tfidf",
     stop_words: Annotated[Path | None, Option(metavar="FILE", help="More words to ignore.")] = None,
 ) -> None:
-    """Find topics in folders of HTML or text, or in a text column of JSON Lines, CSV or Parquet."""
+    """Find topics in folders of HTML, text, Word or PDF files, or in a text column of JSON Lines, CSV or Parquet."""
     from gpuclust.cli.runs import fit_run
 
-    named = {"text_column": text_column, "id_column": id_column}
+    named = {"text_column": text_column, "id_column": id_column, "lines": lines, "embed": embed}
     fit_run("docs", paths, method, settings, job, **named, weighting=weighting, stop_words=stop_words)
 
 
@@ -136,23 +157,41 @@ def predict(
     user_column: UserColumn = None,
     page_column: PageColumn = None,
     time_column: TimeColumn = None,
+    log_format: LogFormat = None,
     text_column: TextColumn = None,
+    lines: Lines = None,
+    embed: Embed = None,
+    keep_columns: WithColumns = None,
 ) -> None:
     """Assign new input to the clusters of a finished run."""
     from gpuclust.cli.runs import predict_run
 
     layouts: dict[str, dict[str, Any]] = {
-        "table": {"id_column": id_column, "decimal": decimal, "header": header, "sheet": sheet},
-        "logs": {"user_column": user_column, "page_column": page_column, "time_column": time_column},
-        "docs": {"id_column": id_column, "text_column": text_column},
+        "table": {
+            "id_column": id_column,
+            "decimal": decimal,
+            "header": header,
+            "sheet": sheet,
+            "keep_columns": keep_columns,
+        },
+        "logs": {
+            "user_column": user_column,
+            "page_column": page_column,
+            "time_column": time_column,
+            "log_format": log_format,
+        },
+        "docs": {"id_column": id_column, "text_column": text_column, "lines": lines, "embed": embed},
     }
     predict_run(run, files, job, layouts)
 
 
 @app.command(short_help="Show backends and versions, and check the kernels.")
-def info(json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False) -> None:
+def info(
+    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    warm: Annotated[bool, Option("--warm", help="Compile all kernels now, so that no later run waits.")] = False,
+) -> None:
     """Show backends and versions, and check each group of kernels against its twin."""
     from gpuclust.cli.info import show_info
 
-    if not show_info(json):
+    if not show_info(json, warm):
         raise Exit(1)

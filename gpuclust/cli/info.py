@@ -11,7 +11,7 @@ import numpy as np
 import gpuclust
 from gpuclust import progress
 from gpuclust.backends import CPU
-from gpuclust.backends.dispatch import CUDA, cuda_problem
+from gpuclust.backends.dispatch import CUDA, cuda_problem, warm_cuda
 from gpuclust.backends.memory import format_size
 from gpuclust.cli import terminal
 
@@ -62,11 +62,14 @@ CHECKS: dict[str, tuple[Callable[[np.ndarray, str], np.ndarray], int, float]] = 
 }
 
 
-def show_info(as_json: bool) -> bool:
+def show_info(as_json: bool, warm: bool) -> bool:
     """Print the facts. False if a check failed."""
     with terminal.plain_warnings(), terminal.progress_bars():
         problem = cuda_problem()
-        checks = {}
+        checks = {
+            name: "ok: compiled, and in use" if in_use else "not in use on this card; slower kernels do its work"
+            for name, in_use in (warm_cuda() if warm else {}).items()
+        }
         with progress.task("Checking kernels", len(CHECKS)) as advance:
             for name, check in CHECKS.items():
                 checks[name] = _verdict(*check, on_gpu=problem is None)

@@ -3,14 +3,20 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
-Method = Annotated[Literal["mst", "fuzzy", "ants"], Option(help="Clustering method.")]
+from gpuclust.registry import METHODS, METRICS
+
+_METHOD_NAMES: Any = Literal[("auto", *METHODS)]
+_METRIC_NAMES: Any = Literal[METRICS]
+MethodName = Annotated[_METHOD_NAMES, Option(help="Clustering method. An option of one method selects it too.")]
+_NUMBER_OR_WORD = ("radius", "m", "granularity")
 
 
 @dataclass(frozen=True)
@@ -19,9 +25,12 @@ class Job:
 
     output: Annotated[
         Path | None,
-        Option("-o", "--output", metavar="DIR", help="Folder for labels.csv, summary.json and report.html."),
+        Option("-o", "--output", metavar="DIR", help="Folder for the labels, profile, report and model."),
     ] = None
     json: Annotated[bool, Option("--json", help="Print the summary as JSON instead of a table.")] = False
+    report_rows: Annotated[
+        bool, Option("--report-rows/--no-report-rows", help="Whether the report holds a sample of the rows.")
+    ] = True
     backend: Annotated[
         Literal["auto", "cuda", "cpu"], Option(help="auto takes the GPU if the input is large enough to gain.")
     ] = "auto"
@@ -41,16 +50,23 @@ class Settings:
     n_clusters: Annotated[
         int | None, Option("-k", "--clusters", min=1, metavar="N", help="Number of clusters; found if left out.")
     ] = None
-    metric: Annotated[
-        Literal["euclidean", "cosine"] | None, Option(help="Distance; by default the one that suits the input.")
-    ] = None
+    metric: Annotated[_METRIC_NAMES | None, Option(help="Distance; by default the one that suits the input.")] = None
     radius: Annotated[
         str | None,
-        Option(metavar="auto|none|R", help="mst: an item with no other within R is an outlier; none flags none."),
+        Option(
+            metavar="auto|none|R",
+            help="mst: an item with no other within R (km between places) is an outlier; none flags none.",
+        ),
     ] = None
     cut: Annotated[str | None, Option(metavar="graph|local|length", help="mst: how edges are chosen to cut.")] = None
     prune: Annotated[int | None, Option(metavar="N", help="mst: rounds of leaf pruning.")] = None
-    min_cluster_size: Annotated[int | None, Option(metavar="N", help="mst: fewest items in a cluster.")] = None
+    min_cluster_size: Annotated[int | None, Option(metavar="N", help="mst, hdbscan: fewest items in a cluster.")] = None
+    min_samples: Annotated[
+        int | None, Option(metavar="N", help="hdbscan, dbscan: items, itself included, that make one dense.")
+    ] = None
+    eps: Annotated[float | None, Option(metavar="R", help="dbscan: radius of a neighbourhood (km between places).")] = (
+        None
+    )
     m: Annotated[
         str | None, Option("-m", "--fuzzifier", metavar="auto|M", help="fuzzy: above 1; higher is softer.")
     ] = None
@@ -71,9 +87,22 @@ class Settings:
         Path | None, Option(metavar="DIR", help="Keep progress here, so that a killed run resumes.")
     ] = None
 
+    def given(self) -> dict[str, Any]:
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        for name in given.keys() & _NUMBER_OR_WORD:
+            with suppress(ValueError):
+                given[name] = None if given[name] == "none" else float(given[name])
+        return given
+
 
 def flag(parameter: str) -> str:
-    renamed = {"n_clusters": "-k", "random_state": "--seed", "m": "--fuzzifier", "id_column": "--id"}
+    renamed = {
+        "n_clusters": "-k",
+        "random_state": "--seed",
+        "m": "--fuzzifier",
+        "id_column": "--id",
+        "keep_columns": "--with-columns",
+    }
     return renamed.get(parameter, "--" + parameter.replace("_", "-"))
 
 
@@ -81,10 +110,14 @@ def in_flags(message: str) -> str:
     """An estimator's message, with the parameters in it under the names that the user typed."""
     names = [field.name for field in (*fields(Settings), *fields(Job))]
     # Plain words count only as the subject of the message.
-    subject = rf"^(?:{'|'.join(names)})(?= must | \(unless )"
+    subject = rf"^(?:{'|'.join(names)})(?= must | \(unless | does not apply | applies )"
     anywhere = rf"(?<![\w'/])(?:{'|'.join(name for name in names if '_' in name)})(?![\w'])"
     message = re.sub(r" \(n_samples=\d+\)$", "", message)
     message = re.sub(r"(?:^|(?<=, but ))X(?= has )|(?<= rows of )X$", "the input", message)
+    message = re.sub(r"(?<=apply to )method|(?<=only with )rule", r"--\g<0>", message)
+    message = re.sub(
+        r"(?<=^no one method takes all of )[\w, ]+", lambda m: ", ".join(map(flag, m[0].split(", "))), message
+    )
     return re.sub(f"{subject}|{anywhere}", lambda match: flag(match[0]), message)
 
 

@@ -19,6 +19,6 @@ def kind_of(instance: Any) -> str:
         if kind.home.endswith(f":{cls.__name__}") and kind.type() is cls:
             return name
     raise InputError(
-        f"a model file cannot hold the type {cls.__name__}; it holds gpuclust's estimators and DocumentVectorizer, "
+        f"a model file cannot hold the type {cls.__name__}; it holds gpuclust's estimators and vectorizers, "
         "and a Pipeline of those with scikit-learn's scalers or PCA"
     )

@@ -1,40 +1,65 @@
-"""A command's model: its preprocessing and its estimator, which together assign new files."""
+"""A run's model: its preprocessing and its estimator, which together assign new input."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from gpuclust.backends import to_host
 from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.labels import all_labels
+from gpuclust.registry import method_of, resolve
 
-_READERS = {
-    "table": ("tables", "load_table"),
-    "logs": ("logs.interest", "load_logs"),
-    "docs": ("documents.load", "load_documents"),
+READERS = {
+    "table": "gpuclust.io.tables:load_table",
+    "logs": "gpuclust.io.logs.interest:load_logs",
+    "docs": "gpuclust.io.documents.load:load_documents",
 }
 
 
-def read_input(kind: str, paths: Any, **options: Any) -> Dataset:
-    """Files through the reader for their `kind`. Only that reader's libraries are imported."""
-    module, reader = _READERS[kind]
-    return getattr(import_module(f"gpuclust.io.{module}"), reader)(paths, **options)
+def reader_of(kind: str) -> Callable[..., Dataset]:
+    """Only this reader's libraries are imported."""
+    return resolve(READERS[kind])
 
 
 @dataclass(frozen=True)
 class RunModel:
-    kind: str  # "table", "logs" or "docs"
+    """What `gpuclust.load` gives for the folder of a command, or of `ClusterResult.save`.
+
+    Attributes
+    ----------
+    kind : "table", "logs" or "docs"
+    recipe : the fitted preprocessing
+    estimator : the fitted estimator
+    cluster_names : tuple of str, by cluster number
+    shares, quartiles : arrays or None
+        Of the clusters and of the columns at the fit, against which new input is checked for drift.
+    """
+
+    kind: str
     recipe: Any
     estimator: Any
-    cluster_names: tuple[str, ...] = ()  # of the largest clusters, by number
+    cluster_names: tuple[str, ...] = ()
+    shares: np.ndarray | None = None
+    quartiles: np.ndarray | None = None
 
-    def read(self, paths: Any, **options: Any) -> Dataset:
-        """New files, prepared as the run prepared its own. `options` are the reader's, such as `sheet`."""
-        return read_input(self.kind, paths, recipe=self.recipe, **options)
+    def read(self, data: Any, **options: Any) -> Dataset:
+        """New input, prepared as the run prepared its own. `options` are the reader's, such as `sheet`."""
+        return reader_of(self.kind)(data, recipe=self.recipe, **options)
 
-    def predict(self, paths: Any, **options: Any) -> np.ndarray:
-        """The cluster of each item in the files, in input order; -1 for an outlier or an unusable item."""
-        dataset = self.read(paths, **options)
-        labels = self.estimator.predict(dataset.features) if dataset.usable.any() else np.zeros(0, np.int32)
-        return all_labels(dataset.usable, labels)
+    def predict(self, data: Any, **options: Any) -> np.ndarray:
+        """The cluster of each item of a frame, an array, texts or files; -1 for an outlier or an unusable one."""
+        dataset = self.read(data, **options)
+        return all_labels(dataset.usable, self.assign(dataset.features)[0])
+
+    def assign(self, features: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each prepared row's label and, if the method has one, its membership."""
+        method = method_of(self.estimator)
+        has_memberships = method is not None and method.has_memberships
+        if not features.shape[0]:
+            return np.zeros(0, np.int32), np.zeros(0) if has_memberships else None
+        if has_memberships:
+            labels, memberships = self.estimator.predict_with_membership(features)
+            return to_host(labels), to_host(memberships)
+        return to_host(self.estimator.predict(features)), None

@@ -33,11 +33,12 @@ def test_any_method_finds_and_then_predicts_the_groups_of_any_input(gpuclust, tm
     assert (fitted.status, fitted.err) == (0, "")
     assert {path.name for path in Path("run").iterdir()} == {
         "labels.csv",
+        "clusters.csv",
         "summary.json",
         "report.html",
         "model.gpuclust",
     }
-    assert list(rows_of("run")[0]) == ["id", "cluster", *EXTRA_COLUMNS[method]]
+    assert list(rows_of("run")[0]) == ["id", "cluster", *EXTRA_COLUMNS[method], "cluster_name"]
     labels, summary = labels_of("run"), summary_of("run")
     placed = labels >= 0
     assert placed.mean() > 0.85
@@ -112,7 +113,10 @@ def test_a_memory_limit_and_a_checkpoint_change_no_byte(gpuclust, tmp_path, meth
         (["table", "t.csv", "-k", "0"], "-k"),
         (["table", "t.csv", "-k", "1000"], "-k"),
         (["table", "t.csv", "--method", "kmeans"], "--method"),
-        (["table", "t.csv", "--sigma", "0.1"], "--sigma does not apply to --method mst"),
+        (["table", "t.csv", "--sigma", "0.1", "--method", "mst"], "--sigma does not apply to --method mst"),
+        (["table", "t.csv", "--sigma", "0.1", "--cut", "local"], "no one method takes all of --cut, --sigma"),
+        (["table", "t.csv", "--alpha", "1"], "--alpha applies to ants only with --rule classic"),
+        (["table", "t.csv", "--method", "ants", "--metric", "haversine"], "--metric"),
         (["table", "t.csv", "--radius", "wide"], "--radius"),
         (["table", "t.csv", "--min-cluster-size", "0"], "--min-cluster-size"),
         (["table", "t.csv", "--method", "fuzzy", "-m", "1"], "--fuzzifier"),
@@ -175,6 +179,12 @@ def test_info_without_a_gpu_says_that_nothing_was_compared(gpuclust, monkeypatch
     assert out.count("no GPU to compare") == len(info.CHECKS)
 
 
+def test_warming_needs_a_gpu(gpuclust, monkeypatch):
+    monkeypatch.setattr("gpuclust.backends.dispatch.cuda_problem", lambda: "no NVIDIA GPU was found")
+    status, _, err = gpuclust("info", "--warm")
+    assert status == 1 and "no NVIDIA GPU" in err
+
+
 def test_info_checks_every_group_of_kernels(gpuclust, cuda):
     status, out, _ = gpuclust("info", "--json")
     assert (status, set(json.loads(out)["checks"].values())) == (0, {"ok: the GPU agrees with the CPU"})
@@ -197,5 +207,5 @@ def test_a_column_of_yes_or_blank_can_describe_a_cluster(gpuclust, tmp_path):
 
 def test_one_cloud_comes_with_a_way_forward(gpuclust, tmp_path):
     np.save(tmp_path / "t.npy", np.random.default_rng(0).normal(size=(100, 3)))
-    assert "name a count with -k" in gpuclust("table", "t.npy").out
-    assert "but the input has only 100 distinct rows\n" in gpuclust("table", "t.npy", "-k", 500).err
+    assert "name a count with -k" in gpuclust("table", "t.npy", "--method", "mst").out
+    assert "-k is 500, but" in gpuclust("table", "t.npy", "-k", 500).err

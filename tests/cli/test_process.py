@@ -81,6 +81,13 @@ def test_an_interrupted_run_leaves_the_earlier_result(gpuclust, tmp_path, monkey
     assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
 
 
+def test_typer_fetches_the_arguments_itself_and_so_expands_wildcards_on_windows(monkeypatch, main):
+    passed = []
+    monkeypatch.setattr(cli, "app", lambda arguments, **_: passed.append(arguments))
+    main("logs", "access.log*"), main()
+    assert passed == [None, ["--help"]]
+
+
 def test_json_in_a_pipe_is_utf8(tmp_path, main):
     table = samples.write_table(tmp_path / "t.csv", names=("收入", "b", "c", "d"))
     assert "收入" in json.loads(main("table", table, "--json")[1])["input"]["columns_used"]["number"]

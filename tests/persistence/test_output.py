@@ -144,7 +144,7 @@ def test_a_failed_file_leaves_the_old_one(tmp_path):
 
 def written_rows(path, ids, usable, clusters, extras):
     dataset = Dataset("table", ids, np.array(usable), None, "euclidean", None, [], None)
-    labels.write_labels(path, dataset, np.array(clusters), extras)
+    labels.write_labels(path, dataset, np.array(clusters), extras, ["first", "=second"])
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.reader(file))
 
@@ -154,8 +154,9 @@ def test_labels_keep_input_order_across_batches(tmp_path, monkeypatch, batch):
     monkeypatch.setattr(labels, "_BATCH", batch)
     shares = {"membership": np.array([0.5, 0.123456, 1], np.float32)}
     assert written_rows(tmp_path / "l.csv", list("abcde"), [False, True, True, False, True], [1, -1, 0], shares) == [
-        ["id", "cluster", "membership"],
-        *(["a", "-1", ""], ["b", "1", "0.5"], ["c", "-1", "0.1235"], ["d", "-1", ""], ["e", "0", "1.0"]),
+        ["id", "cluster", "membership", "cluster_name"],
+        *(["a", "-1", "", ""], ["b", "1", "0.5", "'=second"], ["c", "-1", "0.1235", ""]),
+        *(["d", "-1", "", ""], ["e", "0", "1.0", "first"]),
     ]
 
 
@@ -163,9 +164,9 @@ def test_labels_keep_input_order_across_batches(tmp_path, monkeypatch, batch):
     "text", ["007", "", "a,b", 'say "hi"', "two\nlines", "a;=1", "张三", "-5", "+4420", " x", "a=b"]
 )
 def test_ids_keep_their_spelling(tmp_path, text):
-    assert written_rows(tmp_path / "l.csv", ["first", text], [True, True], [0, 1], {})[2] == [text, "1"]
+    assert written_rows(tmp_path / "l.csv", ["first", text], [True, True], [0, 1], {})[2][:2] == [text, "1"]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", '=T("a,b")', "-E1", "＝1"])
 def test_an_id_that_a_spreadsheet_would_run_becomes_text(tmp_path, text):
-    assert written_rows(tmp_path / "l.csv", ["first", text], [True, True], [0, 1], {})[2] == ["'" + text, "1"]
+    assert written_rows(tmp_path / "l.csv", ["first", text], [True, True], [0, 1], {})[2][:2] == ["'" + text, "1"]

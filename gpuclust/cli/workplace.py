@@ -1,15 +1,13 @@
 """Where a command's rows are clustered: in this process, or on the Dask cluster that its options name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
-from typing import Any
 
+from gpuclust.api.run import HandOver
 from gpuclust.backends import select_backend
 from gpuclust.cli.options import Job
 from gpuclust.errors import BackendError, InputError
-
-HandOver = Callable[[Any], Any]
 
 
 @contextmanager

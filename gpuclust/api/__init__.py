@@ -1,0 +1,1 @@
+"""One run from input to result, shared by the commands and by `gpuclust.cluster`."""

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_circles
+from sklearn.metrics import adjusted_rand_score
+
+import gpuclust
+from gpuclust.api import auto
+
+
+@pytest.mark.parametrize("trial_rows", [600, 5000])
+def test_gaps_go_to_the_tree(monkeypatch, trial_rows):
+    monkeypatch.setattr(auto, "_TRIAL_ROWS", trial_rows)
+    rows, truth = make_circles(1500, factor=0.4, noise=0.04, random_state=0)
+    result = gpuclust.cluster(rows)
+    assert result.method == "mst" and "gaps part the rows" in result.summary()["method_reason"]
+    assert adjusted_rand_score(truth, result.labels) > 0.97
+
+
+def test_touching_groups_are_found_without_gaps():
+    truth = np.arange(1200) % 4
+    rows = 3.4 * np.eye(4, 6)[truth] + np.random.default_rng(0).normal(size=(1200, 6))
+    assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.85
+
+
+@pytest.mark.parametrize("columns", [1, 2, 10])
+def test_even_noise_gets_slices_that_are_called_that(columns):
+    rows = np.random.default_rng(0).normal(size=(600, columns))
+    result = gpuclust.cluster(rows)
+    summary = result.summary()
+    assert 2 <= summary["n_clusters"] <= 12 and np.bincount(result.labels).max() <= 0.7 * 600
+    assert "slices" in summary["method_reason"] + summary["count"]["reason"]
+    assert "given" not in summary["count"]["reason"]
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_given_count_is_kept(count):
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    assert np.unique(gpuclust.cluster(rows, n_clusters=count).labels).size == count
+
+
+@pytest.mark.parametrize("rows", [np.ones((1, 2)), np.ones((30, 2)), np.arange(6.0).reshape(3, 2)])
+def test_rows_too_few_to_slice_are_no_error(rows):
+    assert gpuclust.cluster(rows).labels.min() == 0
