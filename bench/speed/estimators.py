@@ -143,14 +143,16 @@ def _plain_iterations(task: Task, pieces: Callable[[], Any], dtype: type) -> Any
 
 def _our_iterations(task: Task, backend: str) -> Any:
     from gpuclust.backends.protocol.fuzzy import Model
+    from gpuclust.core.jobs import Workers
+    from gpuclust.core.rows import RowSource
+    from gpuclust.core.space import Space
     from gpuclust.fuzzy.iteration import State, iterate
-    from gpuclust.fuzzy.rows import open_rows
+    from gpuclust.fuzzy.points import WeightedPoints
 
-    engine = select_backend(backend)
-    rows = open_rows(task.input, "euclidean", engine)
-    start = State(Model(rows.frame.transform(task.given, select_backend("cpu")), task.case.options["m"]))
+    rows = WeightedPoints(RowSource(task.input, Workers(select_backend(backend))), Space())
+    start = State(Model(task.given, task.case.options["m"]))
     rows.center_sums(start.model)  # the first pass also validates the rows
-    return lambda: rows.frame.restore(iterate(rows.center_sums, start, -1, _ITERATIONS, "euclidean").model.centers)
+    return lambda: iterate(rows.center_sums, start, -1, _ITERATIONS, "euclidean").model.centers
 
 
 def _skfuzzy_iterations(task: Task) -> Any:

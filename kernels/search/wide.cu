@@ -98,7 +98,7 @@ __global__ __launch_bounds__(BLOCK) void set_bars(
 // One thread a pair of slots. `sides` is 2 to serve the columns too, 1 for the rows alone, and 0 only to count in
 // `wanted` the pairs within their row's limit.
 template <typename T, typename Query>
-__global__ __launch_bounds__(256) void decide_pairs(
+__global__ __launch_bounds__(256, 3) void decide_pairs(
     const T* row_points, const int* rows, const T* column_points, const int* columns, int d, const double* limits,
     const int2* pairs, i64 count, int sides, u64* wanted, Query query) {
     const int2 pair = pairs[min(thread_number(), count - 1)];

@@ -14,7 +14,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,9 @@ from gpuclust.backends.host import usable_cores
 Build = tuple[str, str, tuple[str, ...]]
 Step = Build | str
 
+_PACKAGE = Path(__file__).parents[2]
+# Inside the package in a wheel, and beside it in a checkout.
+_SOURCES = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / "kernels"
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _SHARE_WORTH_A_GUESS = 1 / 3
 _started: dict[tuple[Step, int], Future] = {}
@@ -42,7 +44,7 @@ def source_text(file: str) -> str:
         if name in pasted:
             return ""
         pasted.add(name)
-        text = files("gpuclust.kernels").joinpath(name).read_text(encoding="utf-8")
+        text = (_SOURCES / name).read_text(encoding="utf-8")
         return _INCLUDE.sub(lambda match: paste(match[1]), text)
 
     return paste(file)

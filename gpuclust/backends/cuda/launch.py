@@ -1,4 +1,4 @@
-"""Launching the kernels in `gpuclust.kernels`."""
+"""Launching the kernels in kernels/."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,1 +1,0 @@
-"""CUDA sources, installed as package data."""

@@ -1,0 +1,93 @@
+"""Compiling side by side. Real builds are replaced by a log of who was asked for what."""
+
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from gpuclust import progress
+
+FIRST, SECOND, RARE = (("common/rows.cu", name, ()) for name in ("first", "second", "rare"))
+
+
+@pytest.fixture
+def compiler(cuda, monkeypatch, tmp_path):
+    from gpuclust.backends.cuda import compiling
+
+    def module(code, options, name_expressions):
+        compiling.log[name_expressions[0]] = threading.current_thread()
+        if name_expressions == ["broken"]:
+            raise RuntimeError("does not compile")
+        return SimpleNamespace(get_function=str.upper)
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(compiling, "log", {}, raising=False)
+    monkeypatch.setattr(compiling, "_started", {})
+    monkeypatch.setattr(compiling, "_SHARE_WORTH_A_GUESS", 1 / 3)
+    monkeypatch.setattr(compiling.cp, "RawModule", module)
+    compiling._compile.cache_clear()
+    yield compiling
+    compiling._compile.cache_clear()
+
+
+def build(compiler, kernel):
+    """The tasks that were shown while the kernel, and all that it set going, were built."""
+    labels = []
+
+    @contextmanager
+    def listener(label, total):
+        labels.append(label)
+        yield None
+
+    with progress.reporting_to(listener):
+        assert compiler.function(kernel, 0) == kernel[1].upper()
+    compiler.wait(compiler._started.values())
+    return labels
+
+
+def test_a_first_build_starts_what_usually_follows_and_a_later_one_does_not(compiler, monkeypatch):
+    monkeypatch.setattr(compiler, "first_calls", lambda: [[FIRST, SECOND]] * 3 + [[FIRST, RARE]])
+    assert build(compiler, FIRST) == ["Compiling for this GPU, once"]
+    assert compiler.log.keys() == {"first", "second"}
+    assert compiler.log["second"] is not compiler.log["first"] is threading.current_thread()
+    compiler._compile.cache_clear(), compiler._started.clear(), compiler.log.clear()  # a new process
+    assert build(compiler, FIRST) == []
+    assert compiler.log.keys() == {"first"}
+
+
+def test_a_step_that_fails_harms_only_a_call_that_needs_it(compiler, monkeypatch):
+    broken = ("common/rows.cu", "broken", ())
+    monkeypatch.setattr(compiler, "first_calls", lambda: [[FIRST, broken, '["no_such_function", [], {}]']])
+    build(compiler, FIRST)
+    with pytest.raises(RuntimeError, match="does not compile"):
+        compiler.function(broken, 0)
+
+
+def test_warming_builds_every_kernel_and_checks_every_gate(compiler, monkeypatch):
+    from gpuclust.backends.cuda.gate import Gate
+    from gpuclust.backends.cuda.launch import Kernel
+    from gpuclust.backends.cuda.warming import declared, warm
+
+    monkeypatch.setattr(Gate, "forget", lambda gate: None)
+    monkeypatch.setattr(Gate, "is_open", lambda gate: "int8" in gate.name)
+    verdicts = warm()
+    assert verdicts["the int8 search of float32 rows"] and not verdicts["reading float16 rows"]
+    everywhere = (kernel for kernel in declared(Kernel) if kernel.min_capability == 75)
+    assert {
+        instance.expression for kernel in everywhere for instance in kernel.instances.values()
+    } <= compiler.log.keys()
+
+
+def test_the_recorded_steps_can_still_be_taken(cuda):
+    """If not, record them again: python -m tests.backends.first_calls"""
+    from gpuclust.backends.cuda import compiling
+    from gpuclust.backends.cuda.launch import Kernel
+    from gpuclust.backends.cuda.warming import declared
+
+    steps = {step for call in compiling.first_calls() for step in call}
+    operations = {step for step in steps if isinstance(step, str)}
+    assert len(operations) > 50
+    assert steps - operations <= {each.build for kernel in declared(Kernel) for each in kernel.instances.values()}
+    for operation in operations:
+        compiling.perform(operation)
