@@ -40,7 +40,9 @@ def tile_rows(n: int, d: int) -> int:
 
 
 def list_length(n: int, d: int) -> int:
-    return 6
+    # On sentence embeddings, lists of 6 left 62% of a sweep to the searches for other components, and lists of 24 left
+    # 12%. Beside the products of such wide rows, longer lists cost little.
+    return 24 if d >= 256 and n > 16384 else 6
 
 
 def tree_index(points: Array) -> TreeIndex:
