@@ -1,6 +1,7 @@
 """The d-AIFCM paper's experiment, a sweep of sigma on a web log: python -m bench.fuzzy_paper --data DIR"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ def from_random_antibodies(rows: np.ndarray, sigma: float, seed: int) -> np.ndar
     sampler = Sampler(RowSource(rows), "euclidean", None, seed)
     antigens = present_antigens(sampler.draw(SAMPLE_SIZE), 1, CPU)
     sample = antigens.sample  # in random order
-    network = grow_network(sample, dense(sample.points[: len(antibodies(antigens, 1, CPU))]), 1, CPU)
+    network = grow_network(sample, dense(sample.points[: len(antibodies(antigens, 1, CPU))]), CPU)
+    network = replace(network, hierarchy=network.hierarchy.settled())
     count = 1 + int((network.hierarchy.costs >= sigma**2 * sample.mass @ sample.squared_radii).sum())
     return sampler.data.space.restore(dense(group_means(sample.rows, sample.mass, network.labels(count, CPU))[0]))
 

@@ -22,45 +22,43 @@ _FLAG_SHARE = 0.8
 class Verdict:
     choice: Choice
     structure: str  # see `FuzzyCMeans.structure_`
+    network: Network  # with the levels that were weighed
 
 
-def choose_count(network: Network, metric: str, *, is_scored: bool = True) -> Verdict:
-    """Plain plateaus need no scores, which cost more than the whole network."""
-    sample, widths = network.sample, plateau_widths(network)
-    counts, sites = np.arange(1, len(widths) + 1), len(sample)
+def choose_count(network: Network, metric: str, *, is_weighed: bool = True) -> Verdict:
+    """Settling and scoring the levels cost more than the whole network, and a plain plateau needs neither."""
+    if is_weighed and plateau_widths(network).max() < _PLAIN:
+        network = replace(network, hierarchy=network.hierarchy.settled())
+    widths, sites = plateau_widths(network), len(network.sample)
+    counts = np.arange(1, len(widths) + 1)
     # Plain plateaus count alike, but for the finer one, so that clusters win over groups of clusters.
     heights = np.minimum(widths, _PLAIN + counts / len(counts))
-    ranked = counts[np.argsort(-heights, kind="stable")[: min(int((widths >= _LIKELY).sum()), 5)]]
-    best, width = int(heights.argmax()) + 1, widths[heights.argmax()]
-    are_sites = sites == len(network.cells) > 1 and sample.copies.min() >= min(FEWEST_ROWS, sites)
+    plateaus = counts[np.argsort(-heights, kind="stable")[: (widths >= _LIKELY).sum()]]
+    best, width = int(heights.argmax()) + 1, float(widths[heights.argmax()])
+    structure = "clear" if width >= _CLEAR else "likely" if width >= _LIKELY else "weak"
+    choice = Choice(best, "", False, counts, heights, plateaus)
+    are_sites = sites == network.size > 1 and network.sample.copies.min() >= min(FEWEST_ROWS, sites)
     if are_sites and (width < _PLAIN or sites < FEWEST_ROWS * best):  # unless they form clusters themselves
-        choice = Choice(sites, f"The rows are copies of {sites} distinct rows.", True, counts, heights, ranked)
-        return Verdict(_preferring(choice, sites), "sites")
-    reason = f"Merging any of the {best} main clusters loses far more than splitting one gains."
-    if width >= _PLAIN or not is_scored:
-        return Verdict(
-            Choice(best, reason, bool(width >= _CLEAR), counts, heights, ranked), "clear" if width >= _CLEAR else "weak"
-        )
-
-    choice = _scored_levels(network, metric, len(widths), ranked)
-    if choice.n_clusters == 1:
-        holds = width >= _CLEAR
-    else:  # precision overlooks narrow gaps between many clusters, and squared error overrates few
-        holds = width >= _LIKELY and (
-            best >= choice.n_clusters
-            or choice.scores[choice.counts == best].sum() >= choice.scores.max() - _SCORE_NOISE
-        )
-    if not holds:
-        return Verdict(choice, "none" if choice.n_clusters == 1 else "weak")
-    if width < _CLEAR:
-        reason = f"The clusters overlap; {best} is the count that holds over the widest range of σ."
-    choice = choice.overruled(best, reason, bool(width >= _CLEAR or choice.is_distinct))
-    return Verdict(_preferring(choice, best), "clear" if width >= _CLEAR else "likely")
+        best, structure = sites, "sites"
+    elif is_weighed and width < _PLAIN:
+        choice = _scored_levels(network, metric, len(widths), plateaus)
+        if choice.n_clusters == 1 and structure != "clear":
+            return Verdict(choice, "none", network)
+        # Precision overlooks narrow gaps between many clusters, and squared error overrates a few large ones.
+        is_behind = choice.scores[choice.counts == best].sum() < choice.scores.max() - _SCORE_NOISE
+        if structure == "weak" or (best < choice.n_clusters and is_behind):
+            return Verdict(choice, "weak", network)
+    reason = {
+        "sites": f"The rows are copies of {best} distinct rows.",
+        "clear": f"Merging any of the {best} main clusters loses far more than splitting one gains.",
+    }.get(structure, f"The clusters overlap; {best} is the count that holds over the widest range of σ.")
+    choice = choice.overruled(best, reason, structure in ("sites", "clear") or choice.is_distinct)
+    return Verdict(_preferring(choice, best), structure, network)
 
 
 def plateau_widths(network: Network) -> np.ndarray:
     """For the counts 1, 2, ...: sigma_k² / sigma_{k+1}², over what cutting one cloud leaves by chance."""
-    cells, rows = len(network.cells), len(network.sample)
+    cells, rows = network.size, len(network.sample)
     squared = network.hierarchy.costs[: max(min(cells // 2, rows // 3), 2 if cells >= 4 else 1)]
     counts = np.arange(2, len(squared) + 1)
     widths = squared[:-1] / np.maximum(squared[1:], 1e-30 * squared[:-1] + 1e-300)
@@ -89,6 +87,8 @@ def _holds_mostly_flags(sample: Sample) -> bool:
 
 def _preferring(choice: Choice, count: int) -> Choice:
     """The count that was taken leads the ranking and the scores."""
+    if count == 1:
+        return choice
     counts, places = np.unique(np.append(count, choice.counts), return_index=True)
     scores = np.append(np.nextafter(choice.scores.max(), np.inf), choice.scores)[places]
     return replace(choice, counts=counts, scores=scores, ranked=np.append(count, choice.ranked[choice.ranked != count]))

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
+from gpuclust.backends import CPU
 from gpuclust.fuzzy.network import Network
+from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import dense, group_means, sketch
-from gpuclust.fuzzy.suppression import Hierarchy
+from gpuclust.fuzzy.suppression import suppress
 from gpuclust.graph.agglomeration import groups_under
 
 ANONYMOUS_ROWS = 10  # the fewest that a stored vector may stand for
@@ -29,7 +30,7 @@ class MemoryCells:
         cells: Any = self.values
         if self.columns is not None:
             cells = sparse.csr_array((self.values, self.columns, self.starts), (len(self.mass), width))
-        means, mass = group_means(cells, self.mass, Hierarchy(dense(sketch(cells)), self.mass).sides(count))
+        means, mass = group_means(cells, self.mass, suppress(dense(sketch(cells)), self.mass).settled().sides(count))
         return dense(means[np.argsort(-mass, kind="stable")])
 
 
@@ -43,9 +44,12 @@ def memory_cells(network: Network, islands: np.ndarray, shares: np.ndarray, dtyp
     above = np.arange(merges.leaves + len(are_small))
     above[merges.children[are_small]] = above[merges.leaves :, None][are_small]
     groups = np.unique(groups_under(above)[: merges.leaves], return_inverse=True)[1]
-    is_large, centers = np.bincount(groups, rows) >= ANONYMOUS_ROWS, group_means(network.cells, network.mass, groups)[0]
-    hosts = np.cumsum(is_large) - 1
-    hosts[~is_large] = cdist(centers[~is_large], centers[is_large]).argmin(axis=1)
+    is_large, centers = (
+        np.bincount(groups, rows) >= ANONYMOUS_ROWS,
+        group_means(network.hierarchy.cells, network.hierarchy.mass, groups)[0],
+    )
+    nearest = WeightedPoints.of(centers, np.ones(len(centers)), CPU).nearest(centers[is_large])[0]
+    hosts = np.where(is_large, np.cumsum(is_large) - 1, nearest)
     cells, mass = group_means(sample.rows, sample.mass, hosts[groups][network.cell_of])
     mass = np.append(mass / mass.sum(), shares)
     if not sparse.issparse(cells):

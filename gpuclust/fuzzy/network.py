@@ -11,7 +11,7 @@ from gpuclust.fuzzy.density import FEWEST_ROWS, Antigens
 from gpuclust.fuzzy.iteration import State, iterate
 from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import Sample, group_means
-from gpuclust.fuzzy.suppression import SETTLED_LEVELS, Hierarchy
+from gpuclust.fuzzy.suppression import Hierarchy, suppress
 
 _CELLS_PER_ROOT = 3  # of the sample size
 _FEWEST_CELLS = 64
@@ -22,13 +22,15 @@ _ROUNDS = 4  # of recruiting, and of cloning
 class Network:
     sample: Sample
     cell_of: np.ndarray  # (s,) each row's cell
-    cells: np.ndarray
-    mass: np.ndarray
     hierarchy: Hierarchy
+
+    @property
+    def size(self) -> int:
+        return len(self.hierarchy.cells)
 
     def centers(self, count: int) -> np.ndarray:
         """The memory cells of a level, among the sample's `points`."""
-        return group_means(self.cells, self.mass, self.hierarchy.sides(count))[0]
+        return group_means(self.hierarchy.cells, self.hierarchy.mass, self.hierarchy.sides(count))[0]
 
     def labels(self, count: int, backend: Backend) -> np.ndarray:
         """The sample at a level, after more cloning. A cell that no row stimulates keeps its former rows."""
@@ -61,11 +63,8 @@ def clone_and_mutate(cells: np.ndarray, antigens: WeightedPoints) -> np.ndarray:
     return antigens.nearest(matured.model.centers)[0]
 
 
-def grow_network(sample: Sample, cells: np.ndarray, fewest: int, backend: Backend) -> Network:
+def grow_network(sample: Sample, cells: np.ndarray, backend: Backend) -> Network:
     cell_of = np.arange(len(sample))
     if len(cells) < len(sample):
         cell_of = np.unique(clone_and_mutate(cells, sample.on(backend, sketched=True)), return_inverse=True)[1]
-    cells, mass = group_means(sample.points, sample.mass, cell_of)
-    return Network(
-        sample, cell_of, cells, mass, Hierarchy(cells, mass, SETTLED_LEVELS if fewest <= SETTLED_LEVELS else 1)
-    )
+    return Network(sample, cell_of, suppress(*group_means(sample.points, sample.mass, cell_of)))

@@ -130,7 +130,10 @@ def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray) -> tuple[Any, n
     """(the weighted mean, the mass) of the host rows with each label in use. Sparse rows give sparse means."""
     labels = np.unique(labels, return_inverse=True)[1]
     totals = np.bincount(labels, mass)
-    return sparse.csr_array((mass / totals[labels], (labels, np.arange(len(labels))))) @ rows, totals
+    shares = sparse.csr_array((mass / totals[labels], (labels, np.arange(len(labels)))))
+    if sparse.issparse(rows):
+        return shares @ rows, totals
+    return np.hstack(list(map_blocks(lambda some: shares @ rows[:, some], spans(rows.shape[1], 32)))), totals
 
 
 def dense(rows: Any) -> np.ndarray:

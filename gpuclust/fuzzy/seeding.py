@@ -45,7 +45,7 @@ def immune_seeds(sampler: Sampler, goal: Goal) -> Seeding:
         strays = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, SAMPLE_SIZE // 4)
         if len(strays) >= FEWEST_ROWS:
             richer = present_antigens(sampler.with_distinct_rows(size, fewest, strays), fewest, data.backend)
-            if richer.zones.any() or len(antigens.sample) == len(seeding.network.cells):
+            if richer.zones.any() or len(antigens.sample) == seeding.network.size:
                 return _seeding_of(richer, goal, data.space.metric, data.backend)
     return seeding
 
@@ -83,15 +83,15 @@ def _seeding_of(antigens: Antigens, goal: Goal, metric: str, backend: Backend) -
     """Islands get the centres that the mainland's own clusters leave over. Without one, an island's rows are wild."""
     sample, zones, fewest = antigens.sample, antigens.zones, goal.clusters or 1
     mainland = sample.subset(zones == 0)
-    network = grow_network(mainland, antibodies(antigens, fewest, backend), fewest, backend)
-    verdict = choose_count(network, metric, is_scored=fewest <= SETTLED_LEVELS)
-    own, islands = verdict.choice.n_clusters, int(zones.max())
+    network = grow_network(mainland, antibodies(antigens, fewest, backend), backend)
+    verdict = choose_count(network, metric, is_weighed=fewest <= SETTLED_LEVELS)
+    network, own, islands = verdict.network, verdict.choice.n_clusters, int(zones.max())
     sigmas = _sigmas(network, own, islands)
     choice = _choice(verdict.choice, islands, goal, sigmas)
     CPU.require(2 * 8 * choice.n_clusters * sample.rows.shape[1], f"moving {choice.n_clusters:,} centres this wide")
     islands = int(np.clip(choice.n_clusters - own, 0, islands))
     labels = zones + choice.n_clusters
-    labels[zones == 0] = network.labels(min(choice.n_clusters - islands, len(network.cells)), backend)
+    labels[zones == 0] = network.labels(min(choice.n_clusters - islands, network.size), backend)
     served = sample.subset(zones <= islands)
     seeds = under_metric(dense(group_means(served.rows, served.mass, labels[zones <= islands])[0]), metric)
     points = served.on(backend, sketched=False)

@@ -1,35 +1,47 @@
 """Suppression is Ward linkage: the two most alike cells merge, again and again, which gives every level at once."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from gpuclust.backends.cpu.threads import one_blas_thread
-from gpuclust.graph.agglomeration import WardLinkage, agglomerate
+from gpuclust.graph.agglomeration import Merges, WardLinkage, agglomerate
 
 SETTLED_LEVELS = 80
 
 
+@dataclass(frozen=True)
 class Hierarchy:
-    """The levels of weighted cells. In the last merges cells may change sides, which overlapping clusters need."""
+    """The levels of weighted cells."""
 
-    def __init__(self, cells: np.ndarray, mass: np.ndarray, settled_levels: int = SETTLED_LEVELS) -> None:
-        self.merges = agglomerate(WardLinkage(cells, mass))
-        self._settled: dict[int, np.ndarray] = {}
-        sides, errors = self.merges.groups(settled_levels), []
-        cells = cells - np.average(cells, axis=0, weights=mass)
-        with one_blas_thread():
-            for count in range(sides.max() + 1, 0, -1):
-                sides, centers, totals = _settle(cells, mass, sides)
-                self._settled[count] = sides
-                errors.append(mass @ ((cells - centers[sides]) ** 2).sum(axis=1))
-                partners, costs = WardLinkage(centers, totals).best_partners()
-                sides = np.where(sides == costs.argmin(), partners[costs.argmin()], sides)
-        costs = np.append(self.merges.costs[: len(cells) - len(errors)], np.diff(errors))
-        # Entry k - 2 is the squared error added in going from k groups to k - 1, or by a finer merge if that adds more.
-        self.costs = np.maximum.accumulate(np.maximum(costs, 0))[::-1]
+    cells: np.ndarray
+    mass: np.ndarray
+    merges: Merges
+    costs: np.ndarray  # entry k - 2: the squared error added from k groups to k - 1, or by a finer merge if more
+    settled_sides: dict[int, np.ndarray] = field(default_factory=dict)
 
     def sides(self, count: int) -> np.ndarray:
         """Each cell's group, when `count` are left."""
-        return self._settled[count] if count in self._settled else self.merges.groups(count)
+        return self.settled_sides[count] if count in self.settled_sides else self.merges.groups(count)
+
+    def settled(self) -> "Hierarchy":
+        """Cells may change sides after each of the last merges, which overlapping clusters need."""
+        cells, sides = self.cells - np.average(self.cells, axis=0, weights=self.mass), self.sides(SETTLED_LEVELS)
+        by_count, errors = {}, []
+        with one_blas_thread():
+            for count in range(sides.max() + 1, 0, -1):
+                sides, centers, totals = _settle(cells, self.mass, sides)
+                by_count[count], offsets = sides, cells - centers[sides]
+                errors.append(self.mass @ np.vecdot(offsets, offsets))
+                partners, costs = WardLinkage(centers, totals).best_partners()
+                sides = np.where(sides == costs.argmin(), partners[costs.argmin()], sides)
+        costs = np.append(self.merges.costs[: len(cells) - len(errors)], np.diff(errors))
+        return Hierarchy(self.cells, self.mass, self.merges, np.maximum.accumulate(costs.clip(0))[::-1], by_count)
+
+
+def suppress(cells: np.ndarray, mass: np.ndarray) -> Hierarchy:
+    merges = agglomerate(WardLinkage(cells, mass))
+    return Hierarchy(cells, mass, merges, merges.costs[::-1])
 
 
 def _settle(cells: np.ndarray, mass: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

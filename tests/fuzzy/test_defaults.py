@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import FuzzyCMeans
-from gpuclust.fuzzy.suppression import Hierarchy
+from gpuclust.fuzzy.suppression import suppress
 from tests.fuzzy.reference import blobs, same_partition
 
 
@@ -119,7 +119,7 @@ def test_suppression_is_wards_linkage(seed):
     random = np.random.default_rng(seed)
     cells, mass = random.standard_normal((40, 3)), random.integers(1, 5, 40)
     heights = linkage(np.repeat(cells, mass, axis=0), "ward")[::-1, 2]
-    np.testing.assert_allclose(Hierarchy(cells, mass, 1).costs, heights[:39] ** 2 / 2)
+    np.testing.assert_allclose(suppress(cells, mass).costs, heights[:39] ** 2 / 2)
 
 
 def test_one_cloud_and_a_far_group():
