@@ -12,7 +12,7 @@ from gpuclust.fuzzy.sample import Sample
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
-_LIKELY, _CLEAR, _PLAIN = 2.1, 4.5, 12.0  # widths of plateaus
+_LIKELY, _CLEAR = 2.1, 6.0  # widths of plateaus
 _SCORE_NOISE = 0.02
 _MOST_SEGMENTS = 12
 _FLAG_SHARE = 0.8
@@ -26,23 +26,23 @@ class Verdict:
 
 
 def choose_count(network: Network, metric: str, *, is_weighed: bool = True) -> Verdict:
-    """Settling and scoring the levels cost more than the whole network, and a plain plateau needs neither."""
-    if is_weighed and plateau_widths(network).max() < _PLAIN:
+    """Settling and scoring the levels cost more than the whole network, and a clear plateau needs neither."""
+    if is_weighed and plateau_widths(network).max() < _CLEAR:
         network = replace(network, hierarchy=network.hierarchy.settled())
     widths, sites = plateau_widths(network), len(network.sample)
     counts = np.arange(1, len(widths) + 1)
-    # Plain plateaus count alike, but for the finer one, so that clusters win over groups of clusters.
-    heights = np.minimum(widths, _PLAIN + counts / len(counts))
+    # Clear plateaus count alike, but for the finer one, so that clusters win over groups of clusters.
+    heights = np.minimum(widths, _CLEAR + counts / len(counts))
     plateaus = counts[np.argsort(-heights, kind="stable")[: (widths >= _LIKELY).sum()]]
     best, width = int(heights.argmax()) + 1, float(widths[heights.argmax()])
     structure = "clear" if width >= _CLEAR else "likely" if width >= _LIKELY else "weak"
     choice = Choice(best, "", False, counts, heights, plateaus)
     are_sites = sites == network.size > 1 and network.sample.copies.min() >= min(FEWEST_ROWS, sites)
-    if are_sites and (width < _PLAIN or sites < FEWEST_ROWS * best):  # unless they form clusters themselves
+    if are_sites and (width < _CLEAR or sites < FEWEST_ROWS * best):  # unless they form clusters themselves
         best, structure = sites, "sites"
-    elif is_weighed and width < _PLAIN:
+    elif is_weighed and width < _CLEAR:
         choice = _scored_levels(network, metric, len(widths), plateaus)
-        if choice.n_clusters == 1 and structure != "clear":
+        if choice.n_clusters == 1:
             return Verdict(choice, "none", network)
         # Precision overlooks narrow gaps between many clusters, and squared error overrates a few large ones.
         is_behind = choice.scores[choice.counts == best].sum() < choice.scores.max() - _SCORE_NOISE

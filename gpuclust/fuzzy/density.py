@@ -12,12 +12,11 @@ from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
-ISLAND_GAP = 1.5  # in radii
+ISLAND_GAP = 2  # in radii
 REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
 _MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
 _FENCE_STEPS = 3
-_CHANCE = 1e-7  # that rows scattered at random leave the gap around an island
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,7 @@ def _islands(sample: Sample, groups: np.ndarray) -> np.ndarray:
     radii = np.full(len(mass), _bulk_limit(offsets))
     np.maximum.at(radii, groups, offsets)
     for group in small[np.argsort(-mass[small], kind="stable")]:
-        ratio = max(ISLAND_GAP, _CHANCE ** (-1 / (min(sample.points.shape[1], 3) * (copies[group] - 1))))
-        is_near = cdist(centers[group, None], sample.points)[0] <= ratio * radii[group]
+        is_near = cdist(centers[group, None], sample.points)[0] <= ISLAND_GAP * radii[group]
         if sample.copies[is_near & (groups != group)].sum() <= _MINORITY * copies[group]:
             zones[group] = zones.max() + 1
     return zones[groups]

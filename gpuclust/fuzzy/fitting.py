@@ -13,10 +13,9 @@ from gpuclust.fuzzy.density import REACH
 from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.points import WeightedPoints
-from gpuclust.fuzzy.sample import Sample, Sampler
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, Sampler
 from gpuclust.fuzzy.seeding import Goal, Seeding, first_size, immune_seeds, plain_seeds
 
-_TRIAL_TOL, _TRIAL_ITERATIONS = 1e-3, 50
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
 
 
@@ -47,8 +46,8 @@ def fit_centers(sampler: Sampler, settings: Settings, checkpoint: Checkpoint) ->
         if saved := checkpoint.load("iteration"):
             model = replace(start.model, centers=saved["centers"], m=float(saved["m"]))
             first = State(model, int(saved["iterations"]), bool(saved["converged"]))
-        elif settings.m is None and len(sampler.rows) > 2 * len(start.sample):
-            trial = _trial(start, data)
+        elif settings.m is None and len(sampler.rows) > 2 * max(len(start.sample), SAMPLE_SIZE):
+            trial = _trial(start, data, settings)
             first = State(trial if math.isinf(start.harmless_gap) else replace(start.model, m=trial.m))
 
     with progress.task("Fuzzy c-means") as advance:
@@ -67,7 +66,7 @@ def fit_centers(sampler: Sampler, settings: Settings, checkpoint: Checkpoint) ->
         last = run(first)
     if has_collapsed(last.model.centers, start.model.centers, _HARMLESS_GAP * start.radius):
         lower = replace(start.model, m=min(safe_fuzzifier(start.sample), (1 + settings.m) / 2))
-        advice = f"Use m={_trial(replace(start, model=lower), data).m:g}, or m='auto'."
+        advice = f"Use m={_trial(replace(start, model=lower), data, settings).m:g}, or m='auto'."
         warnings.warn(f"With m={settings.m:g}, centres collapsed onto each other. {advice}", stacklevel=3)
     return last, seeding
 
@@ -90,11 +89,11 @@ def _start(sampler: Sampler, settings: Settings) -> tuple[_Start, Seeding | None
     return _Start(model, sample, radius, _HARMLESS_GAP * radius), seeding and replace(seeding, islands=0)
 
 
-def _trial(start: _Start, data: WeightedPoints) -> Model:
+def _trial(start: _Start, data: WeightedPoints, settings: Settings) -> Model:
     """Where the centres settle on the sample, with m lowered until they stay apart."""
     center_sums = start.sample.on(data.backend, sketched=False).center_sums
 
     def run(state: State) -> State:
-        return iterate(center_sums, state, _TRIAL_TOL * start.radius, _TRIAL_ITERATIONS, data.space.metric)
+        return iterate(center_sums, state, settings.tol * start.radius, settings.max_iter, data.space.metric)
 
     return without_collapse(run, start.model, start.harmless_gap, State(start.model)).model

@@ -1,6 +1,5 @@
 """The immune network of one sample: candidates become cells (antibodies), which clone, mutate and are suppressed."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +12,7 @@ from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import Sample, group_means
 from gpuclust.fuzzy.suppression import Hierarchy, suppress
 
-_CELLS_PER_ROOT = 3  # of the sample size
-_FEWEST_CELLS = 64
+_FEWEST_CELLS = 200
 _ROUNDS = 4  # of recruiting, and of cloning
 
 
@@ -43,7 +41,7 @@ def antibodies(antigens: Antigens, fewest: int, backend: Backend) -> np.ndarray:
     is_main = antigens.zones == 0
     sample, groups = antigens.sample.subset(is_main), np.bincount(antigens.groups[is_main])
     s, points = len(sample), sample.on(backend, sketched=True)
-    count = max(_FEWEST_CELLS, _CELLS_PER_ROOT * math.isqrt(s), 2 * int((groups >= FEWEST_ROWS).sum()), 2 * fewest)
+    count = max(_FEWEST_CELLS, 2 * int((groups >= FEWEST_ROWS).sum()), 2 * fewest)
     if count >= s:
         return sample.points.astype(np.float64)
     # The sample is in random order, and its places serve as the random numbers: dropping rows then changes few draws.

@@ -15,7 +15,7 @@ from gpuclust.fuzzy.suppression import suppress
 from tests.fuzzy.reference import blobs, same_partition
 
 
-@pytest.mark.parametrize(("n", "d"), [(300, 1), (2000, 2), (8000, 10), (150, 100), (600, 300)])
+@pytest.mark.parametrize(("n", "d"), [(300, 1), (2000, 2), (9000, 10), (150, 100), (600, 300)])
 def test_one_cloud_is_one_cluster(n, d):
     random = np.random.default_rng(n)
     gaussian = random.standard_normal((n, d))
@@ -176,3 +176,30 @@ def test_far_new_rows_get_no_cluster(fuzzy):
     labels, strength = model.predict_with_membership(new)
     assert (labels.tolist(), strength[1]) == ([model.labels_[0], -1], 0)
     assert model.labels_at(2, new)[1] == -1
+
+
+def test_the_sample_grows_for_many_small_clusters(monkeypatch):
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 400)
+    rows, labels, _ = blobs(100, 60, 8, gap=14)
+    assert same_partition(FuzzyCMeans().fit_predict(rows), labels)
+
+
+def test_a_narrow_plateau_does_not_hide_better_clusters():
+    # Squared error parts the two halves first, and then sees little in one tight and one wide group of blobs.
+    rows, labels, _ = blobs(6, 100, 12, gap=5)
+    rows[:, 0] += 24 * (labels < 3)
+    assert FuzzyCMeans().fit(rows).n_clusters_ == 6
+
+
+def test_real_numbers_may_have_many_segments_without_a_plateau():
+    random = np.random.default_rng(0)
+    labels = random.choice(30, 1500, p=(odds := np.geomspace(1, 8, 30)) / odds.sum())
+    centers = random.standard_normal((30, 40))
+    rows = centers[labels] + random.standard_normal((30, 40))[labels] * random.normal(0, 0.5, (1500, 1))
+    model = FuzzyCMeans().fit(rows + 0.5 * random.standard_normal(rows.shape))
+    assert model.structure_ == "weak"
+    assert model.n_clusters_ > 15
+
+
+def test_heavily_overlapping_blobs():
+    assert FuzzyCMeans().fit(blobs(12, 300, 2, gap=3.3)[0]).n_clusters_ == 12
