@@ -98,8 +98,10 @@ class HeatMap:
 
     @staticmethod
     def shade(measure: Measure, slot: int) -> int:
-        shift = 0 if measure.shifts is None else np.nan_to_num(measure.shifts[slot])
-        return round(np.clip(shift / _FULL_SHIFT, -1, 1) * _SHADES)
+        """0 where the figure itself does not lean the way that the cluster's ranks do."""
+        shift = 0 if measure.shifts is None else measure.shifts[slot]
+        leans = np.sign(shift) * np.sign(measure.values[slot] - measure.overall) > 0
+        return round(np.clip(shift / _FULL_SHIFT, -1, 1) * _SHADES) if leans else 0
 
 
 def heat_map(report: Report, clusters: list[Cluster], with_outliers: bool) -> HeatMap:

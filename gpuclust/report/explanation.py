@@ -201,7 +201,7 @@ class Report:
         if not self.is_fit:
             return {} if self.fitted_shares is None else {"share_at_fit": self.fitted_shares[:-1].tolist()}
         scores = self.stability.scores if self.stability else np.full(self.sizes.size, np.nan)
-        return {"stability": [None if np.isnan(score) else round(score, 3) for score in scores.tolist()]}
+        return {"stability": [None if np.isnan(score) else score for score in scores.tolist()]}
 
     def to_dict(self) -> dict[str, Any]:
         """The counts and descriptions, in JSON's types."""

@@ -18,7 +18,7 @@ from gpuclust.registry import Method
 from gpuclust.report.sample import cluster_sizes, take
 
 _RUNS, _KEPT_SHARE = 3, 0.7
-_USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1500, 4000, 50
+_USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1000, 4000, 80
 _DENSITY_CELLS = 20_000
 _LEAST_SHARE_FOR_A_DENSITY = 0.25  # a thinner sample leaves too few neighbours to count
 _FEWEST_MEMBERS = 5  # in a run, for the cluster to be judged by it
@@ -62,7 +62,7 @@ def measure_stability(
             except InputError:  # such as too few different rows
                 return None
         overlaps.append(np.ma.array(_best_overlaps(labels[rows], again, count), mask=~is_judged))
-    return Stability(_RUNS, size, np.ma.stack(overlaps).mean(axis=0).filled(np.nan))
+    return Stability(_RUNS, size, np.ma.stack(overlaps).mean(axis=0).filled(np.nan).round(2))
 
 
 def _settings(estimator: Any, method: Method, share: float, count: int) -> dict[str, Any] | None:
@@ -74,7 +74,10 @@ def _settings(estimator: Any, method: Method, share: float, count: int) -> dict[
         return None
     sizes = [name for name in ("min_samples", "min_cluster_size", "max_cluster_size") if own.get(name)]
     changes |= {name: max(round(own[name] * share), min(own[name], 2)) for name in sizes}
-    changes |= {"n_clusters": count, "sigma": None} | ({} if isinstance(own.get("init"), str) else {"init": "immune"})
+    changes["n_clusters"] = count
+    if method.name == "fuzzy":  # labels settle long before the centres do
+        init = own["init"] if isinstance(own["init"], str) else "immune"
+        changes |= {"sigma": None, "init": init, "m": estimator.m_, "tol": max(own["tol"], 3e-3)}
     return {name: value for name, value in changes.items() if name in own}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from gpuclust.report.layout import FRAME
 
 # In the units of FRAME.
-CELL, BADGE, LINE = 10, 28, 17
+CELL, BADGE, LINE, LONGEST_TIE = 10, 28, 17, 260
 _LETTER, _LONGEST_LINE = 8.7, 210
 MOST_TAGS = 24
 _MOST_LINES, _FEW_CLUSTERS = 5, 12
@@ -58,22 +58,28 @@ def make_tags(points: np.ndarray, labels: np.ndarray, names: Mapping[int, str]) 
 
 
 def place_tags(points: np.ndarray, tags: Sequence[Tag]) -> list[Tag]:
-    """Each of the first tags, in the free space nearest to its cluster. One that finds none is left out."""
+    """Each of the first tags, in the free space nearest to its cluster. Where none is near, its number alone."""
     is_taken = np.zeros(FRAME // CELL, bool)
     for nudge in ([-4, -4], [-4, 4], [4, -4], [4, 4]):  # a dot has a size
         is_taken[*((points + nudge) // CELL).astype(np.int64).T] = True
     placed = []
     for tag in tags[:MOST_TAGS]:
-        w, h = np.ceil(np.array([tag.width, tag.height]) / CELL).astype(np.int64)
-        sums = np.pad(is_taken.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
-        free = np.argwhere(sums[w:, h:] - sums[:-w, h:] - sums[w:, :-h] + sums[:-w, :-h] == 0)
-        if len(free):
-            centers = (free + np.array([w, h]) / 2) * CELL
-            gaps = abs(abs(centers - tag.anchor) - [(tag.width - BADGE) / 2, 0])
-            i, j = free[best := np.square(gaps).sum(axis=1).argmin()]
-            is_taken[i : i + w, j : j + h] = True
-            placed.append(replace(tag, center=tuple(centers[best].tolist())))
-    return placed
+        if own := _claim(is_taken, tag) or _claim(is_taken, replace(tag, lines=(), width=BADGE, height=BADGE)):
+            placed.append(own)
+    return placed[::-1]  # in drawing order, so that no line crosses over an earlier name
+
+
+def _claim(is_taken: np.ndarray, tag: Tag) -> Tag | None:
+    w, h = np.ceil(np.array([tag.width, tag.height]) / CELL).astype(np.int64)
+    sums = np.pad(is_taken.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
+    free = np.argwhere(sums[w:, h:] - sums[:-w, h:] - sums[w:, :-h] + sums[:-w, :-h] == 0)
+    centers = (free + np.array([w, h]) / 2) * CELL
+    gaps = np.hypot(*(abs(centers - tag.anchor) - [(tag.width - BADGE) / 2, 0]).T)
+    if gaps.min(initial=np.inf) > LONGEST_TIE:
+        return None
+    i, j = free[gaps.argmin()]
+    is_taken[i : i + w, j : j + h] = True
+    return replace(tag, center=tuple(centers[gaps.argmin()].tolist()))
 
 
 def _wrapped(name: str, is_brief: bool) -> tuple[str, ...]:

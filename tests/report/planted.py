@@ -24,6 +24,7 @@ class Planted(FuzzyCMeans):
 def planted_report(features, labels, *, kind="table", profile=None, names=None, choice=None, options=(), **facts):
     estimator = Planted(metric=facts.pop("metric", "euclidean"))
     estimator.labels_ = np.asarray(labels)
+    estimator.m_ = 2
     estimator._record(choice or Choice(int(np.max(labels)) + 1, "The count was given."))
     profile = features if profile is None else profile
     usable = facts.pop("usable", np.ones(len(labels), bool))

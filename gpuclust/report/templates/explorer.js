@@ -106,7 +106,7 @@ function showLevel(level) {
 // Names: each in the free space nearest to its cluster, as in tags.py
 
 function placeTags() {
-  const scale = clamp(unitsPerPixel() * 0.9, 1, 1.8), cell = data.tag.cell;
+  const scale = clamp(unitsPerPixel() * 0.9, 1, 1.8), { cell, badge } = data.tag;
   const across = WIDTH / cell, down = HEIGHT / cell, stride = across + 1;
   const taken = new Uint8Array(across * down), sums = new Int32Array(stride * (down + 1));
   const radius = (dotSize() * state.zoom) / 2 + 1;
@@ -116,26 +116,30 @@ function placeTags() {
       if (isInView([x + dx, y + dy])) taken[Math.floor((y + dy) / cell) * across + Math.floor((x + dx) / cell)] = 1;
     }
   }
-  const visible = state.level.tags.filter((tag) => isInView(onScreen(tag.x, tag.y)));
-  $("tags").replaceChildren(...visible.slice(0, data.tag.most).flatMap((tag) => {
-    const [x, y] = onScreen(tag.x, tag.y), reach = ((tag.width - data.tag.badge) * scale) / 2;
+
+  function claim(tag) {
+    const [x, y] = onScreen(tag.x, tag.y), reach = ((tag.width - badge) * scale) / 2;
     const w = Math.ceil((tag.width * scale) / cell), h = Math.ceil((tag.height * scale) / cell);
     for (let j = 0; j < down; j++) for (let i = 0; i < across; i++) {
       const at = j * stride + i;
       sums[at + stride + 1] = taken[j * across + i] + sums[at + 1] + sums[at + stride] - sums[at];
     }
-    let best = null;
+    let best = { gap: data.tag.tie ** 2 };
     for (let j = 0; j + h <= down; j++) for (let i = 0; i + w <= across; i++) {
       const at = j * stride + i, cx = (i + w / 2) * cell, cy = (j + h / 2) * cell;
       if (sums[at + h * stride + w] - sums[at + w] - sums[at + h * stride] + sums[at]) continue;
       const gap = (Math.abs(cx - x) - reach) ** 2 + (cy - y) ** 2;
-      if (!best || gap < best.gap) best = { gap, i, j, cx, cy };
+      if (gap < best.gap) best = { gap, i, j, cx, cy };
     }
-    if (!best) return [];
+    if (!best.cx) return null;
     for (let j = best.j; j < best.j + h; j++) taken.fill(1, j * across + best.i, j * across + best.i + w);
     const side = x > best.cx ? 1 : -1, badgeX = best.cx + side * reach;
-    return [drawTag(tag, side, [(x - badgeX) / scale, (y - best.cy) / scale], `translate(${badgeX} ${best.cy}) scale(${scale})`)];
-  }));
+    return drawTag(tag, side, [(x - badgeX) / scale, (y - best.cy) / scale], `translate(${badgeX} ${best.cy}) scale(${scale})`);
+  }
+
+  const visible = state.level.tags.filter((tag) => isInView(onScreen(tag.x, tag.y))).slice(0, data.tag.most);
+  const placed = visible.flatMap((tag) => claim(tag) ?? claim({ ...tag, lines: [], width: badge, height: badge }) ?? []);
+  $("tags").replaceChildren(...placed.reverse());
 }
 
 function drawTag({ cluster, lines }, side, [x, y], transform) {
