@@ -51,16 +51,11 @@ def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int =
         if metric == "cosine" and count_true(is_zero):
             return Placement(space.transform(rows[~is_zero], backend), space, is_zero)
         return Placement(space.transform(rows, backend), space, None)
-    sizes = row_magnitudes(matrix, workers)
+    sizes = RowSource(matrix, workers).collect(magnitudes)
     space = space_for(metric, backend, [sizes], lambda _, row: Part(matrix, slice(row, row + 1)).read()[0])
     is_zero = (sizes == 0) & (metric == "cosine")
     points = StreamedPoints(matrix, np.flatnonzero(~to_host(is_zero)), space, workers, groups)
     return Placement(points, space, is_zero if count_true(is_zero) else None)
-
-
-def row_magnitudes(matrix: Any, workers: Workers) -> Array:
-    """(n,) each row's largest absolute value. A value that is not finite is refused."""
-    return RowSource(matrix, workers).collect(magnitudes)
 
 
 def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int) -> int:

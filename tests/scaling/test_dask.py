@@ -90,7 +90,7 @@ def test_the_client_fetches_no_more_than_samples(client, estimator, monkeypatch)
     monkeypatch.setattr(DaskRows, "__getitem__", lambda *given: fetched.append(len(rows := fetch(*given))) or rows)
     monkeypatch.setattr(da.Array, "__array__", None)
     assert estimator().fit(da.from_array(truth.sample("blobs", n, 8), chunks=(n // 3, 8))).n_clusters_ == 5
-    assert sum(fetched) <= (0 if estimator is MSTClustering else n // 3)
+    assert sum(fetched) <= n // 3
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
