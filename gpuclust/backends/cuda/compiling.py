@@ -31,7 +31,8 @@ _PACKAGE = Path(__file__).parents[2]
 # Inside the package in a wheel, and beside it in a checkout.
 _SOURCES = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / "kernels"
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-_SHARE_WORTH_A_GUESS = 1 / 3
+# With few cores, a wrong guess holds up the builds that are needed.
+_SHARE_WORTH_A_GUESS = 1 / 3 if usable_cores() >= 8 else 0.9
 _started: dict[tuple[Step, int], Future] = {}
 
 
