@@ -30,7 +30,7 @@ _LINK = "(?i)" + "|".join(
         rf"(?:\b(?:https?|ftp)://|\bwww\.|[?&]\w+=){_REST}",
         rf"[\w.-]+\.(?:com|org|edu|gov|info|co|io|ly|gl|be|me|to|in|uk|de|fr|cn|jp|ru)/{_REST}",
         r"(?:mailto:)?[\w.+-]+@[\w-]+\.[\w.-]+",
-        r"&(?:amp|lt|gt|quot|apos|nbsp);",
+        r"&(?:amp|lt|gt|quot|apos|nbsp);|\x1b\[[\d;]*m",  # left by HTML and by terminals
     ]
 )
 _GRAMMAR = r"^\p{Hiragana}{2}$"  # ICU leaves the endings of Japanese verbs in pieces

@@ -1,5 +1,6 @@
 """Documents to dense unit vectors."""
 
+import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
@@ -27,6 +28,7 @@ from gpuclust.text.vocabulary import choose_terms
 
 SAMPLE_DOCUMENTS = 100_000
 SAMPLE_CHARACTERS = 100_000_000
+_DIMENSIONS = 128
 _BLOCK_CHARACTERS = 2_000_000
 _BLOCK_DOCUMENTS = 8192
 _EMBEDDED_AT_ONCE = 512  # between reports of progress
@@ -42,8 +44,9 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
     Parameters
     ----------
-    n_components : int or None, default=128
-        Most dimensions that latent semantic analysis keeps. None keeps a column for each term.
+    n_components : int, "auto" or None
+        Most dimensions that latent semantic analysis keeps. "auto" is 128, or twice the root of the number of
+        documents if that is less: further ones would be noise. None keeps a column for each term.
     model : str or path, optional
         The name or folder of a sentence-transformers model, whose embeddings replace latent semantic analysis.
         The terms then only describe clusters. Needs the extra ``embed``. A vectorizer from `gpuclust.load` looks
@@ -88,7 +91,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
     def __init__(
         self,
-        n_components: int | None = 128,
+        n_components: int | str | None = "auto",
         *,
         model: str | os.PathLike[str] | None = None,
         weighting: str = "tfidf",
@@ -174,7 +177,9 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             weights = sparse.vstack(blocks, "csr")
             if not weights.nnz:
                 raise InputError("the documents have no words to compare: they are all stock answers")
-            self.components_ = term_vectors(weights[chosen.originals], self.n_components)
+            usual = min(_DIMENSIONS, math.isqrt(4 * len(chosen.originals)))
+            count = usual if isinstance(self.n_components, str) else self.n_components
+            self.components_ = term_vectors(weights[chosen.originals], count)
             total = sum(map_blocks(lambda block: self._vectors(block).sum(axis=0, dtype=np.float64), blocks))
             self.mean_ = np.asarray(total / np.count_nonzero(weights.getnnz(axis=1)), np.float32)
         return blocks
@@ -242,7 +247,7 @@ class DocumentVectorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     def _check_parameters(self) -> None:
         check_choice("weighting", self.weighting, ("tfidf", "tf"))
         check_integer("max_terms", self.max_terms, 1)
-        if self.n_components is not None:
+        if self.n_components not in (None, "auto"):
             check_integer("n_components", self.n_components, 1)
         if self.min_df != "auto":
             check_integer("min_df", self.min_df, 1)

@@ -80,7 +80,7 @@ def test_main_text(html, expected):
 
 def test_markdown_keeps_only_its_words():
     found = markdown_text(
-        "---\r\ntitle: 'Tea'\r\nlayout: post\r\n---\r\n# Head\n[link](http://x.org) ![alt](a.png) <b>bold</b>\n"
+        "---\r\ntitle: 'Tea'\r\nlayout: post\r--- \r\n# Head\n[link](http://x.org) ![alt](a.png) <b>bold</b>\n"
         "<!-- remark -->\n```python\ncode\n```\n[1]: http://y.org\n"
     )
     assert (found.title, found.body.split()) == ("Tea", ["Head", "link", "bold", "code"])

@@ -55,7 +55,7 @@ def test_vectors_are_sums_of_co_occurrence_rows_in_the_leading_singular_directio
         ("ＧＰＵ ﬁnance " + "x" * 41, "finance gpu"),
         ("我们的GPU在北京加速计算，Привет。", "gpu привет 加速 北京 计算"),
         ("北京的足球", "北京 足球"),
-        ("see https://t.co/x?utm_source=news, bit.ly/3abc www.a.org ann@mail.com cats&amp;dogs", "cats dogs"),
+        ("see https://t.co/x?utm_source=news, bit.ly/3abc www.a.org ann@mail.com cats&amp;\x1b[32mdogs", "cats dogs"),
         ("北京https://a.cn/新闻?utm_source=weibo，足球 node.js/npm", "js node npm 北京 新闻 足球"),
         ("コーヒーとパスタがよかった。銀行の金利", "コーヒー パスタ 金利 銀行"),
         ("犬と猫がとても好きです", "好き 犬 猫"),
@@ -94,6 +94,11 @@ def test_short_texts_lie_by_topic_and_not_by_word():
     vectors = DocumentVectorizer().fit_transform(texts)
     assert np.median(vectors[::3] @ vectors[::3].T) > 0.2  # most of these pairs share no word
     assert (vectors[::3] @ vectors[1::3].T).max() < 0
+
+
+def test_a_small_corpus_gets_fewer_dimensions_unless_they_are_asked_for():
+    texts, _ = corpus(100)
+    assert [DocumentVectorizer(count).fit_transform(texts).shape[1] for count in ("auto", 50)] == [20, 50]
 
 
 def test_empty_documents_are_zero_rows():

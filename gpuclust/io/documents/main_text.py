@@ -37,7 +37,7 @@ _CONTAINER_TAG = re.compile(  # all but those that need no end tag
 _SELF_CLOSED = re.compile(r"(?i)<(script|style|title|textarea|iframe)\b[^<>]*/>")  # only XHTML ends these
 _HTML_START = re.compile(r"(?i)\s*<(?:!doctype html|\?xml|!--|(?:html|head|body|meta|title|div|p|h\d|article)[\s>])")
 
-_FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+)\n(.{0,20000}?)\n\1\n")
+_FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+)[ \t]*\n(.{0,20000}?)\n\1[ \t]*\n")
 _MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 _ASKS_FOR_SCRIPTS = re.compile(r"(?is)(?=.{0,200}$).*javascript")
 
@@ -54,7 +54,7 @@ def plain_text(text: str) -> Text:
 
 
 def markdown_text(markdown: str) -> Text:
-    markdown = markdown.replace("\r\n", "\n")
+    markdown = re.sub("\r\n?", "\n", markdown)
     front = _FRONT_MATTER.match(markdown)
     title = front and re.search(r"(?m)^title ?[:=](.*)", front[2])
     page = _parsed(_MARKDOWN.render(markdown[front.end() if front else 0 :]))
