@@ -85,7 +85,7 @@ def test_chunks_of_unknown_length_and_a_saved_model(client, X, tmp_path):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_the_client_fetches_no_more_than_samples(client, estimator, monkeypatch):
-    n = {MSTClustering: 2000, FuzzyCMeans: 100_000, AntClustering: 60_000}[estimator]
+    n = {MSTClustering: 18_000, FuzzyCMeans: 100_000, AntClustering: 60_000}[estimator]
     fetched, fetch = [], DaskRows.__getitem__
     monkeypatch.setattr(DaskRows, "__getitem__", lambda *given: fetched.append(len(rows := fetch(*given))) or rows)
     monkeypatch.setattr(da.Array, "__array__", None)

@@ -40,4 +40,4 @@ def tile_rows(n: int, d: int) -> int:
 
 def list_length(n: int, d: int) -> int:
     # In many dimensions a longer list costs little, and spares searches from rows in tight groups.
-    return 8 if d < 96 else 16
+    return 8 if d < 96 else 16 if d < 256 else 20
