@@ -13,6 +13,7 @@ from gpuclust.backends.cuda.launch import Instance, Struct, current_device
 from gpuclust.backends.cuda.tile_index import TileIndex
 
 COPY_BYTES, MATRIX_SIDE = 1 << 30, 8192
+_ARITHMETIC = ("filter_codes", "direct_nearest", "multiply_distances", "multiply_sums")  # not bound by bandwidth
 
 
 def _between_events(work: Callable[[], Any]) -> tuple[Any, Any]:
@@ -75,12 +76,13 @@ def profile(run: Callable[[], Any], steps: int) -> list[dict[str, Any]]:
     for name, records in launches.items():
         seconds = max(sum(_seconds(*events) for events, _ in records), 1e-9)
         kernel = {"name": name, "launches": len(records) // steps, "seconds": seconds / steps}
+        share = sum(handed for _, handed in records) / seconds / ceilings()["bandwidth"]
         if name == "sweep" and counters:
             kernel["pairs"], kernel["rechecks"] = sum(work for work, _ in counters).tolist()
             ceiling = "float16" if current_device().capability >= 80 else "float32"
             operations = sum(2 * d * int(work[0]) for work, d in counters)
             kernel |= {"ceiling": ceiling, "share": operations / seconds / ceilings()[ceiling]}
-        elif (share := sum(handed for _, handed in records) / seconds / ceilings()["bandwidth"]) <= 1:
+        elif name not in _ARITHMETIC and share <= 1:
             kernel |= {"ceiling": "bandwidth", "share": share}
         kernels.append(kernel)
     return sorted(kernels, key=lambda kernel: -kernel["seconds"])

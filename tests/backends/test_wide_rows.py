@@ -1,6 +1,7 @@
 """The int8 filter for wide rows, and rows of 16 bits."""
 
 from importlib import import_module
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -32,9 +33,7 @@ def engine(cuda, monkeypatch):
 @pytest.fixture
 def unconditional(engine, monkeypatch):
     """The filter must be exact on the data that it would be spared, too."""
-    from gpuclust.backends.cuda.wide_sweep import Sweep
-
-    monkeypatch.setattr(Sweep, "is_sharp", lambda self: True)
+    monkeypatch.setattr("gpuclust.backends.cuda.wide_index.WideIndex._insists", True)
 
 
 def cloud(n, d, seed=0, dtype=np.float32):
@@ -168,3 +167,13 @@ def test_rows_of_16_bits_are_searched_as_they_lie(engine, dtype):
     truth.assert_close(found.squared, expected[0])
     assert index.points.dtype == dtype
     assert_used_codes_alone(index)
+
+
+@pytest.mark.emulated
+def test_float16_input_gets_no_wider_copy(engine):
+    X = engine.arrays.asarray(cloud(200, 128, dtype=np.float16))
+    with patch.object(engine.search, "tile_index", wraps=engine.search.tile_index) as spy:
+        gpuclust.nearest_neighbors(X, 3, backend="cuda")
+        gpuclust.radius_neighbors(X, 30, backend="cuda")
+        gpuclust.HDBSCAN(backend="cuda").fit(X)
+    assert [call.args[0].data.ptr for call in spy.call_args_list] == [X.data.ptr] * 3

@@ -95,6 +95,8 @@ class _Within(Question):
 
 
 class WideIndex(TileIndex):
+    _insists = False  # on the filter, however blunt
+
     def __init__(self, points: Array, partition: Partition) -> None:
         super().__init__(points, partition)
         self.decided_from_codes = 0  # pairs that passed the int8 filter, over all searches so far
@@ -155,7 +157,8 @@ class WideIndex(TileIndex):
         sweep = partial(
             Sweep, columns=self._codes, distances=routes.distances.get(), gaps=routes.gaps.get(), question=question
         )
-        if not sweep(self._encode(asking, members[:: math.ceil(len(members) / _SAMPLED_ROWS)].copy())).is_sharp():
+        sample = self._encode(asking, members[:: math.ceil(len(members) / _SAMPLED_ROWS)].copy())
+        if not (sweep(sample).is_sharp() or self._insists):
             return False
         whole = sweep(self._codes if queries is None else self._encode(asking, members))
         whole.run()
@@ -178,6 +181,8 @@ class WideIndex(TileIndex):
 
 
 class _AlwaysWide(WideIndex):
+    _insists = True
+
     def _is_worth_trying(self, rows: int, k: int = 1) -> bool:
         return True
 
