@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.io.dataset import Dataset
+from gpuclust.report.places import locate, name_place
 from gpuclust.report.sample import Sample, as_euclidean, identify
 from gpuclust.report.traits import Amount, Trait, Traits, find_traits
-from gpuclust.report.words import place_on_earth, shortened
+from gpuclust.report.words import shortened
 
 _TYPICAL_MEMBERS, _CANDIDATES = 4, 3000
 _COMPARATIVES = {"high": "higher", "low": "lower", "late": "later", "early": "earlier"}
@@ -58,8 +59,7 @@ def name_clusters(
 ) -> list[tuple[str, str]]:
     """Each cluster's name and gist."""
     if metric == "haversine":
-        centres = (as_euclidean(sample.features[sample.labels == label], metric).mean(axis=0) for label in numbers)
-        return [(name := f"around {place_on_earth(*centre)}", name) for centre in centres]
+        return [name_place(*locate(sample, label)) for label in numbers]
     wording = [_name_and_gist(dataset.kind, tuple(traits.values())) for traits in all_traits]
     namesakes = defaultdict(list)
     for slot, (name, _) in enumerate(wording):
@@ -107,7 +107,7 @@ def _most_typical(sample: Sample, members: np.ndarray, traits: Traits, metric: s
         offsets = rows - np.median(rows, axis=0)
         remoteness = np.square(offsets / (abs(offsets).max() or 1)).sum(axis=1)
     remoteness = np.searchsorted(np.sort(remoteness), remoteness) / (10 * members.size)
-    for variable in (sample.variables[j] for j in traits if sample.variables and metric != "haversine"):
+    for variable in (sample.variables[j] for j in traits if sample.variables):
         own = variable.among(members, sample.weights[members])
         if own.is_amount:
             middle = np.interp(own.quartiles[1], own.distinct, own.distinct_ranks) if own.distinct.size else 0

@@ -25,7 +25,7 @@ from gpuclust.report.drift import Drift, find_drift
 from gpuclust.report.layout import Map, draw_map
 from gpuclust.report.outliers import Furthest, find_furthest
 from gpuclust.report.page import MOST_CARDS, render_page
-from gpuclust.report.profile import Finding, Measure, find_differences, measure_column
+from gpuclust.report.profile import Finding, Measure, find_differences, measure_column, measure_places
 from gpuclust.report.sample import cluster_sizes, draw_sample
 from gpuclust.report.stability import Stability, measure_stability
 from gpuclust.report.traits import find_traits
@@ -102,7 +102,10 @@ class Report:
         largest = np.argsort(-self.sizes, kind="stable")[:_MOST_DESCRIBED]
         numbers = np.sort(largest[self.sizes[largest] > 0])
         self.sample = draw_sample(dataset, self.labels, sizes, numbers)
-        self.traits = find_traits(self.sample, numbers, dataset.profile_names)
+        self.is_on_globe = estimator.metric == "haversine"
+        self.traits = (
+            [{} for _ in numbers] if self.is_on_globe else find_traits(self.sample, numbers, dataset.profile_names)
+        )
         self.clusters = describe_clusters(dataset, self.sample, estimator.metric, sizes, numbers, self.traits)
         self.names = [f"{self.nouns.cluster} {number}" for number in range(self.sizes.size)]
         for cluster in self.clusters:
@@ -130,7 +133,9 @@ class Report:
     def headline(self) -> str:
         clusters = counted(int(np.count_nonzero(self.sizes)), self.nouns.cluster)
         items = counted(self.total, self.nouns.item)
-        return f"{clusters} among {items}" if self.is_fit else f"{items} assigned to {clusters}"
+        if self.is_fit:
+            return f"{clusters} among {items}"
+        return f"{items} assigned to {clusters if self.sizes.any() else f'no {self.nouns.cluster}'}"
 
     @property
     def separation(self) -> str:
@@ -156,6 +161,8 @@ class Report:
     @cached_property
     def measures(self) -> list[list[Measure]]:
         """The figures of each clustered column, over the sample."""
+        if self.is_on_globe:
+            return measure_places(self.sample, self.sizes.size, [cluster.number for cluster in self.clusters])
         return [measure_column(each, self.sample.labels, self.sizes.size) for each in self.sample.variables]
 
     @cached_property
@@ -181,7 +188,9 @@ class Report:
         quoted = [row for cluster in self.clusters[:MOST_CARDS] for row in cluster.typical_rows]
         quoted += self.furthest.rows.tolist() if self.furthest else []
         rows = np.array(quoted, np.int64)
-        return draw_map(self.dataset, self.sample, self.labels, rows, self.estimator.metric, self.positions)
+        # The ants' plane parts their clusters even where no gap does, so it is for those who asked for ants.
+        positions = None if self.method_reason else self.positions
+        return draw_map(self.dataset, self.sample, self.labels, rows, self.estimator.metric, positions)
 
     @property
     def profile(self) -> dict[str, list[Any]]:

@@ -70,7 +70,7 @@ def explorer_data(report: Report, levels: Sequence[Level], dot: float, most_byte
         text = json.dumps(data | cut | {"columns": kept}, ensure_ascii=False, separators=(",", ":"))
         text = text.replace("<", "\\u003c")  # nothing in it can end its element
         if (size := len(text.encode())) <= most_bytes or not share:
-            return Explorer(text, len(kept), len(report.described) + len(report.measures))
+            return Explorer(text, len(kept), len(report.described) + len(dots.variables))
         share = share * np.clip(most_bytes / size, 0, 0.85) if share > 0.02 else 0
 
 
@@ -92,8 +92,10 @@ def _variables(report: Report) -> list[Variable]:
     """The described columns, then the clustered ones, the most telling first."""
     data, dots = report.dataset, report.map.dots
     described = None if data.described is None else take(data.described, dots.rows)
-    strengths = [strength(measures, report.shares) for measures in report.measures]
-    clustered = [dots.variables[j] for j in np.argsort(np.negative(strengths), kind="stable")]
+    strengths = {
+        each.column: strength(measures, report.shares) for measures in report.measures for each in measures[:1]
+    }
+    clustered = sorted(dots.variables, key=lambda variable: -strengths.get(variable.name, 0))
     return [*variables_of(described, data.described_names, data.described_columns, dots.weights), *clustered]
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpuclust.report.places import locate
 from gpuclust.report.sample import Sample
 from gpuclust.report.traits import Traits
 from gpuclust.report.variables import Variable
-from gpuclust.report.words import Nouns, listed, percent, shortened
+from gpuclust.report.words import Nouns, degrees, listed, number, percent, shortened
 
 _ENTRIES_OF_A_CLUSTER, _FEWEST_ENTRIES = 2, 24
 _CLUSTERS_IN_A_SENTENCE = 4
@@ -69,6 +70,17 @@ def measure_column(variable: Variable, labels: np.ndarray, count: int, *, with_t
             Measure(variable.name, "share of total", np.bincount(slots, weights * values, count + 1) / total, 1)
         )
     return measures
+
+
+def measure_places(sample: Sample, count: int, clusters: list[int]) -> list[list[Measure]]:
+    figures = np.full((count + 1, 3), np.nan)
+    for cluster in clusters:
+        figures[cluster] = locate(sample, cluster)
+    north, east, radius = figures.T
+    centre = [
+        Measure("centre", name, each, np.nan, degrees) for name, each in (("latitude", north), ("longitude", east))
+    ]
+    return [centre, [Measure("km from the centre", "median", radius, np.nan, number)]]
 
 
 def strength(measures: Sequence[Measure], shares: np.ndarray) -> float:
@@ -146,8 +158,8 @@ def find_differences(measures: list[Measure], shares: np.ndarray, is_shown: np.n
     if len(parts) > _CLUSTERS_IN_A_SENTENCE:
         spread = f"from {parts[0]} down to {parts[-1]}"
     verb = "runs" if len(parts) > _CLUSTERS_IN_A_SENTENCE else "is"
-    lead = {"rate": "", "share": "The share with "}.get(main.statistic, f"{main.statistic.capitalize()} ")
-    subject = lead + shortened(main.title if main.level else main.column)
+    form = {"rate": "The {} rate", "share": "The share with {}"}.get(main.statistic, f"The {main.statistic} {{}}")
+    subject = form.format(shortened(main.title if main.level else main.column))
     sentence = f"{subject} {verb} {spread}; overall it is {main.spell(main.overall)}."
     if totals is not None and len(order) > 1:
         j = int(np.argmax(np.where(is_shown, totals.values - shares, -np.inf)))

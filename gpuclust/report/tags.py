@@ -14,7 +14,7 @@ from gpuclust.report.layout import FRAME
 
 # In the units of FRAME.
 CELL, BADGE, LINE, LONGEST_TIE = 10, 28, 17, 260
-_LETTER, _LONGEST_LINE = 8.7, 210
+_LETTER, _LONGEST_LINE = 8.7, 230
 MOST_TAGS = 24
 _MOST_LINES, _FEW_CLUSTERS = 5, 12
 

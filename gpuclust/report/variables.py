@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.preprocessing.fields import Field
-from gpuclust.report.words import amount
+from gpuclust.report.words import amount, degrees
 
 _NO_LEVEL = ("(other)", "(empty)")
 
@@ -23,6 +23,7 @@ class Variable:
     values: np.ndarray
     weights: np.ndarray  # how many rows each value stands for
     levels: tuple[str, ...] = ()
+    is_coordinate: bool = False
 
     def among(self, rows: np.ndarray, weights: np.ndarray) -> "Variable":
         return replace(self, values=self.values[rows], weights=weights)
@@ -78,6 +79,8 @@ class Variable:
     def spell(self, value: float) -> str:
         if not np.isfinite(value):
             return "missing"
+        if self.is_coordinate:
+            return degrees(value)
         if self.is_amount:
             return amount(value, self.quartiles.tolist(), self.kind == "date")
         return self.levels[int(value)]
@@ -102,7 +105,8 @@ def variables_of(
             if field.kind == "flag" or (field.kind == "number" and _is_flag(values)):
                 yield Variable(name, "flag", values, weights, ("no", "yes"))
             else:
-                yield Variable(name, "date" if field.kind == "date" else "number", values, weights)
+                kind = "date" if field.kind == "date" else "number"
+                yield Variable(name, kind, values, weights, is_coordinate="itude" in field.role)
 
 
 def _is_flag(values: np.ndarray) -> bool:

@@ -76,12 +76,8 @@ def may_be_years(usual: Sequence[float]) -> bool:
     return all(1500 <= value < 2200 for value in usual)
 
 
-def place_on_earth(x: float, y: float, z: float) -> str:
-    """The latitude and longitude of a mean of unit vectors, as exact as their spread warrants."""
-    spread = math.degrees(math.sqrt(max(1 - x * x - y * y - z * z, 1e-10)))
-    decimals = max(math.ceil(0.5 - math.log10(spread)), 0)
-    north, east = math.degrees(math.atan2(z, math.hypot(x, y))), math.degrees(math.atan2(y, x))
-    return f"{abs(north):.{decimals}f}°{'NS'[north < 0]} {abs(east):.{decimals}f}°{'EW'[east < 0]}"
+def degrees(value: float) -> str:
+    return number(value, 0.01)
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:

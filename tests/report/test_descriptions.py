@@ -174,6 +174,8 @@ def test_a_place_across_the_date_line_is_named_and_drawn_whole():
     degrees[:, 1] = (degrees[:, 1] + 180) % 360 - 180
     report = planted_report(np.radians(degrees), labels, profile=degrees, metric="haversine")
     assert re.fullmatch(r"around 1[67]\.\d°S 1(79|80)\.\d°[EW]", report.names[0])
+    assert abs(report.profile["centre longitude"][0]) > 179.8
+    assert report.profile["km from the centre median"][0] == pytest.approx(1.18 * 0.5 * 109, rel=0.15)  # Rayleigh's
     drawn = (report.map.points - report.map.offset) / report.map.scale
     np.testing.assert_allclose(drawn, np.column_stack([degrees[:, 1] % 360, degrees[:, 0]]))
     assert 'id="land"' in report.to_html() and "20°S" in report.to_html()

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 import gpuclust
 from gpuclust.errors import InputError
 from gpuclust.registry import METHODS
-from gpuclust.report import explain
+from gpuclust.report import Report, explain
 from tests.cli import samples
 
 
@@ -26,6 +26,7 @@ def test_each_method_is_explained(method, backend):
     assert report.headline == "3 clusters among 90 rows" and min(report.profile["stability"]) > 0.85
     assert ("Why 3 clusters?" in report.to_html()) == method.has_levels
     assert report.map.method == ("ants" if method.draws_map else "projection")
+    assert Report(model, report.dataset, method_reason="Auto took it.").map.method == "projection"
 
 
 @pytest.mark.parametrize("model", [KMeans(2).fit([[0], [1]]), gpuclust.FuzzyCMeans()])

@@ -52,7 +52,7 @@ def test_described_columns_are_counted_over_all_rows_and_name_no_cluster():
     report = table_report([(Field("x", "number"), 5 * labels)], labels, [(Field("revenue", "number"), revenue)])
     assert report.sample.rows.size < 100_000 and report.profile["revenue share of total"] == [0.125, 0.875]
     assert report.names == ["low x", "high x"]
-    assert report.findings[0].startswith("Mean revenue is 7 in cluster 1 and 1 in cluster 0; overall it is 4.")
+    assert report.findings[0].startswith("The mean revenue is 7 in cluster 1 and 1 in cluster 0; overall it is 4.")
 
 
 def test_findings_lead_with_the_highest_cluster():
@@ -60,7 +60,7 @@ def test_findings_lead_with_the_highest_cluster():
     churn, small = place < np.array([16, 46, 7])[labels], place < np.array([90, 60, 80])[labels]
     described = [(Field("Churn", "flag"), churn), (PLAN, np.eye(2)[1 * small])]
     assert table_report([(Field("x", "number"), labels)], labels, described).findings == [
-        "Churn is 46% in cluster 1, 16% in cluster 0 and 7.0% in cluster 2; overall it is 23%. "
+        "The Churn rate is 46% in cluster 1, 16% in cluster 0 and 7.0% in cluster 2; overall it is 23%. "
         "Cluster 1 holds 33% of the rows and 67% of the cases.",
         "The share with plan: large is 40% in cluster 1, 20% in cluster 2 and 10% in cluster 0; overall it is 23%.",
     ]
