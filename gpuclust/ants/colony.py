@@ -12,16 +12,14 @@ from gpuclust.ants.gather import Gatherer, Level
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, Memory
 from gpuclust.errors import InputError
-from gpuclust.selection.choice import Choice, adjusted_rand, choose
-from gpuclust.selection.score import SAMPLE_SIZE, Scorer
+from gpuclust.selection.choice import Choice, choose
+from gpuclust.selection.score import Scorer
 
 MOST_SITES = 64  # so few distinct rows, each repeated, may be a cluster each
 _RESOLUTIONS = 2.0 ** np.r_[10:4:-1, 4:-7:-0.5]
 _FINEST_OF_WIDER_MEMORIES = 16
-# What counts against a level, beside the shared score.
-_DISAGREEMENT_WEIGHT = 0.25
-_IMBALANCE_WEIGHT = 0.4
-_LEAK_WEIGHT = 0.4
+_LEAK_WEIGHT, _IMBALANCE_WEIGHT = 0.6, 0.25
+_REBATE_PER_NAT, _COST_OF_FLAGS = 0.02, 0.08
 _NEAREST_FOR_LEAK = 5
 _NEAREST_FOR_LINKS = 3
 _GRANULARITY_PER_SHARE = 0.45
@@ -34,12 +32,13 @@ class Colony:
 
     memories: list[Memory]
     ladders: list[list[Level]]  # for each memory, from fine to coarse
+    scorer: Scorer
     seed: int
     choice: Choice
     best: dict[int, np.ndarray]  # the heaps that scored best for each of the choice's counts
 
     def at_count(self, count: int, backend: Backend) -> np.ndarray:
-        """(landmarks,) int16 heaps. Of each memory's way to that count, the one that the others agree with most."""
+        """(landmarks,) int16 heaps. Of each memory's way to that count, the one that scores best."""
         if count > (n := len(self.best[1])):
             raise InputError(f"n_clusters is {count:,}, but only {n:,} distinct rows were found")
         if count == 1 or count in self.choice.levels:
@@ -47,10 +46,11 @@ class Colony:
         starts = [[level for level in ladder if level.count >= count][-1:] for ladder in self.ladders]
         ways = [(memory, start[0]) for memory, start in zip(self.memories, starts, strict=True) if start]
         found = [
-            [Gatherer(_moved(memory, backend.arrays.asarray), self.seed, backend).steer(start, count)]
+            Gatherer(_moved(memory, backend.arrays.asarray), self.seed, backend).steer(start, count).heaps
             for memory, start in ways or [(self.memories[0], None)]
         ]
-        return found[int(_penalties(found, self.memories[0]).argmin())][0].heaps
+        scores = [self.scorer.score(heaps) for heaps in found] - _penalties(found, self.memories[0], self.scorer)
+        return found[int(scores.argmax())]
 
     def count_at(self, granularity: float) -> int:
         """The best-scoring count among those whose heaps have about this granularity."""
@@ -85,9 +85,9 @@ def found_colony(memories: list[Memory], scorer: Scorer, n: int, seed: int, back
         memories, ladders = [memories[0], *memories], [_smallest_heaps(memories[0]), *ladders]
     candidates = [level.heaps for ladder in ladders for level in ladder]
     with progress.task("Choosing a level"):
-        choice, places = choose(scorer, candidates, _penalties(ladders, memories[0]) if candidates else None)
+        choice, places = choose(scorer, candidates, _penalties(candidates, memories[0], scorer) if candidates else None)
     best = {1: np.zeros(n, np.int16)} | {count: candidates[place] for count, place in places.items()}
-    return Colony(memories, ladders, seed, choice, best)
+    return Colony(memories, ladders, scorer, seed, choice, best)
 
 
 def _smallest_heaps(narrow: Memory) -> list[Level]:
@@ -99,19 +99,13 @@ def _smallest_heaps(narrow: Memory) -> list[Level]:
     return sites + [Level(components.astype(np.int16), count)] * (1 < count <= CELLS)
 
 
-def _penalties(ladders: list[list[Level]], narrow: Memory) -> np.ndarray:
-    """For each level: that no other memory finds it too, that its heaps are unequal, and that it parts near objects."""
-    levels = [(number, level.heaps) for number, ladder in enumerate(ladders) for level in ladder]
-    sampled = [heaps[: SAMPLE_SIZE // 2].astype(np.int64) for _, heaps in levels]
-    shares = [np.bincount(heaps) / len(heaps) for _, heaps in levels]
+def _penalties(candidates: list[np.ndarray], narrow: Memory, scorer: Scorer) -> np.ndarray:
+    """What counts against each level beside the shared score: that it parts near objects, and has unequal heaps."""
+    nearest = narrow.lists[:, : min(_NEAREST_FOR_LEAK, narrow.length)].T.astype(np.intp, order="C")
+    leaks = np.array([np.mean(heaps[nearest] != heaps) for heaps in candidates])
+    shares = [np.bincount(heaps) / len(heaps) for heaps in candidates]
     entropies = np.array([-np.sum(share * np.log(share)) for share in shares])
     imbalances = entropies + np.log([np.sum(share**2) for share in shares])
-    nearest = narrow.lists[:, : min(_NEAREST_FOR_LEAK, narrow.length)].astype(np.intp)
-    leaks = np.array([np.mean(heaps[nearest] != heaps[:, None]) for _, heaps in levels])
-    agreements = np.zeros(len(levels))
-    for place, (number, _) in enumerate(levels):
-        for other in np.argsort(abs(entropies - entropies[place]), kind="stable")[:8]:
-            if levels[other][0] != number:
-                agreements[place] = max(agreements[place], adjusted_rand(sampled[place], sampled[other]))
-    penalties = _IMBALANCE_WEIGHT * imbalances + _LEAK_WEIGHT * leaks - _DISAGREEMENT_WEIGHT * agreements
-    return penalties - penalties.min()
+    # The leak grows with the count, so a nat costs less. But a flag splits any heap without a leak.
+    per_nat = _COST_OF_FLAGS * scorer.flag_share - _REBATE_PER_NAT
+    return _LEAK_WEIGHT * leaks + _IMBALANCE_WEIGHT * imbalances + per_nat * entropies

@@ -10,11 +10,11 @@ import numpy as np
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import LIST_WIDTH, MAX_LANDMARKS, Memory
 from gpuclust.core.duplicates import merge_duplicates
-from gpuclust.geometry.neighbors import nearest
+from gpuclust.geometry.index import NeighborIndex
 from gpuclust.selection.quantise import Frame, choose_frame
 
 NARROW_LENGTH = 16
-WIDE_BLOCKS = 4
+WIDE_BLOCKS = 8
 _FRAME_ROWS = 2048
 
 
@@ -41,7 +41,8 @@ def remember(points: Array, backend: Backend) -> list[Memory]:
     """Two or more landmarks' memories, narrowest first. Narrow ones follow curves, and wide ones see past clumps."""
     n, xp = len(points), backend.xp
     # The coordinates are whole numbers that float32 holds, so the search is exact and ties fall alike on any backend.
-    lists = _mutual_first(nearest(points.astype(np.float32), min(LIST_WIDTH, n - 1), backend).indices, backend)
+    index = NeighborIndex(points.astype(np.float32), "euclidean", backend)
+    lists = _mutual_first(index.nearest(min(LIST_WIDTH, n - 1))[1], backend)
     lengths = [min(most, max(n // part, 2), n - 1) for most, part in ((NARROW_LENGTH, 8), (LIST_WIDTH, 6))]
     memories = [recall(lists, length, backend) for length in lengths]
     size = n // WIDE_BLOCKS

@@ -31,7 +31,7 @@ def sort(memories: list[Memory], heaps: np.ndarray, seed: int, backend: Backend)
         backend.ants.move_objects(memories[-1], sketch, Stage(_SKETCH_RADIUS, ONE), round_keys(_ROUNDS, seed, 3))
         cells = backend.arrays.asarray(_thickest_cells(to_host(sketch), heaps)[heaps])
         # Lists that reach well past a small heap would pull the heaps on top of each other.
-        is_small = np.median(np.bincount(heaps)[heaps]) < 2 * WIDE_BLOCKS * memories[-1].length
+        is_small = np.median(np.bincount(heaps)[heaps]) < WIDE_BLOCKS * memories[-1].length
         memory = memories[0 if is_small else -1]
         backend.ants.move_objects(memory, cells, Stage(_RADIUS, ONE), round_keys(_ROUNDS, seed, 4))
         return to_host(cells)

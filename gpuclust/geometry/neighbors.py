@@ -5,25 +5,12 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors, SearchIndex
-from gpuclust.core.duplicates import cap_copies
 from gpuclust.core.sampling import draw_positions
 from gpuclust.geometry.tiles import build_index
 
 # A float64 and an int32, and what putting them in order takes.
 BYTES_PER_PAIR = 28
 _SIZE_SAMPLE_ROWS = 2048
-
-
-def nearest(points: Array, k: int, backend: Backend) -> Neighbors:
-    """Each point's k nearest others, ascending by (distance, index). 1 <= k < n."""
-    backend.require(len(points) * k * BYTES_PER_PAIR, f"listing {k:,} neighbours of {len(points):,} rows")
-    # Copies after the first k + 1 are nobody's neighbours, and their own are those of copy k + 1.
-    capped = cap_copies(points, k + 1, backend)
-    if capped is None:
-        return build_index(points, backend).nearest(k)
-    kept, stand_in = capped
-    found = build_index(points[kept], backend).nearest(k)
-    return Neighbors(found.squared[stand_in], kept[found.indices][stand_in])
 
 
 def core_distances(lists: Neighbors, copies: Array, min_samples: int, backend: Backend) -> Array:

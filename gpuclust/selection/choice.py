@@ -13,6 +13,8 @@ from gpuclust.selection.score import Grade, Scorer, sample_scorer
 _SCORE_NOISE = 0.03  # scores this close are as good as equal
 _EXCESS_OF_DISTINCT_GROUPS = 0.15
 _SHARE_OF_HEADROOM = 0.6  # a few groups cannot reach that excess, so this much of what they can reach counts too
+_SHARE_BY_LUCK = 0.2
+_ENTROPY_OF_A_SLIVER = 0.2  # 5% of the rows against the rest
 _CLEAN_SEPARATION = 0.97
 _SEPARATION_PER_NAT = 0.01
 _MOST_LEVELS = 5
@@ -114,7 +116,10 @@ def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade])
     """Precision does not fall when two separate groups merge, so no level coarser than the cleanest one is taken."""
     separations, entropies = np.array([(grade.separation, grade.entropy) for grade in grades]).T
     if separations.max() < _CLEAN_SEPARATION:
-        return _consensus(labellings, scores)
+        # The coarsest splits cost least, but mere halves of a cloud, or a sliver of it, say less than finer slices.
+        is_lucky = np.array([grade.excess < _SHARE_BY_LUCK * grade.headroom for grade in grades])
+        is_idle = (entropies < _ENTROPY_OF_A_SLIVER) | (is_lucky & (entropies <= np.log(2)))
+        return _consensus(labellings, scores if is_idle.all() else np.where(is_idle, -np.inf, scores))
     cleanest = int(np.argmax((separations + _SEPARATION_PER_NAT * entropies) * (separations >= _CLEAN_SEPARATION)))
     scores = np.where(entropies >= entropies[cleanest], scores, -np.inf)
     return cleanest if scores[cleanest] == scores.max() else _consensus(labellings, scores)

@@ -33,7 +33,7 @@ class Grade:
     excess: float = 0.0  # precision above that of a Gaussian's slices
     headroom: float = 1.0  # the excess that a perfect precision would have
     entropy: float = 0.0  # of the cluster sizes, in nats
-    separation: float = 0.0  # the share of a row's s - 1 nearest in its cluster of s; 1 if gaps are wider than clusters
+    separation: float = 0.0  # 0 at random, and 1 if every row is nearer to all its mates than to any stranger
 
     @property
     def score(self) -> float:
@@ -79,11 +79,11 @@ class Scorer:
             is_hit &= is_mate
             return float(np.mean(np.bitwise_count(np.packbits(is_hit, axis=1)).sum(axis=1) * (mates > 0) / depths))
 
-        entropy = float(-shares @ np.log(shares))
-        chance = float(np.mean(mates)) / (n - 1) + chance_precision(self._variances, entropy, n)
+        entropy, at_random = float(-shares @ np.log(shares)), float(np.mean(mates)) / (n - 1)
+        chance = at_random + chance_precision(self._variances, entropy, n)
         precision = share_of_mates(np.maximum(mates // 2, _LEAST_DEPTH))
-        # A pair is no group, so the depth is at least 2.
-        return Grade(precision - chance, 1 - chance, entropy, share_of_mates(np.maximum(mates, 2)))
+        separation = (share_of_mates(np.maximum(mates, 2)) - at_random) / (1 - at_random)  # a pair is no group
+        return Grade(precision - chance, 1 - chance, entropy, separation)
 
     @cached_property
     def is_cloud(self) -> bool:
@@ -94,6 +94,13 @@ class Scorer:
             views = [CPU.rows.unit_rows(self._rows), _points(self._rows, "euclidean")]
         with one_blas_thread():
             return any(is_featureless(view, shares, _CLOUD_SIGNIFICANCE) for view in views)
+
+    @cached_property
+    def flag_share(self) -> float:
+        """The share of the variance in columns of two values, such as those that stand for a category."""
+        rows, variances = self._rows, self._points.var(axis=0)
+        is_flag = ((rows == rows.min(axis=0)) | (rows == rows.max(axis=0))).all(axis=0)
+        return float(variances[is_flag].sum() / (variances.sum() or 1))
 
     @cached_property
     def _ranks(self) -> np.ndarray:
