@@ -111,7 +111,7 @@ def _column_traits(sample: Sample, members: np.ndarray, shifts: np.ndarray) -> T
         return {}
     some = slice(None, None, sample.labels.size // _OVERLAP_ROWS + 1)
     signals = normalize(np.stack([_signal(sample.variables[j], members, some) for j in candidates]))
-    overlaps = np.square(signals @ signals.T)
+    overlaps = (signals @ signals.T) ** 6  # the clusters themselves correlate columns; only near copies count
     chosen: list[int] = []
     for _ in range(min(_MOST_COLUMNS, candidates.size)):
         worth = shifts[candidates] * (1 - 0.75 * overlaps[chosen].max(axis=0, initial=0))
