@@ -10,16 +10,18 @@ from scipy.sparse.csgraph import connected_components
 from gpuclust import progress
 from gpuclust.ants.gather import Gatherer, Level
 from gpuclust.backends import Array, Backend, to_host
-from gpuclust.backends.protocol.ants import CELLS, Memory
+from gpuclust.backends.protocol.ants import Memory
 from gpuclust.errors import InputError
+from gpuclust.graph.agglomeration import WardLinkage, agglomerate
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
-MOST_SITES = 64  # so few distinct rows, each repeated, may be a cluster each
+MOST_SITES = 64  # so few distinct rows are too few for lists, and each, if repeated, may be a cluster
 _RESOLUTIONS = 2.0 ** np.r_[10:4:-1, 4:-7:-0.5]
 _FINEST_OF_WIDER_MEMORIES = 16
 _LEAK_WEIGHT, _IMBALANCE_WEIGHT = 0.6, 0.25
 _REBATE_PER_NAT, _COST_OF_FLAGS = 0.02, 0.08
+_SCORE_NOISE = 0.06
 _NEAREST_FOR_LEAK = 5
 _NEAREST_FOR_LINKS = 3
 _GRANULARITY_PER_SHARE = 0.45
@@ -71,9 +73,9 @@ def granularity_of(heaps: np.ndarray) -> float:
     return _GRANULARITY_PER_SHARE * float(np.sum(shares**2)) if heaps.any() else 1.0
 
 
-def found_colony(memories: list[Memory], scorer: Scorer, n: int, seed: int, backend: Backend) -> Colony:
-    """`scorer` has the first of the n landmarks. One landmark has no memories."""
-    ladders = []
+def found_colony(memories: list[Memory], scorer: Scorer, points: Array, seed: int, backend: Backend) -> Colony:
+    """`scorer` has the first of the landmarks, which lie at `points`. One landmark has no memories."""
+    n, ladders = len(points), []
     with progress.task("Gathering", len(memories)) as advance:
         for memory in memories:
             # A heap holds about n / resolution objects, and should be no smaller than a list is long.
@@ -82,21 +84,24 @@ def found_colony(memories: list[Memory], scorer: Scorer, n: int, seed: int, back
             advance(1)
     memories = [_moved(memory, to_host) for memory in memories]
     if memories:
-        memories, ladders = [memories[0], *memories], [_smallest_heaps(memories[0]), *ladders]
+        memories, ladders = [memories[0], *memories], [_smallest_heaps(memories[0], points), *ladders]
     candidates = [level.heaps for ladder in ladders for level in ladder]
     with progress.task("Choosing a level"):
-        choice, places = choose(scorer, candidates, _penalties(candidates, memories[0], scorer) if candidates else None)
+        penalties = _penalties(candidates, memories[0], scorer) if candidates else None
+        choice, places = choose(scorer, candidates, penalties, _SCORE_NOISE)
     best = {1: np.zeros(n, np.int16)} | {count: candidates[place] for count, place in places.items()}
     return Colony(memories, ladders, scorer, seed, choice, best)
 
 
-def _smallest_heaps(narrow: Memory) -> list[Level]:
-    """Levels for groups smaller than a list is long: single objects if they are few, and those that near ones link."""
-    n, k = len(narrow.lists), min(_NEAREST_FOR_LINKS, narrow.length)
+def _smallest_heaps(narrow: Memory, points: Array) -> list[Level]:
+    """Levels for groups smaller than a list is long: Ward's among few objects, else what the nearest ones link."""
+    n, k = len(points), _NEAREST_FOR_LINKS
+    if n <= MOST_SITES:
+        merges = agglomerate(WardLinkage(to_host(points).astype(np.float64), np.ones(n)))
+        return [Level(merges.groups(count).astype(np.int16), count) for count in range(n, 1, -1)]
     links = sparse.csr_array((np.ones(n * k), narrow.lists[:, :k].ravel(), np.arange(n + 1) * k), (n, n))
     count, components = connected_components(links, directed=False)
-    sites = [Level(np.arange(n, dtype=np.int16), n)] * (n <= MOST_SITES)
-    return sites + [Level(components.astype(np.int16), count)] * (1 < count <= CELLS)
+    return [Level(components.astype(np.int16), count)] if count > 1 else []
 
 
 def _penalties(candidates: list[np.ndarray], narrow: Memory, scorer: Scorer) -> np.ndarray:

@@ -54,7 +54,7 @@ class MemoryRule:
             memories = remember(landmarks.points, backend) if n > 1 else []
         scored = to_host(drawn[backend.arrays.asarray(landmarks.firsts[:SAMPLE_SIZE])])
         scorer = Scorer(scored, self.metric, np.bincount(landmarks.of_drawn) if n <= MOST_SITES else None)
-        colony = found_colony(memories, scorer, n, self.seed, backend)
+        colony = found_colony(memories, scorer, landmarks.points, self.seed, backend)
         choice = colony.choice
         if self.count:
             choice = choice.overruled(self.count, "The count was given.")

@@ -10,9 +10,9 @@ from gpuclust.backends import to_host
 from gpuclust.core.estimator import open_matrix
 from gpuclust.selection.score import Grade, Scorer, sample_scorer
 
-_SCORE_NOISE = 0.03  # scores this close are as good as equal
-_EXCESS_OF_DISTINCT_GROUPS = 0.15
-_SHARE_OF_HEADROOM = 0.6  # a few groups cannot reach that excess, so this much of what they can reach counts too
+_LEAST_REAL_EXCESS = 0.15  # the slices of a Gaussian or uniform cloud stay below this
+_SHARE_OF_DISTINCT_GROUPS = 0.6  # of the headroom
+_FEWEST_TESTED_ROWS = 100
 _SHARE_BY_LUCK = 0.2
 _ENTROPY_OF_A_SLIVER = 0.2  # 5% of the rows against the rest
 _CLEAN_SEPARATION = 0.97
@@ -67,12 +67,12 @@ class Choice:
 
 
 def choose(
-    scorer: Scorer, candidates: Sequence[np.ndarray], penalties: np.ndarray | None = None
+    scorer: Scorer, candidates: Sequence[np.ndarray], penalties: np.ndarray | None = None, noise: float = 0.03
 ) -> tuple[Choice, dict[int, int]]:
     """(the choice, the place in `candidates` of the best labelling for each of its counts above 1).
 
     Each candidate labels the scorer's rows from 0 up, with -1 for outliers. `penalties` are what the method itself
-    holds against each, in units of the score. Featureless rows get a count of 1.
+    holds against each, in units of the score. Scores within `noise` are about equal. Featureless rows get a count of 1.
     """
     counts = np.array([int(labels.max()) + 1 for labels in candidates], np.int64)
     splits = np.flatnonzero(counts > 1)
@@ -81,7 +81,7 @@ def choose(
     counts, grades = counts[splits], scorer.grade_all([candidates[place] for place in splits])
     scores = np.array([grade.score for grade in grades]) - (0 if penalties is None else penalties[splits])
     sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits]
-    best = _pick(sampled, scores, grades)
+    best = _pick(sampled, scores / noise, grades)
     # The winner stands for those that it beat on other grounds than the score, so it takes the best of theirs.
     scores[best] = np.nextafter(scores.max(), np.inf)
     order = np.argsort(-scores, kind="stable")
@@ -92,9 +92,16 @@ def choose(
             adjusted_rand(sampled[place], sampled[other]) < _AGREEMENT_OF_ONE_LEVEL for other in ranked
         ):
             ranked.append(place)
-    count, is_distinct = int(counts[best]), _is_distinct(grades[best])
-    choice = Choice(count, _reason(count, is_distinct), is_distinct, weighed, scores[order[firsts]], counts[ranked])
-    if not is_distinct and scorer.is_cloud:
+    count, grade = int(counts[best]), grades[best]
+    is_clean = grade.separation >= _CLEAN_SEPARATION
+    is_distinct = is_clean or grade.excess >= _SHARE_OF_DISTINCT_GROUPS * grade.headroom > 0
+    is_real = is_distinct or grade.excess >= _LEAST_REAL_EXCESS
+    choice = Choice(
+        count, _reason(count, is_distinct, is_real), is_distinct, weighed, scores[order[firsts]], counts[ranked]
+    )
+    # Few rows pass any test of their distribution, and so do very many groups.
+    is_testable = len(scorer.sample) >= _FEWEST_TESTED_ROWS and not is_clean and grade.excess < 2 * _LEAST_REAL_EXCESS
+    if (is_testable or not is_real) and scorer.is_cloud:
         reason = "The rows pass for one featureless cloud, and no grouping of them did much better than chance."
         choice = replace(
             choice.overruled(1, reason), counts=np.r_[1, weighed], scores=np.r_[max(scores[best], 0), choice.scores]
@@ -102,14 +109,11 @@ def choose(
     return choice, dict(zip(weighed.tolist(), splits[order[firsts]].tolist(), strict=True))
 
 
-def _reason(count: int, is_distinct: bool) -> str:
-    verdict = "They are distinct groups." if is_distinct else "They are slices of one cloud, without gaps between them."
+def _reason(count: int, is_distinct: bool, is_real: bool) -> str:
+    verdict = "They are slices of one cloud, without gaps between them."
+    if is_real:
+        verdict = "They are distinct groups." if is_distinct else "They are well marked, but shade into each other."
     return f"From fine to coarse, {count} clusters did best at keeping similar rows together. {verdict}"
-
-
-def _is_distinct(grade: Grade) -> bool:
-    least_excess = min(_EXCESS_OF_DISTINCT_GROUPS, _SHARE_OF_HEADROOM * grade.headroom)
-    return grade.separation >= _CLEAN_SEPARATION or grade.excess >= least_excess > 0
 
 
 def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade]) -> int:
@@ -126,8 +130,8 @@ def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade])
 
 
 def _consensus(labellings: list[np.ndarray], scores: np.ndarray) -> int:
-    """The place of the labelling that agrees most with those that score well, which is steadier than the best."""
-    weights = np.exp((scores - scores.max()) / _SCORE_NOISE)
+    """The labelling that agrees most with those that score well, which is steadier than the best. Scores are logits."""
+    weights = np.exp(scores - scores.max())
     voters = np.flatnonzero(weights > 0.01)
     agreement = np.eye(len(voters))
     for first, second in zip(*np.triu_indices(len(voters), 1), strict=True):
@@ -140,7 +144,7 @@ def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
     """The adjusted Rand index of int64 labels from 0 up. scikit-learn's spends most of its time checking the input."""
 
     def pairs(labels: np.ndarray) -> float:
-        sizes = np.unique(labels, return_counts=True)[1]
+        sizes = np.bincount(labels) if labels.max() < 16 * len(labels) else np.unique(labels, return_counts=True)[1]
         return float(sizes @ (sizes - 1))
 
     in_first, in_second, in_both = pairs(first), pairs(second), pairs(first * (second.max() + 1) + second)

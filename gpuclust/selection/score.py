@@ -25,6 +25,7 @@ _PROBES = 1024
 _LEAST_DEPTH = 5
 _COST_PER_NAT = 0.07
 _FOLDED_COLUMNS = 1024
+_FEWEST_STEPS = 3
 _CLOUD_SIGNIFICANCE = 0.001
 
 
@@ -50,7 +51,7 @@ class Scorer:
 
     def __init__(self, rows: Any, metric: str = "euclidean", weights: np.ndarray | None = None) -> None:
         self.sample = _draw(rows, weights)
-        self._rows, self._metric = _dense(rows[self.sample]), metric
+        self._rows, self._metric = _unrounded(_dense(rows[self.sample])), metric
         if metric == "haversine":  # chords rank pairs as arcs do
             self._rows, self._metric = Space(metric).transform(self._rows, CPU), "cosine"
         self._points = _points(self._rows, self._metric)
@@ -151,6 +152,18 @@ def sample_scorer(matrix: Any, metric: str = "euclidean") -> tuple[np.ndarray, S
 
 def _points(rows: np.ndarray, metric: str) -> np.ndarray:
     return choose_frame(rows, metric, CPU).quantise(rows, CPU).astype(np.float64)
+
+
+def _unrounded(rows: np.ndarray) -> np.ndarray:
+    """If most rows are copies, columns of evenly spaced values are spread over their step: rounding makes no gaps."""
+    if 2 * len(np.unique(CPU.rows.first_copies(rows))) > len(rows):
+        return rows
+    rows, offsets = rows.astype(np.float64), np.random.default_rng(0).random(rows.shape[::-1]) - 0.5
+    for column, offset in zip(rows.T, offsets, strict=True):
+        steps = np.diff(np.unique(column))
+        if len(steps) >= _FEWEST_STEPS and np.median(steps) < 1.001 * steps.min():
+            column += steps.min() * offset
+    return rows
 
 
 def _dense(rows: Any) -> np.ndarray:
