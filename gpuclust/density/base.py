@@ -25,7 +25,6 @@ class DensityClusterer(Clusterer):
     def _keep_rows(self, X: Any, matrix: Any, metric: str, workers: Workers) -> None:
         self.training_rows_, self.effective_metric_ = rows_to_keep(X, matrix), metric
         self.backend_ = workers.backend_name
-        self.extent_ = None  # a row beyond every cluster's reach is noise anyway
 
     def _keep_labels(self, labels: Array, count: int, like: Any, rule: str) -> None:
         self.labels_, self.n_clusters_ = like_input(labels, like), count

@@ -98,9 +98,10 @@ class DBSCAN(DensityClusterer):
         matrix = self._matrix(X, fitting=True)
         with limited_to(self.memory_limit):
             workers = choose_workers(self.backend, search_seconds(*matrix.shape), matrix)
-            weights = checked_weights(sample_weight, matrix.shape[0], workers.backend)
+            weights = checked_weights(sample_weight, matrix.shape[0], workers.backend, signed=True)
             self._keep_rows(X, matrix, metric, workers)
             labels, cores = self._cluster(matrix, weights, workers)
+        self.extent_ = None  # `eps` alone keeps far rows out
         self.core_sample_indices_ = like_input(cores, matrix)
         rule = f"Asking for {self.min_samples:,} rows within a distance of {self.eps:.4g}"
         self._keep_labels(labels, int(labels.max()) + 1, matrix, rule)

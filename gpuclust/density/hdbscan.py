@@ -14,6 +14,7 @@ from gpuclust.backends.memory import limited_to
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.core.estimator import backend_holding, like_input, numbers_by_size, open_matrix
+from gpuclust.core.extent import measure_extent
 from gpuclust.core.jobs import Part, choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.space import choose_space, zero_rows
@@ -159,6 +160,7 @@ class HDBSCAN(DensityClusterer):
             self.tree_ = SpanningTree(like_input(tree.edges, matrix), like_input(tree.weights, matrix))
             self.core_distances_, self._min_samples = like_input(core, matrix), int(min_samples)
             self._keep_rows(X, matrix, metric, workers)
+            self.extent_ = measure_extent(RowSource(matrix, workers), metric)
             self._select(tree, rule, matrix, workers.backend)
         return self
 
@@ -280,7 +282,7 @@ class HDBSCAN(DensityClusterer):
         """A new row hangs on the tree by its lightest edge, and belongs to that row's cluster if it is dense enough."""
         backend = search.workers.backend
         xp, asarray = backend.xp, backend.arrays.asarray
-        distances, numbers = search.nearest(min(2 * self._min_samples, len(self.labels_)))
+        distances, numbers = search.nearest(min(2 * self._min_samples, len(self.labels_)), self._extent())
         core = distances[:, self._min_samples - 2, None] if self._min_samples > 1 else 0.0
         reach = xp.maximum(xp.maximum(distances / self.alpha, core), asarray(self.core_distances_)[numbers])
         is_known, each = distances[:, 0] == 0, xp.arange(len(numbers))

@@ -15,6 +15,8 @@ from gpuclust.geometry.neighbors import core_distances
 from gpuclust.geometry.points import connect, distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
 
+_SPARE_NEIGHBORS = 4  # a list that reaches past the core distance proves more edges without a second search
+
 
 def reachability_tree(
     matrix: Any, metric: str, min_samples: int, alpha: float, workers: Workers, checkpoint: Checkpoint
@@ -24,7 +26,7 @@ def reachability_tree(
     `alpha` is 1 unless the metric is Euclidean. A row with no place hangs on the tree by an edge of infinite weight.
     """
     backend, xp, (n, d) = workers.backend, workers.backend.xp, matrix.shape
-    k = backend.search.list_length(n, d) + min_samples - 1
+    k = max(backend.search.list_length(n, d), min_samples + _SPARE_NEIGHBORS)
     placement = place(matrix, metric, k if min_samples <= n else 0, workers)
     rows = placed_rows(placement, backend)
     if min_samples > len(rows):

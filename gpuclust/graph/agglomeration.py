@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends.cpu.threads import one_blas_thread
+from gpuclust.backends.cpu.threads import one_blas_thread, run_blocks, spans
 
 _COSTS_AT_ONCE = 1 << 18
 
@@ -127,15 +127,18 @@ class WardLinkage:
     def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
         centers, lightness = self._centers, 1 / self.sizes
         lengths, stale = np.einsum("ij,ij->i", centers, centers), np.flatnonzero(self._partner < 0)
-        step = max(1, _COSTS_AT_ONCE // len(centers))
+
+        def search(span: slice) -> None:
+            some = stale[span]
+            costs = -2 * centers[some] @ centers.T
+            costs += lengths
+            costs += lengths[some, None]
+            costs /= lightness + lightness[some, None]
+            costs[np.arange(len(some)), some] = np.inf
+            self._partner[some] = costs.argmin(axis=1)
+
         with one_blas_thread():
-            for some in np.split(stale, np.arange(step, len(stale), step)):
-                costs = -2 * centers[some] @ centers.T
-                costs += lengths
-                costs += lengths[some, None]
-                costs /= lightness + lightness[some, None]
-                costs[np.arange(len(some)), some] = np.inf
-                self._partner[some] = costs.argmin(axis=1)
+            run_blocks(search, spans(len(stale), max(1, _COSTS_AT_ONCE // len(centers))))
         offsets = centers - centers[self._partner]
         return self._partner, np.einsum("ij,ij->i", offsets, offsets) / (lightness + lightness[self._partner])
 

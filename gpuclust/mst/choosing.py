@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuclust.backends import CPU
+from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.cutting import GraphCuts
-from gpuclust.mst.gaps import FEW_DIMENSIONS
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
-_CLEAN_GAP = 0.02  # of Mcut
-_SCORE_MARGIN = 0.03
-_MOST_IN_ONE_CLUSTER = 0.8
-_LADDER = np.unique(np.rint(np.geomspace(2, 2048, 64))).astype(np.int64)
+_FEW_DIMENSIONS = 3  # up to here, neighbour lists show any valley in the density
+_CLEAN_GAP = 0.01  # of Mcut
+_SCORE_MARGIN = 0.05
+_BULK = 0.8  # of the rows
+_FEW_VALUES = 10
+_LADDER = np.unique(np.rint(np.geomspace(2, 512, 48))).astype(np.int64)
 _MOST_LEVELS = 3
 
 
@@ -30,50 +33,61 @@ def gap_choice(cuts: GraphCuts) -> Choice:
     """By the tree's gaps alone, which cost nothing more to weigh."""
     fewest, gaps = cuts.pieces.trees, cuts.gaps
     counts, scores = np.arange(fewest, len(gaps.scores) + 1), gaps.scores[fewest - 1 :]
-    beside = np.pad(scores, 1)
-    peaks = np.flatnonzero((scores > 0) & (scores >= beside[:-2]) & (scores >= beside[2:]))
-    ranked = counts[peaks[np.argsort(-scores[peaks], kind="stable")[:_MOST_LEVELS]]]
+    ranked, open_scores = [], scores.copy()
+    while open_scores.max() > 0 and len(ranked) < _MOST_LEVELS:
+        ranked.append(counts[open_scores.argmax()])
+        open_scores[(2 * counts > ranked[-1]) & (counts < 2 * ranked[-1])] = 0
     count = int(counts[scores.argmax()])
     reason = f"Gaps part the rows into {count} clusters; more would cut through rows that belong together."
     if count == fewest > 1:
         reason = f"The radius parts the rows into {count} groups, and none of them has a clean split."
-    return Choice(count, reason, count > 1, counts, scores, ranked)
+    is_clean = gaps.is_plain[count - 1] or gaps.min_max[:count].max() < _CLEAN_GAP
+    is_distinct = count > 1 and (is_clean or gaps.dimension < _FEW_DIMENSIONS)
+    return Choice(count, reason, bool(is_distinct), counts, scores, np.array(ranked, np.int64))
 
 
 def choose_count(cuts: GraphCuts, sample: Sample) -> Choice:
-    by_gaps, gaps = gap_choice(cuts), cuts.gaps
-    count, scorer = by_gaps.n_clusters, Scorer(sample.rows, sample.metric)
+    by_gaps, has_few_columns = gap_choice(cuts), sample.rows.shape[1] <= _FEW_DIMENSIONS
+    count, has_gaps = by_gaps.n_clusters, by_gaps.is_distinct
     at_gaps = sample.labels(cuts.groups(count))
-    if count > 1:
-        by_gaps = replace(by_gaps, is_distinct=not (_follows_a_flag(sample, at_gaps) or _peels(sample, at_gaps)))
-        if cuts.pieces.trees > 1 or gaps.dimension < FEW_DIMENSIONS:
-            return by_gaps
-    # In more dimensions a valley says little. A clean gap stands, unless finer clusters score clearly better.
-    ladder = np.union1d(_LADDER[len(cuts.pieces) >= _LADDER], [count])
-    by_score = choose(scorer, [sample.labels(cuts.groups(each)) for each in ladder])[0]
-    is_clean = count > 1 and (gaps.is_plain[count - 1] or gaps.min_max[:count].max() < _CLEAN_GAP)
-    if is_clean and (count >= by_score.n_clusters or scorer.score(at_gaps) > by_score.scores.max() - _SCORE_MARGIN):
+    is_flag = has_gaps and _rests_on_flags(sample, at_gaps)
+    by_gaps = replace(by_gaps, is_distinct=has_gaps and not is_flag and not _peels(sample, at_gaps))
+    # Many flags tie so many distances that the rows seem to have few dimensions.
+    is_thin = has_few_columns or (cuts.gaps.dimension < _FEW_DIMENSIONS and not is_flag)
+    if count > 1 and (is_thin or cuts.pieces.trees > 1 or (has_gaps and count >= _LADDER[-1])):
         return by_gaps
-    if by_score.n_clusters == 1:
+
+    scorer, ladder = Scorer(sample.rows, sample.metric), np.union1d(_LADDER[len(cuts.pieces) >= _LADDER], [count])
+    by_score = choose(scorer, [sample.labels(cuts.groups(each)) for each in ladder])[0]
+    best, top = by_score.n_clusters, by_score.scores.max()
+    # In more dimensions even a clean gap gives way to finer clusters that score clearly better.
+    if has_gaps and (count >= best or scorer.score(at_gaps) > top - _SCORE_MARGIN):
+        return by_gaps
+    if best == 1:
         return by_score
-    reason = (
-        f"No clean gaps set the count. Of the tree's levels, {by_score.n_clusters} keeps similar rows together best."
-    )
-    return by_score.overruled(by_score.n_clusters, reason, is_distinct=False)
+    if has_few_columns:
+        counts, scores = np.append(1, by_score.counts), np.append(max(top, 0), by_score.scores)
+        reason = "The rows form one cloud: no gap in it is wider than chance would make it."
+        return Choice(1, reason, False, counts, scores, by_score.ranked)
+    reason = f"No clean gaps set the count. Of the tree's levels, {best} clusters keep similar rows together best."
+    return by_score.overruled(best, reason, is_distinct=False)
 
 
-def _follows_a_flag(sample: Sample, labels: np.ndarray) -> bool:
-    """Whether a column of two values never varies within a cluster. Its own gap then parts them."""
-    rows, labels = sample.rows[labels >= 0], labels[labels >= 0]
-    if not len(rows):
+def _rests_on_flags(sample: Sample, labels: np.ndarray) -> bool:
+    """Whether the clusters mingle once the columns of few values, whose steps are gaps of their own, are left out."""
+    ordered = np.sort(sample.rows, axis=0)
+    values = (ordered[1:] != ordered[:-1]).sum(axis=0) + 1
+    is_varied = values > min(_FEW_VALUES, len(ordered) // 2)
+    if (is_varied | (values == 1)).all():
         return False
-    is_high, is_low = rows == rows.max(axis=0), rows == rows.min(axis=0)
-    flags = is_high[:, (is_high != is_low).all(axis=0)]
-    _, firsts, cluster = np.unique(labels, return_index=True, return_inverse=True)
-    return bool((flags == flags[firsts[cluster]]).all(axis=0).any())
+    if not is_varied.any():
+        return True
+    nearest = NeighborIndex(np.ascontiguousarray(sample.rows[:, is_varied]), "euclidean", CPU).nearest(1)[1][:, 0]
+    chance = np.sum((np.bincount(labels + 1) / len(labels)) ** 2)
+    return bool(np.mean(labels[nearest] == labels) - chance < _BULK * (1 - chance))
 
 
 def _peels(sample: Sample, labels: np.ndarray) -> bool:
     """Whether the gaps only take small pieces off a bulk that has structure of its own."""
     is_bulk = labels == np.bincount(labels + 1).argmax() - 1
-    return is_bulk.mean() > _MOST_IN_ONE_CLUSTER and not Scorer(sample.rows[is_bulk], sample.metric).is_cloud
+    return is_bulk.mean() > _BULK and not Scorer(sample.rows[is_bulk], sample.metric).is_cloud

@@ -12,8 +12,10 @@ import numpy as np
 from gpuclust.mst.merging import Hierarchy
 from gpuclust.mst.splitting import CLEAN_MIN_MAX
 
-FEW_DIMENSIONS = 3.0  # up to here, neighbour lists show a valley in the density
+_MOST_DIMENSIONS = 5.0
 _BAR = 4.0
+# Halving a long, even cloud gives a contrast of sqrt(8). Among many rows, little more is beyond chance.
+_LEAST_CONTRAST, _CHANCE_OF_ONE_ROW = 3.5, 40
 _PLAIN_GAP = 2.0
 _TINY = 1e-15
 
@@ -30,17 +32,20 @@ class Gaps:
 
 def find_gaps(hierarchy: Hierarchy, dimensions: np.ndarray, lengths: np.ndarray, usual_length: float) -> Gaps:
     """`dimensions` is by node. `lengths` are those of the edges cut, in order; a forest has fewer than the joins."""
-    scores, min_max = _scores(hierarchy, np.clip(dimensions, 1, FEW_DIMENSIONS)), np.append(0, hierarchy.min_max[::-1])
+    scores = _scores(hierarchy, np.clip(dimensions, 1, _MOST_DIMENSIONS), _BAR)
+    if not scores.argmax() and round(dimensions[-1]) == 2:  # not on curves, whose chance gaps grow with the rows
+        contrast = _LEAST_CONTRAST + _CHANCE_OF_ONE_ROW / np.sqrt(hierarchy.sizes[-1])
+        scores = _scores(hierarchy, np.clip(dimensions, 1, 2), 2 * np.log(contrast))
     later = np.maximum.accumulate(np.append(lengths[1:], usual_length)[::-1])[::-1]
     is_plain = np.zeros(len(scores), bool)
-    is_plain[len(scores) - len(lengths) :] = np.minimum.accumulate(lengths) > _PLAIN_GAP * later
+    is_plain[len(scores) - len(lengths) :] = (np.minimum.accumulate(lengths) >= _PLAIN_GAP * later) & (later > 0)
     # Neighbour lists reach across the gap between close curves, where the tree still shows it.
     if (plain := np.flatnonzero(is_plain)).size and plain[-1] > scores.argmax():
         scores[plain[-1]] = scores.max() + np.log(_PLAIN_GAP)
-    return Gaps(scores, min_max, is_plain, float(dimensions[-1]))
+    return Gaps(scores, np.append(0, hierarchy.min_max[::-1]), is_plain, float(dimensions[-1]))
 
 
-def _scores(hierarchy: Hierarchy, dimensions: np.ndarray) -> np.ndarray:
+def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, bar: float) -> np.ndarray:
     """For each count from 1: the entropy of the cluster sizes, with each term signed by its cluster's evidence."""
     pieces, (left, right) = hierarchy.merges.leaves, hierarchy.merges.children.T
     min_max = np.clip(hierarchy.min_max, _TINY, 1)
@@ -50,7 +55,7 @@ def _scores(hierarchy: Hierarchy, dimensions: np.ndarray) -> np.ndarray:
     made_by[left] = made_by[right] = np.maximum(hierarchy.min_max, _TINY)
     evidence = dimensions * np.log(within / np.sqrt(made_by * np.maximum(hierarchy.leak, _TINY)))
     share = hierarchy.sizes / hierarchy.sizes[-1]
-    terms = -share * np.log(share) * np.tanh(evidence - _BAR)
+    terms = -share * np.log(share) * np.tanh(evidence - bar)
     scores = np.cumsum((terms[left] + terms[right] - terms[pieces:])[::-1])
     # Of two good counts, the one whose next split is much worse is the more natural.
     worst = np.maximum.accumulate(np.append(min_max[::-1], CLEAN_MIN_MAX))

@@ -15,18 +15,12 @@ _CROWDING_RANGE = (2.0**-8, 2.0**4)
 # The links of a row weigh under 2**15 units from both ends, so all sums stay under 2**62.
 _UNIT_BITS_WITH_ROWS = 47
 _MOST_UNIT_BITS = 30
-# A point's copies are its neighbours where a few points hold nearly all rows, or where it is a spike: it holds a fair
-# share of the rows, and far more than all its neighbours.
-_FEW_POINTS = 32
+# A point's copies are a cluster by themselves where a few points hold nearly all rows, or where one of those few holds
+# its share of the rows and more than all its neighbours.
+_FEW_POINTS = 50
 _NEARLY_ALL = 0.9
-_SPIKE_SHARE = 0.02
-_SPIKE_RATIO = 2
 _OWN_WEIGHT = 1 << 52
-# Rounding one or two columns also leaves few points. They lie one step apart, and thin out towards the rim.
-_STEP_TOLERANCE = 1.1  # of squared lengths
-_WIDE_STEPS_SQUARED = 4.5  # the last neighbour is sqrt(5) steps away in a plane, and 2 at most in more columns
-_RIM_SHARE = 0.1
-_FEWEST_AT_A_PEAK = 30  # fewer copies than this often halve by chance from one step to the next
+_ONE_STEP = 1.1  # of squared lengths, allowing for rounding
 
 
 def near_distances(neighbor_tree: NeighborTree, backend: Backend) -> Array:
@@ -75,35 +69,30 @@ def _at_rank(neighbor_tree: NeighborTree, rank: int) -> Array:
 
 def _standing_alone(neighbor_tree: NeighborTree, rows: int, min_cluster_size: int, backend: Backend) -> Array:
     """The points whose copies make a cluster by themselves."""
-    xp = backend.xp
-    copies = neighbor_tree.copies
-    most_copied = xp.argsort(-copies, kind="stable")[: round(1 / _SPIKE_SHARE)]
+    copies = neighbor_tree.copies.astype(np.int64)
+    most_copied = backend.xp.argsort(-copies, kind="stable")[:_FEW_POINTS]
     most_copied = most_copied[copies[most_copied] >= max(min_cluster_size, 2)]
     held = copies[most_copied]
-    if int(held[:_FEW_POINTS].sum()) >= _NEARLY_ALL * rows:
-        return _peaks(most_copied, neighbor_tree, backend) if _is_rounded(neighbor_tree, backend) else most_copied
+    if int(held.sum()) >= _NEARLY_ALL * rows:
+        return _peaks(most_copied, neighbor_tree, backend) if _is_rounded(neighbor_tree) else most_copied
     around = copies[neighbor_tree.lists.indices[most_copied]].sum(axis=1)
-    return most_copied[(held >= _SPIKE_SHARE * rows) & (held >= _SPIKE_RATIO * around)]
+    return most_copied[(held * _FEW_POINTS >= rows) & (held > around)]
 
 
-def _is_rounded(neighbor_tree: NeighborTree, backend: Backend) -> bool:
-    """Whether the points are the steps of a measuring scale, and not sites of their own."""
+def _is_rounded(neighbor_tree: NeighborTree) -> bool:
+    """Whether the points are steps of a measuring scale: most lie one step apart, and they thin out at the rim."""
     copies, squared = neighbor_tree.copies, neighbor_tree.forest.squared
-    step, wide = float(squared[0]), backend.xp.sort(_at_rank(neighbor_tree, NEIGHBORS))
-    return (
-        float(squared[3 * len(squared) // 4]) <= _STEP_TOLERANCE * step
-        and float(wide[len(wide) // 2]) > _WIDE_STEPS_SQUARED * step
-        and int(copies.min()) < _RIM_SHARE * int(copies.max())
-    )
+    has_steps = len(squared) > 2 and float(squared[3 * len(squared) // 4]) <= _ONE_STEP * float(squared[0])
+    return has_steps and int(copies.min()) < (1 - _NEARLY_ALL) * int(copies.max())
 
 
 def _peaks(most_copied: Array, neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """Those of a few points, by descending copies, from which every walk to an earlier one sinks under half height."""
     points, held = to_host(most_copied), to_host(neighbor_tree.copies[most_copied])
-    is_step = neighbor_tree.lists.squared[most_copied] <= _STEP_TOLERANCE * neighbor_tree.forest.squared[0]
+    is_step = neighbor_tree.lists.squared[most_copied] <= _ONE_STEP * neighbor_tree.forest.squared[0]
     beside = to_host(backend.xp.where(is_step, neighbor_tree.lists.indices[most_copied], np.int32(-1)))
     adjacent = (beside[:, :, None] == points).any(axis=1)
-    is_peak = held >= _FEWEST_AT_A_PEAK
+    is_peak = held >= _FEW_POINTS  # fewer copies often halve by chance from one step to the next
     for rank in np.flatnonzero(is_peak):
         high = np.count_nonzero(2 * held >= held[rank])
         hill = connected_components(adjacent[:high, :high], directed=False)[1]

@@ -1,11 +1,14 @@
 """Joining pieces from the bottom up, on the host. Unlike a cut, a join need not follow the tree."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.graph.agglomeration import GraphLinkage, Merges, agglomerate
+from gpuclust.graph.agglomeration import GraphLinkage, Merges, agglomerate, expected_weight
+
+_NO_BORDER = 0.5  # of Mcut
 
 
 @dataclass(frozen=True)
@@ -26,18 +29,22 @@ class PieceGraph:
         first, second, cut = first[apart], second[apart], np.tile(weights[apart].astype(np.float64), 2)
         return cls(sizes, np.maximum(assoc, 1.0), np.append(first, second), np.append(second, first), cut)
 
-    @property
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        return sparse.csr_array((self.cut, (self.first, self.second)), (len(self.sizes), len(self.sizes)))
+
+    @cached_property
     def volume(self) -> np.ndarray:
         return self.assoc + np.bincount(self.first, self.cut, len(self.sizes))
 
     def worst_border(self, cluster: np.ndarray, exponent: float) -> float:
         """The highest score between two clusters of pieces, as in `CutRule` at a cost of 1."""
-        first, second = cluster[self.first], cluster[self.second]
-        same, sizes = first == second, np.bincount(cluster, self.sizes)
-        assoc = np.bincount(cluster, self.assoc) + np.bincount(first[same], self.cut[same], len(sizes))
-        borders = sparse.csr_array((self.cut[~same], (first[~same], second[~same])), (len(sizes), len(sizes))).tocoo()
-        min_max = borders.data / assoc[borders.row] + borders.data / assoc[borders.col]
-        return float(np.max(min_max * (1 / sizes[borders.row] + 1 / sizes[borders.col]) ** exponent, initial=0))
+        pieces, sizes = np.arange(len(cluster)), np.bincount(cluster, self.sizes)
+        members = sparse.csr_array((np.ones(len(pieces)), (cluster, pieces)))
+        sums = (members @ self.links @ members.T).tocoo()
+        assoc, apart = np.bincount(cluster, self.assoc) + sums.diagonal(), sums.row != sums.col
+        a, b, cut = sums.row[apart], sums.col[apart], sums.data[apart]
+        return float(np.max((cut / assoc[a] + cut / assoc[b]) * (1 / sizes[a] + 1 / sizes[b]) ** exponent, initial=0))
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,15 @@ class Hierarchy:
 def join_pieces(graph: PieceGraph) -> Hierarchy:
     """Join the groups with the largest Mcut between them, again and again. Groups that no link joins come last."""
     p = len(graph.sizes)
-    links = sparse.csr_array((graph.cut, (graph.first, graph.second)), (p, p)) + sparse.diags_array(graph.assoc)
-    merges = agglomerate(GraphLinkage(links, _inverse_min_max, graph.sizes), pace=0.25)
+    links = graph.links + sparse.diags_array(graph.assoc)
+    merges = agglomerate(GraphLinkage(links, _join_cost, graph.sizes), pace=0.25)
     cut = np.bincount(merges.meetings(graph.first, graph.second), graph.cut / 2, 2 * p - 1)
     assoc = merges.totals(np.append(graph.assoc, 2 * cut[p:]))
     min_max = (cut[p:, None] / assoc[merges.children]).sum(axis=1)
     return Hierarchy(merges, min_max, merges.totals(graph.volume) / assoc - 1, merges.totals(graph.sizes))
 
 
-def _inverse_min_max(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
-    return 1 / (between / graph.within[a] + between / graph.within[b])
+def _join_cost(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Pairs with no border go first, by average linkage. By Mcut the largest would swallow the scraps, one a round."""
+    min_max = (between / graph.within[a] + between / graph.within[b]) / 2
+    return 1 / np.where(min_max < _NO_BORDER, min_max, _NO_BORDER + between / expected_weight(graph, a, b))

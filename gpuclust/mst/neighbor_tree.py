@@ -15,8 +15,7 @@ NEIGHBORS = LINKS - 1
 # Near-duplicates: the tree's edge lengths jump by this ratio, above edges that join at least this share of the points.
 _JITTER_RATIO = 100
 _JITTER_SHARE = 0.01
-# Tight groups are clusters, not near-duplicates, if there are few or if nearly all are large enough.
-_FEWEST_SITES = 32
+# Tight groups are clusters, not near-duplicates, if nearly all are large enough.
 _SHARE_OF_SMALL_SITES = 0.1
 # A group with more of the rows than this is the data itself, seen from far outliers.
 _LARGEST_SITE_SHARE = 1 / 3
@@ -57,7 +56,7 @@ def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend:
     xp = backend.xp
     m = len(neighbor_tree.copies)
     skipped = int(_JITTER_SHARE * m)
-    squared = neighbor_tree.forest.squared[skipped : max(0, m - _FEWEST_SITES + 1)]
+    squared = neighbor_tree.forest.squared[skipped:]
     jumps = xp.flatnonzero(squared[1:] > _JITTER_RATIO**2 * squared[:-1])
     if not jumps.size:
         return None

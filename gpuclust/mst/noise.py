@@ -7,6 +7,7 @@ from gpuclust.geometry.neighbors import core_distances
 from gpuclust.mst.neighbor_tree import NeighborTree
 
 _CORE_ROWS = 6  # the row and five others
+_FENCE = 3.5  # in interquartile ranges; a Gaussian's own tail then has under 1% beyond it, even in one column
 # Where distances hardly vary, as on a grid, the quartiles alone would flag the rim.
 _LEAST_RATIO = 1.5
 _LOW_BITS = (1 << 32) - 1
@@ -24,6 +25,6 @@ def flag_outliers(labels: Array, count: int, neighbor_tree: NeighborTree, backen
     places = np.minimum(np.stack([first + last // 4, first + last - last // 4]), len(core) - 1)
     quartiles = (to_host(keys[backend.arrays.asarray(places)]) << 32).view(np.float64)
     lower, upper = np.log(np.maximum(quartiles, 1e-300))
-    fence = upper + np.maximum(1.5 * (upper - lower), 2 * np.log(_LEAST_RATIO))  # cores are squared
+    fence = upper + np.maximum(_FENCE * (upper - lower), 2 * np.log(_LEAST_RATIO))  # cores are squared
     fence = np.where(end > first, np.exp(np.minimum(fence, 700)), np.inf)
     return xp.where(core > backend.arrays.asarray(fence)[labels], np.int32(-1), labels)

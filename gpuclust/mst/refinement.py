@@ -1,40 +1,36 @@
 """Moving whole pieces between clusters, on the host. Where clusters overlap, cuts and joins both misplace some."""
 
 import numpy as np
-from scipy import sparse
 
 from gpuclust.mst.merging import PieceGraph
 
-_MOST_ROUNDS = 64
+# Each move weighs every piece against every cluster. Past this count, most clusters have too few pieces to spare one.
+_MOST_CLUSTERS = 24
+_MOST_MOVES = 64
 _ROUNDING = 1e-9
 
 
 def refine_normalised_cut(graph: PieceGraph, cluster: np.ndarray) -> np.ndarray:
     """Each piece's cluster after moves that lower the normalised cut, best first. No cluster is emptied."""
-    pieces, count = len(cluster), int(cluster.max()) + 1
-    volume, cluster = graph.volume, cluster.copy()
-    for _ in range(_MOST_ROUNDS):
-        reached = cluster[graph.second]
-        apart = cluster[graph.first] != reached
-        to_own = np.bincount(graph.first[~apart], graph.cut[~apart], pieces)
-        moves = sparse.csr_array((graph.cut[apart], (graph.first[apart], reached[apart])), (pieces, count)).tocoo()
-        piece, source, target = moves.row, cluster[moves.row], moves.col
+    count, pieces = int(cluster.max()) + 1, np.arange(len(cluster))
+    if count > _MOST_CLUSTERS:
+        return cluster
+    links, volume, cluster = graph.links, graph.volume, cluster.copy()
+    to_cluster = np.ascontiguousarray((links @ np.eye(count)[cluster]).T)
+    for _ in range(_MOST_MOVES):
+        to_own = to_cluster[cluster, pieces]
         # The normalised cut falls as the share of each cluster's volume that stays within it rises.
         within, total = np.bincount(cluster, graph.assoc + to_own), np.bincount(cluster, volume)
-        joined = (within[target] + 2 * moves.data + graph.assoc[piece]) / (total[target] + volume[piece])
-        left = (within[source] - 2 * to_own[piece] - graph.assoc[piece]) / np.maximum(total[source] - volume[piece], 1)
-        gains = joined + left - (within / total)[source] - (within / total)[target]
-        good = np.flatnonzero((gains > _ROUNDING) & (np.bincount(cluster)[source] > 1))
-        if not good.size:
+        share = within / total
+        joining = (within[:, None] + 2 * to_cluster + graph.assoc) / (total[:, None] + volume) - share[:, None]
+        leaving = (within[cluster] - 2 * to_own - graph.assoc) / np.maximum(total[cluster] - volume, 1) - share[cluster]
+        gains = (joining + leaving) * ((to_cluster > 0) & (np.bincount(cluster)[cluster] > 1))
+        gains[cluster, pieces] = 0
+        target, piece = np.unravel_index(gains.argmax(), gains.shape)
+        if gains[target, piece] < _ROUNDING:
             break
-        # Moves that share no cluster do not change each other's gains, so each cluster takes part in its best one.
-        good, turns, first_turn = (
-            good[np.argsort(-gains[good], kind="stable")],
-            np.arange(len(good)),
-            np.full(count, len(good)),
-        )
-        for side in (source, target):
-            np.minimum.at(first_turn, side[good], turns)
-        made = good[(first_turn[source[good]] == turns) & (first_turn[target[good]] == turns)]
-        cluster[piece[made]] = target[made]
+        own = slice(*links.indptr[piece : piece + 2])
+        to_cluster[cluster[piece], links.indices[own]] -= links.data[own]
+        to_cluster[target, links.indices[own]] += links.data[own]
+        cluster[piece] = target
     return cluster

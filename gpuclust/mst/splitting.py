@@ -20,9 +20,11 @@ from gpuclust.backends.protocol.trees import (
 from gpuclust.graph.agglomeration import groups_under
 
 # A cut with a smaller Mcut may be a border between clusters, and is always made. The bar tightens as pieces multiply:
-# smooth data then ends in few pieces, and separate clusters are reached however many they are.
+# smooth data then ends in few pieces. It stays put for edges twice the spacing at their ends, so that any
+# number of small clusters is reached.
 CLEAN_MIN_MAX = 0.3
 _PIECES_BEFORE_TIGHTENING = 128
+_WIDE_GAP_COST = 1 / 4**2
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ def split_forest(
         is_cut = np.zeros(len(runs), bool)
         is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
         is_cut[_under_bar(cuts.min_max)] = True
+        is_cut |= (to_host(rule.cost[cuts.child]) < _WIDE_GAP_COST) & (cuts.min_max < CLEAN_MIN_MAX)
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
         searches = (cuts.child >= 0) & (mode == BY_SCORE) & (graph is not None)
         runs[~is_cut, 2] = np.where(searches, BY_MIN_MAX, CLOSED)[~is_cut]

@@ -40,7 +40,7 @@ def test_other_metrics_and_many_columns(backend, metric, eps, d):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("low", "high", "unit"), [(0, 4, 1), (0, 3, 1 / 8)])
+@pytest.mark.parametrize(("low", "high", "unit"), [(0, 4, 1), (0, 3, 1 / 8), (-2, 4, 1)])
 def test_weights_whole_small_and_negative(backend, seed, low, high, unit):
     weights = np.random.default_rng(seed).integers(low, high, 240) * unit
     assert_equals_scikit_learn(uneven(seed), weights, eps=1, min_samples=3, backend=backend)

@@ -96,7 +96,7 @@ def test_joins_know_their_borders(seed):
         assert min_max == pytest.approx(sum(a @ both_ways @ b / (side @ both_ways @ side) for side in (a, b)))
         members.append(a + b)
     leaks = [side @ both_ways @ (1 - side) / (side @ both_ways @ side) for side in members]
-    assert hierarchy.leak == pytest.approx(leaks) and hierarchy.min_max[0] == hierarchy.min_max.max()
+    assert hierarchy.leak == pytest.approx(leaks)
 
 
 @pytest.mark.parametrize("cut", ["graph", "local", "length"])

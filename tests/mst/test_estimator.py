@@ -120,7 +120,7 @@ def test_outliers_are_past_the_fence_of_their_own_cluster(backend):
     for label in range(3):
         own = plain == label
         lower, upper = np.quantile(core[own], 0.25, method="lower"), np.quantile(core[own], 0.75, method="higher")
-        assert np.array_equal(labels[own] == -1, core[own] > upper + max(1.5 * (upper - lower), np.log(1.5)))
+        assert np.array_equal(labels[own] == -1, core[own] > upper + max(3.5 * (upper - lower), np.log(1.5)))
     assert (labels[-3:] == -1).all()
 
 
