@@ -16,7 +16,7 @@ from bench.speed.measure import contenders
 from bench.speed.model import Case, Settings
 from bench.speed.presets import PRESETS
 from bench.speed.runner import Workers, run_cases
-from bench.speed.targets import AtMostLonger, AtMostTimes
+from bench.speed.targets import Relative
 from gpuclust.backends import select_backend
 from gpuclust.errors import GpuclustError
 
@@ -61,8 +61,7 @@ def _on_real_rows(cases: list[Case], n: int, d: int) -> list[Case]:
 
 
 def _about_real_rows(target: Any) -> Any:
-    is_relative = isinstance(target, AtMostLonger | AtMostTimes)
-    return replace(target, case=replace(target.case, kind=inputs.REAL)) if is_relative else target
+    return replace(target, case=replace(target.case, kind=inputs.REAL)) if isinstance(target, Relative) else target
 
 
 def main(arguments: list[str]) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bench.datasets import KINDS
 from bench.speed.inputs import GENERATED, SPATIAL
 from bench.speed.model import Case
-from bench.speed.targets import AtMostLonger, AtMostTimes, Faster, Memory, Within
+from bench.speed.targets import Faster, Memory, Relative, Within
 
 TREE, NEAREST, RADIUS = "minimum_spanning_tree", "nearest_neighbors", "radius_neighbors"
 MST, FUZZY, ITERATION, ANTS = "MSTClustering.fit", "FuzzyCMeans.fit", "fuzzy iteration", "AntClustering.fit"
@@ -100,7 +100,7 @@ def _basic_cpu_targets() -> list[Case]:
         Case(FUZZY, "blobs", 2 * M, 32, {"clusters": 100}, peers=(), targets=(Memory(3e8, beyond_input=True),)),
         Case(ANTS, "r8", 7_674, 128, peers=("UMAP + HDBSCAN",), targets=(Faster(5),)),
         few_ants,
-        Case(ANTS, "blobs", 200_000, 128, peers=(), targets=(AtMostTimes(12, few_ants, "20,000 rows"),)),
+        Case(ANTS, "blobs", 200_000, 128, peers=(), targets=(Relative(few_ants, "20,000 rows", 12),)),
         Case("gpuclust --help", targets=(Within(0.3),)),
         Case("gpuclust table", "", 1_000, 16, targets=(Within(3),)),
         Case("gpuclust logs", "", M, targets=(Faster(3),)),
@@ -116,9 +116,9 @@ def _gpu_targets() -> list[Case]:
 
     def hdbscan(kind: str, n: int, d: int, seconds: float) -> Iterator[Case]:
         yield (tree := Case(TREE, kind, n, d, {"min_samples": 15}, ()))
-        beyond = AtMostLonger(0.1 * n / M, tree, "its tree")
+        beyond = Relative(tree, "its tree", seconds=0.1 * n / M)
         yield (fit := Case(HDBSCAN, kind, n, d, _SIZE_15, ("flashlib", "cuML"), (Within(seconds), beyond)))
-        yield Case(HDBSCAN, kind, n, d, _SIZE_15 | {"min_samples": 100}, (), (AtMostTimes(2, fit, "min_samples=15"),))
+        yield Case(HDBSCAN, kind, n, d, _SIZE_15 | {"min_samples": 100}, (), (Relative(fit, "min_samples=15", 2),))
 
     estimators = ("MSTClustering", "FuzzyCMeans", "AntClustering", "HDBSCAN", "DBSCAN")
     return _grouped(
@@ -157,7 +157,7 @@ def _basic_gpu_targets() -> list[Case]:
     )
     trees = [Case(TREE, kind, n, d, peers=(), targets=(Within(seconds),)) for kind, n, d, seconds in limits]
     fits = [
-        Case(MST, tree.kind, tree.n, tree.d, peers=(), targets=(AtMostTimes(2, tree, "its tree"),))
+        Case(MST, tree.kind, tree.n, tree.d, peers=(), targets=(Relative(tree, "its tree", 2),))
         for tree in trees
         if tree.n == M
     ]

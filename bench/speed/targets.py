@@ -50,35 +50,21 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class AtMostTimes:
-    """As long as gpuclust took on an earlier case."""
+class Relative:
+    """At most `times` as long as gpuclust took on an earlier case, and `seconds` more."""
 
-    times: float
     case: Case
     called: str
+    times: float = 1
+    seconds: float = 0
 
     def judge(self, outcomes: Outcomes, earlier: dict[str, Outcomes]) -> Verdict:
-        goal = f"at most {self.times:g}× {self.called}"
+        margin = f"{format_seconds(self.seconds)} beyond" if self.seconds else f"{self.times:g}×"
+        goal, ours = f"at most {margin} {self.called}", outcomes[OURS]["seconds"]
         if not (other := earlier.get(self.case.name, {}).get(OURS, {}).get("seconds")):
             return goal, f"{self.called} was not timed", None
-        ratio = outcomes[OURS]["seconds"] / other
-        return goal, f"{ratio:.2f}×", ratio <= self.times
-
-
-@dataclass(frozen=True)
-class AtMostLonger:
-    """Than gpuclust took on an earlier case."""
-
-    seconds: float
-    case: Case
-    called: str
-
-    def judge(self, outcomes: Outcomes, earlier: dict[str, Outcomes]) -> Verdict:
-        goal = f"at most {format_seconds(self.seconds)} beyond {self.called}"
-        if not (other := earlier.get(self.case.name, {}).get(OURS, {}).get("seconds")):
-            return goal, f"{self.called} was not timed", None
-        beyond = outcomes[OURS]["seconds"] - other
-        return goal, format_seconds(beyond), beyond <= self.seconds
+        measured = format_seconds(ours - other) if self.seconds else f"{ours / other:.2f}×"
+        return goal, measured, ours <= self.times * other + self.seconds
 
 
 def judge(case: Case, outcomes: Outcomes, earlier: dict[str, Outcomes]) -> list[dict[str, Any]]:

@@ -163,3 +163,12 @@ def test_generated_embeddings_have_close_neighbours_in_a_wide_cloud():
     cosines = np.sort(rows[:200] @ rows.T, axis=1)
     np.testing.assert_allclose(cosines[:, -1], 1, atol=1e-5)
     assert np.median(cosines) < 0.1 and 0.6 < np.median(cosines[:, -2]) < 0.9
+
+
+@pytest.mark.parametrize(
+    ("margin", "measured", "met"), [({"times": 2}, "1.50×", True), ({"seconds": 0.5}, "1.00 s", False)]
+)
+def test_a_target_may_be_set_by_an_earlier_case(margin, measured, met):
+    case = Case("fit", targets=(targets.Relative(Case("tree"), "its tree", **margin),))
+    (verdict,) = targets.judge(case, {OURS: timed(3)}, {"tree": {OURS: timed(2)}})
+    assert (verdict["measured"], verdict["met"]) == (measured, met)

@@ -41,14 +41,14 @@ class DirectIndex:
         share = max(len((queries or self).points) / current_device().multiprocessors, _QUERIES)
         is_small = share * self.points.size <= _MOST_WORK and k <= _LONGEST_LIST
         if is_small and self.points.dtype == np.float32 and GATE.is_open():
-            return _nearest(self.points, k, queries and queries.points)
-        return self.tiles.nearest(k, queries and queries.tiles)
+            return _nearest(self.points, k, queries.points if queries else None)
+        return self.tiles.nearest(k, queries.tiles if queries else None)
 
     def count_within(self, limit: float, queries: DirectIndex | None = None) -> Array:
-        return self.tiles.count_within(limit, queries and queries.tiles)
+        return self.tiles.count_within(limit, queries.tiles if queries else None)
 
     def fill_within(self, limit: float, row_starts: Array, queries: DirectIndex | None = None) -> tuple[Array, Array]:
-        return self.tiles.fill_within(limit, row_starts, queries and queries.tiles)
+        return self.tiles.fill_within(limit, row_starts, queries.tiles if queries else None)
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         return self.tiles.nearest_foreign(rows, membership, bound)

@@ -29,7 +29,7 @@ _LONG_LIST = 48
 _LEAST_WORK = 4e11
 _LONGEST_LIST = 256  # for longer ones a tile has too few groups of seeds
 _SAMPLED_ROWS = 4096
-_FEWEST_ROWS_A_TILE = 32  # each is padded to 128
+_FEWEST_ROWS_A_TILE = 8  # of those that search for other components; each tile is padded to 128
 _BYTES_PER_SLOT = 168  # its padding and its terms
 
 
