@@ -1,7 +1,11 @@
-"""The method that suits a table: the tree where gaps part the rows, and otherwise the best-scoring segments."""
+"""The method that suits a table: the tree where gaps part the rows, and otherwise the best-scoring segments.
+
+docs/dev/architecture.md gives the reasons for each step.
+"""
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,42 +17,78 @@ from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
 from gpuclust.io.dataset import Dataset
 from gpuclust.registry import METHODS, Method
-from gpuclust.selection.choice import compare
+from gpuclust.selection.choice import Choice, choose
+from gpuclust.selection.score import Scorer, sample_scorer
 
 _TRIAL_ROWS = 12_000  # the methods compete on this many, since the tree's time can grow with n²
-_SLICES = "The rows are one even cloud. These are slices of it, so their number and borders are a convenience."
+_COMPACT_SEPARATIONS = (0.85, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
+_ROUNDNESS_BONUS = 0.03  # what fuzzy c-means gains because the score favours round clusters
+_NOISE_BETWEEN_METHODS = 0.06
+_MOST_SLICES = 12
+_EVEN_CLOUD = "The rows are one even cloud. These are slices of it, so their number and borders are a convenience."
+
+
+@dataclass(frozen=True)
+class _Winner:
+    name: str
+    trial: Any  # its estimator, fitted with no count given
+    reason: str
+    choice: Choice
 
 
 def fit_best(dataset: Dataset, features: Any, settings: Mapping[str, Any]) -> tuple[Method, Any, str]:
     """(the method, its estimator fitted on `features`, why it was taken). `features` may lie on a cluster."""
-    rows, asked = dataset.features, settings.get("n_clusters")
+    rows = dataset.features
     if len(rows) > _TRIAL_ROWS:
         source = RowSource(rows)
         rows = source.read(np.sort(draw_rows(source, _TRIAL_ROWS)), CPU)
     with progress.task("Choosing a method"), warnings.catch_warnings(record=True) as trial_warnings:
         warnings.simplefilter("always")
-        name, best, reason = _compete(rows, dataset.is_embedding, settings)
-    if asked or rows is not features or trial_warnings or settings.get("checkpoint"):
-        best = make_estimator(METHODS[name], settings).fit(features)
-    if not asked and (count := best.choice_.best_split) != best.n_clusters_:
-        slices = best.choice_.overruled(count, _SLICES)
-        best.set_params(n_clusters=count, checkpoint=None).fit(features)._record(slices)
-    return METHODS[name], best, f"Took {METHODS[name].title}, {reason}."
+        winner = _compete(rows, dataset, settings)
+    method, best, choice = METHODS[winner.name], winner.trial, winner.choice
+    count = settings.get("n_clusters")
+    if overrules := count is None and choice.best_split != best.n_clusters_:
+        count = choice.best_split
+    if count or rows is not features or trial_warnings or settings.get("checkpoint"):
+        best = make_estimator(method, {**settings, "n_clusters": count}).fit(features)
+    if overrules:  # the count was found, not given
+        reason = _EVEN_CLOUD if choice.n_clusters == 1 else choice.reason
+        best._record(best.choice_.overruled(best.n_clusters_, reason, choice.is_distinct))
+    return method, best, f"Took {method.title}, {winner.reason}."
 
 
-def _compete(rows: np.ndarray, is_embedding: bool, settings: Mapping[str, Any]) -> tuple[str, Any, str]:
-    asked, metric = settings.get("n_clusters"), settings["metric"]
-
+def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) -> _Winner:
     def trial(name: str) -> Any:
         return make_estimator(METHODS[name], {**settings, "n_clusters": None, "checkpoint": None}).fit(rows)
 
-    if (tree := trial("mst")).choice_.is_distinct:
-        return "mst", tree, "since gaps part the rows"
-    if metric not in METHODS["ants"].metrics:
-        return "mst", tree, "which measures distances on the globe"
-    if is_embedding:
-        return "ants", trial("ants"), "since the rows are embeddings without clean gaps"
-    rivals = {name: trial(name) for name in ("ants", "fuzzy")}
-    splits = [rival.labels_at(asked or rival.choice_.best_split, rows) for rival in rivals.values()]
-    name = list(rivals)[int(compare(rows, splits, metric).argmax())]
-    return name, rivals[name], "whose clusters scored best"
+    tree = trial("mst")
+    numbers, scorer = sample_scorer(rows, settings["metric"])
+    if tree.choice_.is_distinct:
+        low, high = _COMPACT_SEPARATIONS
+        if rows.shape[1] <= 3 or not low < scorer.grade(tree.labels_[numbers]).separation < high:
+            return _Winner("mst", tree, "since gaps part the rows", tree.choice_)
+    if settings["metric"] not in METHODS["ants"].metrics:
+        return _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
+    if dataset.is_embedding:
+        return _Winner("ants", ants := trial("ants"), "since the rows are embeddings without clean gaps", ants.choice_)
+    trials = {"ants": trial("ants"), "mst": tree, "fuzzy": trial("fuzzy")}
+    asked = settings.get("n_clusters")
+    levels = [
+        (name, np.asarray(each.labels_at(count, rows if name == "fuzzy" else None))[numbers])
+        for name, each in trials.items()
+        for count in ([asked] if asked else each.levels_)
+    ]
+    name, choice = _best_level(levels, scorer)
+    # Crossing categories makes ever finer groups, and slices have no count of their own: keep both few enough to read.
+    has_categories = any(column.kind in ("category", "flag") for column in dataset.columns)
+    if not asked and choice.best_split > _MOST_SLICES and (has_categories or not choice.is_distinct):
+        readable = [level for level in levels if 0 < level[1].max() < _MOST_SLICES]
+        name, choice = _best_level(readable or [("ants", trials["ants"].labels_at(_MOST_SLICES)[numbers])], scorer)
+    return _Winner(name, trials[name], "whose clusters scored best", choice)
+
+
+def _best_level(levels: list[tuple[str, np.ndarray]], scorer: Scorer) -> tuple[str, Choice]:
+    names, labellings = zip(*levels, strict=True)
+    penalties = _ROUNDNESS_BONUS * (np.array(names) == "fuzzy")
+    choice, places = choose(scorer, labellings, penalties, noise=_NOISE_BETWEEN_METHODS)
+    return names[places.get(choice.best_split, 0)], choice
