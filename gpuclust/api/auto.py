@@ -21,7 +21,7 @@ from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer, sample_scorer
 
 _TRIAL_ROWS = 12_000  # the methods compete on this many, since the tree's time can grow with n²
-_COMPACT_SEPARATIONS = (0.85, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
+_COMPACT_SEPARATIONS = (0.8, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
 _ROUNDNESS_BONUS = 0.03  # what fuzzy c-means gains because the score favours round clusters
 _NOISE_BETWEEN_METHODS = 0.06
 _MOST_SLICES = 12
@@ -63,10 +63,11 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
 
     tree = trial("mst")
     numbers, scorer = sample_scorer(rows, settings["metric"])
+    by_gaps = _Winner("mst", tree, "since gaps part the rows", tree.choice_)
     if tree.choice_.is_distinct:
         low, high = _COMPACT_SEPARATIONS
         if rows.shape[1] <= 3 or not low < scorer.grade(tree.labels_[numbers]).separation < high:
-            return _Winner("mst", tree, "since gaps part the rows", tree.choice_)
+            return by_gaps
     if settings["metric"] not in METHODS["ants"].metrics:
         return _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
     if dataset.is_embedding:
@@ -79,6 +80,8 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
         for count in ([asked] if asked else each.levels_)
     ]
     name, choice = _best_level(levels, scorer)
+    if tree.choice_.is_distinct and choice.n_clusters == tree.n_clusters_:
+        return by_gaps
     # Crossing categories makes ever finer groups, and slices have no count of their own: keep both few enough to read.
     has_categories = any(column.kind in ("category", "flag") for column in dataset.columns)
     if not asked and choice.best_split > _MOST_SLICES and (has_categories or not choice.is_distinct):
