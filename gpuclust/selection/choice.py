@@ -154,6 +154,10 @@ def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def compare(X: Any, labellings: Sequence[Any], metric: str = "euclidean") -> np.ndarray:
-    """The score of each labelling of all the rows of X, on one sample of them. Higher is better."""
+    """How good each labelling of all the rows of X is, on one sample of them. Higher is better.
+
+    The score favours round clusters, and so the methods that make them. Taking off the leak levels that.
+    """
     numbers, scorer = sample_scorer(open_matrix(X, accept_sparse=True), metric)
-    return np.array([scorer.score(to_host(labels)[numbers]) for labels in labellings])
+    sampled = [to_host(labels)[numbers] for labels in labellings]
+    return np.array([scorer.score(labels) - scorer.leak(labels) for labels in sampled])

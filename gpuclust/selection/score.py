@@ -60,6 +60,12 @@ class Scorer:
         """Of `labels`, one for each row given. A row labelled -1 counts as a miss."""
         return self.grade(labels).score
 
+    def leak(self, labels: np.ndarray) -> float:
+        """The share of each row's few nearest that lie in another cluster."""
+        labels = np.asarray(labels)[self.sample]
+        probes, nearest = np.nonzero(self._ranks < min(_LEAST_DEPTH, len(labels) - 1))
+        return float(np.mean(labels[probes] != labels[nearest])) if probes.size else 0.0
+
     def grade_all(self, labellings: Sequence[np.ndarray]) -> list[Grade]:
         self._ranks, self._variances  # noqa: B018 (once, before the threads need them)
         return list(map_blocks(self.grade, labellings))
