@@ -13,7 +13,7 @@ from gpuclust.backends.memory import format_size
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.files import MAX_LINE_BYTES
-from gpuclust.io.sheets.layout import Dialect, Layout, Row, extent, is_value, is_word, same_cells
+from gpuclust.io.sheets.layout import Dialect, Row, TableLayout, extent, is_value, is_word, same_cells
 
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked; a worksheet is read whole
 _MAX_CLOSING_ROWS = 20
@@ -22,7 +22,7 @@ _HEAD_CHARACTERS = 500_000
 
 
 @dataclass(frozen=True)
-class Grid:
+class RegularFile:
     """A UTF-8 file whose rows, after `skip` lines, all have `width` cells."""
 
     path: Path
@@ -113,8 +113,8 @@ def _cell_text(cell: object) -> str:
 
 
 def even_out(
-    rows: Iterable[tuple[int, Row]], layout: Layout, width: int, target: Path, label: str, notes: list[str]
-) -> Grid:
+    rows: Iterable[tuple[int, Row]], layout: TableLayout, width: int, target: Path, label: str, notes: list[str]
+) -> RegularFile:
     """Write the data rows to `target` with `width` cells each, and say in `notes` what that took."""
     header = (layout.header or [])[: extent(layout.header or [])]
     changes: Counter[str] = Counter()
@@ -157,10 +157,10 @@ def even_out(
     ]
     if closing:
         notes.append(f"{label}: skipped the text below the table: {some_rows(row for _, row in closing)}.")
-    return Grid(target, ",", 1, width)
+    return RegularFile(target, ",", 1, width)
 
 
-def _check_side_note(row: Row, layout: Layout, width: int, place: str) -> None:
+def _check_side_note(row: Row, layout: TableLayout, width: int, place: str) -> None:
     """Refuse a row that is too long because a delimiter inside a cell has pushed its values to the right."""
     pushed = (is_word(cell) if valued else is_value(cell) for cell, valued in zip(row, layout.valued, strict=False))
     ends_in_prose = len(layout.valued) >= width and " " in row[width - 1].strip() and is_word(row[width - 1])

@@ -26,7 +26,7 @@ _LAYOUT_CELLS = 4000
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     start: int  # the first row of data
     header: Row | None
     titles: list[Row]  # what is written above the table
@@ -149,7 +149,7 @@ def same_cells(row: Row, header: Row) -> bool:
     return [row[0].lstrip("\ufeff").strip('"'), *row[1:]] == header
 
 
-def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
+def find_layout(rows: Sequence[Row], header: bool | None) -> TableLayout:
     """Tell titles, header and data apart. `rows` has a row that is not blank; `header` overrides the guess."""
     written = [number for number, row in enumerate(rows) if extent(row)]
     body = [rows[number] for number in written[len(written) // 2 :][:20]]
@@ -200,7 +200,7 @@ def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     while has_header and start < min(len(rows) - 1, top + 3) and _goes_with_header(rows[start], valued, body):
         titles.append(rows[start])
         start += 1
-    return Layout(start, rows[top] if has_header else None, titles, valued)
+    return TableLayout(start, rows[top] if has_header else None, titles, valued)
 
 
 def _recurs(row: Row, below: Sequence[Row]) -> bool:

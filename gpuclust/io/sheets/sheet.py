@@ -11,14 +11,14 @@ from gpuclust.errors import InputError
 from gpuclust.io.database import Database, first_line, literal
 from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with, utf8_file
 from gpuclust.io.records import PARQUET, WORKBOOKS
-from gpuclust.io.sheets.grids import Grid, all_lines, even_out, head_lines, some_rows, text_rows, workbook_rows
+from gpuclust.io.sheets.grids import RegularFile, all_lines, even_out, head_lines, some_rows, text_rows, workbook_rows
 from gpuclust.io.sheets.layout import (
     SUBTOTAL,
     TOTAL,
     WHITESPACE,
     Dialect,
-    Layout,
     Row,
+    TableLayout,
     extent,
     find_delimiter,
     find_dialect,
@@ -146,7 +146,7 @@ def _open_delimited(
         # DuckDB reads a regular file where it lies, unless a quoted line break at the top would mislead it.
         plain_top = not any(line.count('"') % 2 for line in lines[: max(layout.start, 1)])
         if plain_top and (not layout.header or usual <= len(layout.header)):
-            grid = Grid(path, delimiter, layout.start, usual)
+            grid = RegularFile(path, delimiter, layout.start, usual)
             if (rows := _count_if_regular(database, grid, layout)) >= lengths.total():
                 return _grid_sheet(database, grid, rows, layout, label, notes + found, delimiter)
     dialect = find_dialect(delimiter, lambda: all_lines(path))
@@ -161,7 +161,7 @@ def _open_delimited(
 
 def _text_layout(
     lines: list[str], dialect: Dialect, header: bool | None, label: str, notes: list[str]
-) -> tuple[Layout, Counter[int]]:
+) -> tuple[TableLayout, Counter[int]]:
     """With how many rows of data have each length."""
     head = list(dialect.split(lines))
     layout = _layout(head, header, label, notes)
@@ -174,7 +174,7 @@ def _text_layout(
     return layout, lengths
 
 
-def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) -> Layout:
+def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) -> TableLayout:
     first = next((position for position, row in enumerate(rows) if extent(row)), None)
     if first is None:
         raise InputError(f"{label} is empty")
@@ -187,7 +187,7 @@ def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) 
     return layout
 
 
-def _grid_source(database: Database, grid: Grid) -> str:
+def _grid_source(database: Database, grid: RegularFile) -> str:
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(grid.width))
     return (
         f"read_csv({database.file_literal(grid.path)}, auto_detect = false, header = false, skip = {grid.skip}, "
@@ -197,7 +197,7 @@ def _grid_source(database: Database, grid: Grid) -> str:
     )
 
 
-def _counted(database: Database, grid: Grid) -> tuple[Grid, int]:
+def _counted(database: Database, grid: RegularFile) -> tuple[RegularFile, int]:
     try:
         [(rows,)] = database.connection.execute(f"SELECT count(*) FROM {_grid_source(database, grid)}").fetchall()
     except duckdb.NotImplementedException:
@@ -207,7 +207,7 @@ def _counted(database: Database, grid: Grid) -> tuple[Grid, int]:
     return grid, rows
 
 
-def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int:
+def _count_if_regular(database: Database, grid: RegularFile, layout: TableLayout) -> int:
     """The number of rows, or 0 if one is ragged or badly quoted, or may be blank, a total or the header again."""
     probes = sorted({1 % grid.width, grid.width // 2, grid.width - 1})
     odd = " AND ".join(f"coalesce(trim(c{position}), '') = ''" for position in probes)
@@ -225,9 +225,9 @@ def _count_if_regular(database: Database, grid: Grid, layout: Layout) -> int:
 
 def _grid_sheet(
     database: Database,
-    grid: Grid,
+    grid: RegularFile,
     rows: int,
-    layout: Layout,
+    layout: TableLayout,
     label: str,
     notes: list[str],
     delimiter: str | None,
