@@ -85,10 +85,10 @@ def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
     if not traits:
         return ("nothing stands out",) * 2
     if kind == "docs":
-        forms: dict[str, str] = {}  # a word and its plural are named once
+        labels: list[str] = []
         for trait in traits:
-            forms.setdefault(trait.label.removesuffix("s"), trait.label)
-        labels = list(forms.values())
+            if not any(_are_one_word(trait.label, label) for label in labels):
+                labels.append(trait.label)
         return ", ".join(labels[:4]), ", ".join(labels[:7])
     # "high" and "low" say more than "mid-range", which a name takes only for want of them.
     lead, parts = "", sorted(traits[:3], key=lambda trait: isinstance(trait, Amount) and trait.level == "mid-range")[:2]
@@ -96,6 +96,15 @@ def _name_and_gist(kind: str, traits: Sequence[Any]) -> tuple[str, str]:
         lead = "mixed: " if max(trait.here for trait in traits) < _FEW_SHARE_IT else ""
         parts = [trait for trait in parts if trait.here >= parts[0].here / 2]
     return lead + ", ".join(trait.label for trait in parts), lead + ", ".join(trait.phrase for trait in parts)
+
+
+def _are_one_word(*terms: str) -> bool:
+    """Such as award and awards, or currency and currencies."""
+    short, long = sorted(terms, key=len)
+    is_word = short.isalpha()
+    return is_word and (
+        long == f"{short}s" or (len(short) > 5 and len(long) <= len(short) + 3 and long.startswith(short[:-1]))
+    )
 
 
 def _most_typical(sample: Sample, members: np.ndarray, traits: Traits, metric: str) -> np.ndarray:

@@ -100,13 +100,15 @@ def _variables(report: Report) -> list[Variable]:
 
 
 def _column(variable: Variable) -> dict[str, Any]:
-    """Values keep seven digits, which is all that single precision has."""
+    """Small values keep seven digits, which is all that single precision has; large ones keep their cents."""
     values, is_known = variable.values, np.isfinite(variable.values)
     if (values[is_known] % 1 == 0).all() and (abs(values[is_known]) < 2**53).all():
         cells = np.where(is_known, values, 0).astype(np.int64).tolist()
     else:
-        digits = ".12g" if variable.kind == "date" or abs(values[is_known]).max() >= 1e5 else ".7g"
-        cells = [float(format(value, digits)) for value in values.tolist()]
+        sizes = abs(np.where(is_known, values, 0)).clip(1e-290)
+        digits = 12 if variable.kind == "date" or sizes.max() >= 1e5 else 7
+        scales = 10 ** (digits - np.ceil(np.log10(sizes))).clip(0)
+        cells = (np.rint(values * scales) / scales).tolist()
     for place in np.flatnonzero(~is_known).tolist():
         cells[place] = None
     column = {"name": shortened(variable.name), "kind": variable.kind, "values": cells}

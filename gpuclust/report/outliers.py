@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from gpuclust.core.sampling import draw_positions
 from gpuclust.io.dataset import Dataset
@@ -16,7 +16,7 @@ from gpuclust.report.words import percent, shortened
 
 _MOST_LISTED, _MOST_COLUMNS = 10, 3
 _MOST_ANCHORS = 1000
-_MOST_CELLS, _MOST_PAIRS, _BATCH_CELLS = 25_000_000, 100_000_000, 1 << 20
+_MOST_CELLS, _MOST_PAIRS, _BATCH_CELLS = 25_000_000, 100_000_000, 1 << 18
 _NOTICEABLE = 0.4  # of the deviation in the column that is furthest off
 
 
@@ -60,15 +60,15 @@ def find_furthest(dataset: Dataset, sample: Sample, labels: np.ndarray, metric: 
     width, total = dataset.features.shape[1], candidates.size
     if total > (most := min(_MOST_CELLS // width, _MOST_PAIRS // owners.size) + 1):
         candidates = candidates[np.sort(draw_positions(total, most))]
-    scale, found = abs(anchors).max() or 1, []
-    for rows in np.array_split(candidates, min(candidates.size * width // _BATCH_CELLS + 1, candidates.size)):
-        found.append(
-            pairwise_distances_argmin_min(as_euclidean(take(dataset.features, rows), metric) / scale, anchors / scale)
-        )
+    batches = np.array_split(
+        candidates, min(candidates.size * max(width, owners.size) // _BATCH_CELLS + 1, candidates.size)
+    )
+    found = [_nearest(as_euclidean(take(dataset.features, rows), metric), anchors) for rows in batches]
     nearest, distances = map(np.concatenate, zip(*found, strict=True))
     # Equal rows are listed once.
-    places = np.unique(-distances, return_index=True)[1][:_MOST_LISTED]
-    places = places[(distances[places] > 1e-6) | (labels[candidates[places]] < 0)]
+    places = np.sort(np.argpartition(-distances, min(_MOST_ANCHORS, distances.size - 1))[:_MOST_ANCHORS])
+    places = places[np.unique(-distances[places], return_index=True)[1][:_MOST_LISTED]]
+    places = places[(distances[places] > 1e-12) | (labels[candidates[places]] < 0)]
     rows, ascending = candidates[places], np.sort(candidates[places])
     far, items = read_sample(dataset, ascending, labels[ascending], np.ones(rows.size)), []
     homes = np.where(labels[rows] < 0, owners[nearest[places]], labels[rows]).tolist()
@@ -77,6 +77,19 @@ def find_furthest(dataset: Dataset, sample: Sample, labels: np.ndarray, metric: 
         words = "" if columns else about(dataset, far, place)
         items.append(Outlier(name, int(far.labels[place]), home, columns, words))
     return Furthest(items, rows, candidates.size, total) if items else None
+
+
+def _nearest(rows: Any, anchors: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest anchor, and its squared distance in units of the anchors' extent. `rows` are overwritten."""
+    if not sparse.issparse(rows):
+        rows -= anchors[0]
+        anchors = anchors - anchors[0]
+    scale = abs(anchors).max() or 1
+    rows /= scale
+    products = safe_sparse_dot(rows, anchors.T / scale, dense_output=True)
+    products -= row_norms(anchors / scale, squared=True) / 2
+    nearest = products.argmax(axis=1)
+    return nearest, row_norms(rows, squared=True) - 2 * products[np.arange(nearest.size), nearest]
 
 
 def _middle(rows: Any) -> np.ndarray:

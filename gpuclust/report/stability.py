@@ -17,8 +17,8 @@ from gpuclust.errors import InputError
 from gpuclust.registry import Method
 from gpuclust.report.sample import cluster_sizes, take
 
-_RUNS, _KEPT_SHARE = 3, 0.7
-_USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1000, 4000, 80
+_RUNS, _RUNS_OF_THE_TREE, _KEPT_SHARE = 3, 8, 0.7  # the tree is quickest on few rows
+_USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1000, 2500, 40
 _DENSITY_CELLS = 20_000
 _LEAST_SHARE_FOR_A_DENSITY = 0.25  # a thinner sample leaves too few neighbours to count
 _FEWEST_MEMBERS = 5  # in a run, for the cluster to be judged by it
@@ -50,7 +50,7 @@ def measure_stability(
     if count < 2 or size < _FEWEST_MEMBERS * count:
         return None
     overlaps = []
-    for run in range(_RUNS):
+    for run in range(_RUNS_OF_THE_TREE if method.name == "mst" else _RUNS):
         rows = np.sort(draw_positions(labels.size, size, run))
         is_judged = cluster_sizes(labels[rows], count)[:-1] >= _FEWEST_MEMBERS
         settings = _settings(estimator, method, size / labels.size, int(is_judged.sum()))
@@ -62,7 +62,7 @@ def measure_stability(
             except InputError:  # such as too few different rows
                 return None
         overlaps.append(np.ma.array(_best_overlaps(labels[rows], again, count), mask=~is_judged))
-    return Stability(_RUNS, size, np.ma.stack(overlaps).mean(axis=0).filled(np.nan).round(2))
+    return Stability(len(overlaps), size, np.ma.stack(overlaps).mean(axis=0).filled(np.nan).round(2))
 
 
 def _settings(estimator: Any, method: Method, share: float, count: int) -> dict[str, Any] | None:
