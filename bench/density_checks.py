@@ -12,7 +12,9 @@ from bench.datasets import corpus, shapes
 
 
 def against_scikit_learn(data: Path) -> None:
-    sets = [shape.points for shape in shapes(data)] + [np.load(path)["X"] for path in sorted(data.glob("numeric/*.npz"))]
+    sets = [shape.points for shape in shapes(data)] + [
+        np.load(path)["X"] for path in sorted(data.glob("numeric/*.npz"))
+    ]
     scores = []
     for rows in (rows[:: len(rows) // 3000 + 1, :64].astype(np.float64) for rows in sets):
         ours, theirs = gpuclust.HDBSCAN(15).fit(rows), cluster.HDBSCAN(15, copy=True).fit(rows)

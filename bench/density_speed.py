@@ -41,7 +41,12 @@ def main() -> None:
             import fast_hdbscan
 
             # Its min_samples leaves the row itself out.
-            run(name, rows, gpuclust.HDBSCAN(15, backend="cpu"), fast_hdbscan.HDBSCAN(min_cluster_size=15, min_samples=14))
+            run(
+                name,
+                rows,
+                gpuclust.HDBSCAN(15, backend="cpu"),
+                fast_hdbscan.HDBSCAN(min_cluster_size=15, min_samples=14),
+            )
             continue
         index = gpuclust.NearestNeighbors(backend="cpu").fit(rows)
         probes = rows[:: len(rows) // 500]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.core.estimator import Clusterer, like_input, rows_to_keep
 from gpuclust.core.jobs import Workers
 from gpuclust.core.validation import check_choice, searched_metric
@@ -29,7 +29,7 @@ class DensityClusterer(Clusterer):
     def _keep_labels(self, labels: Array, count: int, like: Any, rule: str) -> None:
         self.labels_, self.n_clusters_ = like_input(labels, like), count
         found = {0: "no cluster", 1: "1 cluster"}.get(count, f"{count:,} clusters")
-        self.count_reason_ = f"{rule} gives {found}, and leaves {int((labels < 0).sum()):,} rows as noise."
+        self.count_reason_ = f"{rule} gives {found}, and leaves {count_true(labels < 0):,} rows as noise."
 
 
 def placed_rows(placement: Placement, backend: Backend) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.core.estimator import numbers_by_size
 from gpuclust.density.condensing import CondensedTree, density_at, stabilities
 
@@ -44,7 +44,7 @@ def extract(tree: CondensedTree, rule: Extraction, backend: Backend) -> FlatClus
     is_member = (row_owner >= 0) & (tree.row_density >= floor[row_owner]) & (tree.row_density > 0)
     labels = xp.where(is_member, (xp.cumsum(owner == nodes, dtype=np.int32) - 1)[row_owner], np.int32(-1))
     numbers = numbers_by_size(labels, len(chosen), backend)
-    count = int(xp.count_nonzero(is_member.any())) if len(chosen) == 1 else len(chosen)
+    count = len(chosen) if count_true(is_member) else 0
     chosen = chosen[xp.argsort(numbers[:-1])][:count]
     highest = xp.where(tree.row_density < np.inf, tree.row_density, 0.0).max()
     return FlatClusters(
@@ -72,7 +72,9 @@ def _beats_descendants(tree: CondensedTree, stability: Array, rule: Extraction, 
     left[tree.parent[twins[:, 0]]], right[tree.parent[twins[:, 0]]] = twins[:, 0], twins[:, 1]
     is_allowed = tree.size <= rule.max_size
     # As a cluster, the root keeps only the rows that reach its split.
-    is_allowed[0] = rule.allows_root and int(tree.size[1:][tree.parent[1:] == 0].sum()) <= rule.max_size
+    is_allowed[0] = (
+        rule.allows_root and int(tree.size[1:][tree.parent[1:] == 0].astype(np.int64).sum()) <= rule.max_size
+    )
     own = xp.concatenate([xp.where(is_allowed, stability, 0.0), xp.zeros(1)])
     best = _best_totals(own, left.copy(), right.copy(), backend)
     return is_allowed & (stability >= (best[left] + best[right])[:-1])

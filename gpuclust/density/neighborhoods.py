@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends import Array, Backend, count_true, to_host
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.geometry.neighbors import BYTES_PER_PAIR
 
@@ -47,7 +47,7 @@ class Neighborhoods:
         if lists.indices.size and others.size:
             is_near = lists.squared[others] <= self.limit
             found[others] = xp.where(is_near, offers[lists.indices[others]], np.int32(_NONE)).min(axis=1)
-        if is_open.any():
+        if count_true(is_open):
             by_row = to_host(offers[of_row])
             for points, rows, starts in self._searched(is_open):
                 found[points] = self.backend.arrays.asarray(np.minimum.reduceat(by_row[rows], starts[:-1]))

@@ -45,7 +45,9 @@ class Cutter:
         edges, copies = neighbor_tree.forest.edges, neighbor_tree.copies
         if neighbor_tree.limit == math.inf:
             self.tree_of_point = backend.xp.zeros(len(copies), np.int32)
-            self.roots = self._every_root = self.tree_of_point[:1]
+            # The root sets the direction of the tree's links, so it must not depend on the order of the rows.
+            root = neighbor_tree.lists.squared[:, -1].argmax() if len(edges) else self.tree_of_point[0]
+            self.roots = self._every_root = root.astype(np.int32).reshape(1)
         else:
             self._every_root = large_components(edges, copies, 1, backend)[0].astype(np.int32)
             self.roots, self.tree_of_point = large_components(edges, copies, max(settings.min_cluster_size, 2), backend)
@@ -101,7 +103,9 @@ class GraphCuts:
         self._backend = backend = cutter.backend
         tree, rooted, self._settings = cutter.neighbor_tree, cutter.rooted, cutter.settings
         self._copies, squared = tree.copies, tree.forest.squared
-        self._graph = neighbor_graph(tree, rooted, int(tree.copies.sum()), self._settings.min_cluster_size, backend)
+        self._graph = neighbor_graph(
+            tree, rooted, int(tree.copies.astype(np.int64).sum()), self._settings.min_cluster_size, backend
+        )
         cost = cost_of(listed_factors(tree, backend), backend)
         self.pieces = pieces = cutter.split(
             cost, 2 * self._settings.balance, self._graph, max(_FEWEST_PIECES, 2 * count)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.backends.protocol.trees import LINKS
 from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
@@ -65,7 +65,7 @@ def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend:
     first_points, of_point = xp.flatnonzero(is_first), (xp.cumsum(is_first) - 1)[lowest]
     copies = xp.zeros(len(first_points), np.int32)
     backend.arrays.add_at(copies, of_point, neighbor_tree.copies)
-    if int(xp.count_nonzero(copies < max(min_cluster_size, 2))) < _SHARE_OF_SMALL_SITES * len(copies):
+    if count_true(copies < max(min_cluster_size, 2)) < _SHARE_OF_SMALL_SITES * len(copies):
         return None
-    is_the_data = int(copies.max()) > _LARGEST_SITE_SHARE * int(copies.sum())
+    is_the_data = int(copies.max()) > _LARGEST_SITE_SHARE * int(copies.astype(np.int64).sum())
     return None if is_the_data else Sites(first_points, of_point, copies)

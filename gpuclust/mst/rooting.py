@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend
+from gpuclust.backends import Array, Backend, count_true
 from gpuclust.backends.protocol.trees import Rooted
 
 
@@ -37,6 +37,6 @@ def prune_leaves(edges: Array, is_protected: Array, rounds: int, backend: Backen
         backend.arrays.add_at(degree, first, remains)
         backend.arrays.add_at(degree, second, remains)
         before, remains = remains, remains & (xp.minimum(degree[first], degree[second]) > 1)
-        if done + 1 < rounds and (before == remains).all():
+        if done + 1 < rounds and not count_true(before != remains):
             break
     return remains

@@ -138,6 +138,12 @@ def test_training_rows_predict_their_own_labels(backend):
     assert (model.predict(rows + 1000) == -1).all()
 
 
+def test_far_rows_are_noise_although_wild_rows_widen_a_clusters_reach():
+    rng = np.random.default_rng(0)
+    model = HDBSCAN().fit(np.vstack([rng.normal(10, 1, (300, 3)), rng.normal(1e6, 1, (8, 3))]))
+    assert model.predict([[10, 10, 10], [10, 1000, 10]]).tolist() == [0, -1]
+
+
 def test_memberships_come_in_batches_that_sum_to_one():
     model = HDBSCAN(10).fit(X)
     batches = list(model.membership_batches(batch_size=50))

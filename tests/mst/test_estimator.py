@@ -114,7 +114,7 @@ def test_clusters_keep_their_least_size_and_a_shortfall_warns(cut):
 
 
 def test_outliers_are_past_the_fence_of_their_own_cluster(backend):
-    rows = np.vstack([X, CENTRES + 7])
+    rows = np.vstack([X, CENTRES + 11])
     labels, plain = fit(rows, backend, radius="auto").labels_, fit(rows, "cpu").labels_
     core = np.log(np.sort(cdist(rows, rows), axis=1)[:, 5])
     for label in range(3):

@@ -1,0 +1,111 @@
+"""Which count is taken, what is said of it, and the other counts on offer."""
+
+import numpy as np
+import pytest
+from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
+
+import gpuclust
+from gpuclust import MSTClustering
+from gpuclust.backends import is_on_device, select_backend, to_host
+from gpuclust.errors import InputError
+from tests.mst.samples import blobs, fit, same_partition
+
+NESTED, TRUTH, CENTRES = blobs([50, 45, 40, 35], apart=15)
+NESTED[TRUTH >= 2, 0] += 200
+DIGITS, DIGIT = datasets.load_digits(return_X_y=True)
+
+
+@pytest.mark.parametrize("cut", ["graph", "local"])
+def test_any_level_equals_a_fit_with_that_count(backend, cut):
+    model = fit(NESTED, backend, radius="auto", cut=cut)
+    assert model.n_clusters_ == 4 and 4 in model.levels_ and model.choice_.is_distinct
+    for count in (1, 2, 4, 7):
+        assert np.array_equal(model.labels_at(count), fit(NESTED, backend, count, radius="auto", cut=cut).labels_)
+    assert model.labels_at(2, [[0, 7], [215, 7]]).tolist() == [0, 1]
+    assert model.score(NESTED) > fit(NESTED, "cpu", 12).score(NESTED)
+    with pytest.warns(UserWarning, match="no further cut"):
+        model.labels_at(100)
+
+
+def test_levels_of_device_rows_stay_on_the_device(cuda):
+    model = fit(select_backend(cuda).arrays.asarray(NESTED), cuda)
+    assert all(is_on_device(model.labels_at(count)) for count in (2, 4, 7))
+    assert same_partition(to_host(model.labels_at(2)), TRUTH >= 2)
+
+
+def test_the_score_counts_digits_and_a_saved_model_keeps_its_levels(tmp_path):
+    rows = np.vstack([DIGITS, np.zeros(64)])
+    model = MSTClustering(metric="cosine").fit(rows)
+    assert adjusted_rand_score(model.labels_[:-1], DIGIT) > 0.75 and not model.choice_.is_distinct
+    gpuclust.save(model, tmp_path / "model")
+    loaded = gpuclust.load(tmp_path / "model")
+    assert len(loaded.levels_) > 1
+    for count in loaded.levels_:
+        labels = loaded.labels_at(count)
+        assert np.array_equal(labels, model.labels_at(count)) and labels.max() == count - 1 and labels[-1] == -1
+    with pytest.raises(InputError, match="keeps the levels"):
+        loaded.labels_at(300)
+
+
+def test_a_cloud_still_offers_slices():
+    model = fit(np.random.default_rng(0).lognormal(0, 0.3, (800, 2)), "cpu")
+    assert model.n_clusters_ == 1 and not model.choice_.is_distinct
+    assert model.labels_at(model.choice_.best_split).max() + 1 == model.choice_.best_split > 1
+
+
+def test_a_gap_does_not_hide_finer_structure():
+    rng = np.random.default_rng(0)
+    truth = np.repeat(range(7), 200)
+    rows = rng.normal(size=(1400, 40)) + 3.3 * np.eye(40)[truth]
+    rows[truth == 6] += 9
+    model = fit(rows, "cpu")
+    assert model.n_clusters_ > 4 and not model.choice_.is_distinct
+
+
+def test_a_piece_peeled_off_is_distinct_only_beside_a_featureless_bulk():
+    bulk, far = np.random.default_rng(0).normal(size=(900, 2)), blobs([40])[0] / 9 + 50
+    for rows, is_distinct in ((bulk, True), (np.exp(bulk / 2), False)):
+        model = fit(np.vstack([rows, far]), "cpu")
+        assert (model.n_clusters_, model.choice_.is_distinct) == (2, is_distinct)
+
+
+@pytest.mark.parametrize("values", [2, 4])
+def test_the_steps_of_a_flag_are_no_distinct_groups_unless_other_columns_agree(values):
+    rng = np.random.default_rng(0)
+    flag, noise = np.arange(600) % values, rng.normal(size=(600, 2))
+    for rows, is_distinct in ((noise, False), (noise + 9 * flag[:, None], True)):
+        model = fit(np.column_stack([rows, 6 * flag]), "cpu")
+        assert (model.n_clusters_, model.choice_.is_distinct) == (values, is_distinct)
+
+
+def test_many_rows_show_the_narrow_gaps_between_stripes():
+    truth = np.repeat(range(3), 1000)
+    rows = np.random.default_rng(0).random((3000, 2)) * [1, 40] + np.outer(truth, [1.6, 0])
+    model = fit(rows, "cpu")
+    assert same_partition(model.labels_, truth) and model.choice_.is_distinct
+
+
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_clean_blobs_have_hardly_any_outliers(d):
+    rows = np.random.default_rng(0).normal(size=(3000, d)) + 30 * (np.arange(3000) % 3)[:, None]
+    assert (fit(rows, "cpu", radius="auto").labels_ == -1).mean() < 0.01
+
+
+def test_the_order_of_rows_and_columns_does_not_matter():
+    rng = np.random.default_rng(0)
+    rows, order = rng.lognormal(0, 0.5, (900, 12)), rng.permutation(900)
+    assert same_partition(fit(rows, "cpu", 6).labels_[order], fit(rows[order, ::-1], "cpu", 6).labels_)
+
+
+def test_far_rows_are_outliers_unless_nothing_is_flagged():
+    far = [[0, 0], [0, 1e5]]
+    assert MSTClustering().fit(NESTED).predict(far).tolist() == [0, -1] and fit(NESTED, "cpu").predict(far).min() == 0
+
+
+def test_the_globe_has_no_seam(backend):
+    places = np.radians(blobs([60])[0] + [[[10, 180]], [[-30, 20]]]).reshape(-1, 2)
+    places[:, 1] = (places[:, 1] + np.pi) % (2 * np.pi) - np.pi
+    for radius in (None, 0.1):
+        model = fit(places, backend, metric="haversine", radius=radius)
+        assert same_partition(model.labels_, np.arange(120) >= 60) and model.score(places) > -0.1
