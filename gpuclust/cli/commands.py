@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option, Typer
 
 from gpuclust import __version__
-from gpuclust.cli.options import Job, MethodName, Settings, with_option_groups
+from gpuclust.cli.options import JobOptions, MethodName, MethodOptions, with_option_groups
 
 # Without Rich's help, which would triple the time to start.
 app = Typer(
@@ -54,9 +54,9 @@ def gpuclust(
 def table(
     files: Files,
     *,
-    job: Job,
+    job: JobOptions,
     method: MethodName = "auto",
-    settings: Settings,
+    settings: MethodOptions,
     id_column: IdColumn = None,
     columns: Annotated[list[str] | None, Option(metavar="A,B", help="Use only these columns.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
@@ -99,9 +99,9 @@ def _names(lists: list[str] | None) -> list[str] | None:
 def logs(
     files: Files,
     *,
-    job: Job,
+    job: JobOptions,
     method: MethodName = "auto",
-    settings: Settings,
+    settings: MethodOptions,
     user_column: UserColumn = None,
     page_column: PageColumn = None,
     time_column: TimeColumn = None,
@@ -126,9 +126,9 @@ def logs(
 def docs(
     paths: Annotated[list[Path], Argument(metavar="PATH", help="Folders or files; - is standard input.")],
     *,
-    job: Job,
+    job: JobOptions,
     method: MethodName = "auto",
-    settings: Settings,
+    settings: MethodOptions,
     text_column: TextColumn = None,
     id_column: IdColumn = None,
     lines: Lines = None,
@@ -149,7 +149,7 @@ def predict(
     run: Annotated[Path, Argument(metavar="DIR", help="The -o folder of a finished run, or its model file.")],
     files: Files,
     *,
-    job: Job,
+    job: JobOptions,
     id_column: IdColumn = None,
     decimal: Decimal = None,
     header: Header = None,

@@ -20,7 +20,7 @@ _NUMBER_OR_WORD = ("radius", "m", "granularity")
 
 
 @dataclass(frozen=True)
-class Job:
+class JobOptions:
     """Where the work runs and where its result goes."""
 
     output: Annotated[
@@ -44,7 +44,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Settings:
+class MethodOptions:
     """Estimator parameters under their own names. None leaves the estimator's default."""
 
     n_clusters: Annotated[
@@ -108,7 +108,7 @@ def flag(parameter: str) -> str:
 
 def in_flags(message: str) -> str:
     """An estimator's message, with the parameters in it under the names that the user typed."""
-    names = [field.name for field in (*fields(Settings), *fields(Job))]
+    names = [field.name for field in (*fields(MethodOptions), *fields(JobOptions))]
     # Plain words count only as the subject of the message.
     subject = rf"^(?:{'|'.join(names)})(?= must | \(unless | does not apply | applies )"
     anywhere = rf"(?<![\w'/])(?:{'|'.join(name for name in names if '_' in name)})(?![\w'])"

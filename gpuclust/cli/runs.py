@@ -11,7 +11,7 @@ from gpuclust.api.result import FIT_FILES, PREDICTION_FILES, ClusterResult
 from gpuclust.api.run import Run
 from gpuclust.backends.memory import limited_to
 from gpuclust.cli import terminal
-from gpuclust.cli.options import Job, Settings, flag, in_flags
+from gpuclust.cli.options import JobOptions, MethodOptions, flag, in_flags
 from gpuclust.cli.workplace import workplace
 from gpuclust.errors import InputError
 from gpuclust.persistence import models
@@ -20,7 +20,9 @@ from gpuclust.persistence.runs import RunModel
 from gpuclust.report.words import printable
 
 
-def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: Job, **reading: Any) -> None:
+def fit_run(
+    kind: str, paths: list[Path], method: str, settings: MethodOptions, job: JobOptions, **reading: Any
+) -> None:
     folder = ResultFolder(job.output, FIT_FILES, paths) if job.output else None
     given = {name: value for name, value in reading.items() if value is not None}
     with terminal.plain_warnings() as warnings, _working(job, paths, given, warnings) as run:
@@ -29,7 +31,7 @@ def fit_run(kind: str, paths: list[Path], method: str, settings: Settings, job: 
     _print(result, summary, job)
 
 
-def predict_run(source: Path, paths: list[Path], job: Job, layouts: dict[str, dict[str, Any]]) -> None:
+def predict_run(source: Path, paths: list[Path], job: JobOptions, layouts: dict[str, dict[str, Any]]) -> None:
     """`layouts` has the reader's options for each kind of run."""
     model_file = source / MODEL if source.is_dir() else source
     folder = ResultFolder(job.output, PREDICTION_FILES, [*paths, model_file]) if job.output else None
@@ -48,7 +50,7 @@ def predict_run(source: Path, paths: list[Path], job: Job, layouts: dict[str, di
 
 
 @contextmanager
-def _working(job: Job, paths: list[Path], reading: dict[str, Any], warnings: Sequence[str]) -> Iterator[Run]:
+def _working(job: JobOptions, paths: list[Path], reading: dict[str, Any], warnings: Sequence[str]) -> Iterator[Run]:
     """The run, in the place and within the limits that `job` names."""
     try:
         with terminal.progress_bars(), limited_to(job.memory_limit), workplace(job) as hand_over:
@@ -57,14 +59,14 @@ def _working(job: Job, paths: list[Path], reading: dict[str, Any], warnings: Seq
         raise InputError(in_flags(str(error))) from error
 
 
-def _write(result: ClusterResult, folder: ResultFolder | None, job: Job) -> dict[str, Any]:
+def _write(result: ClusterResult, folder: ResultFolder | None, job: JobOptions) -> dict[str, Any]:
     summary = result.summary() if folder or job.json else {}
     if folder is not None:
         result.write(folder, summary)
     return summary
 
 
-def _print(result: ClusterResult, summary: dict[str, Any], job: Job) -> None:
+def _print(result: ClusterResult, summary: dict[str, Any], job: JobOptions) -> None:
     if job.json:
         sys.stdout.write(summary_text(summary))
         return

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 
 from gpuclust.api.run import HandOver
 from gpuclust.backends import select_backend
-from gpuclust.cli.options import Job
+from gpuclust.cli.options import JobOptions
 from gpuclust.errors import BackendError, InputError
 
 
 @contextmanager
-def workplace(job: Job) -> Iterator[HandOver]:
+def workplace(job: JobOptions) -> Iterator[HandOver]:
     """Yields a function that turns features into what the estimator should be given.
 
     A missing GPU or scheduler is refused here, before any file is read.
