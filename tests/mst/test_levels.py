@@ -56,9 +56,8 @@ def test_a_cloud_still_offers_slices():
 
 def test_a_gap_does_not_hide_finer_structure():
     rng = np.random.default_rng(0)
-    truth = np.repeat(range(7), 200)
-    rows = rng.normal(size=(1400, 40)) + 3.3 * np.eye(40)[truth]
-    rows[truth == 6] += 9
+    truth = np.repeat(range(9), 150)
+    rows = rng.normal(size=(1350, 100)) + 4 * np.eye(100)[truth] + (truth == 8)[:, None]
     model = fit(rows, "cpu")
     assert model.n_clusters_ > 4 and not model.choice_.is_distinct
 
