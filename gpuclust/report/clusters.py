@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.places import locate, name_place
-from gpuclust.report.sample import Sample, as_euclidean, identify
+from gpuclust.report.sample import ReportSample, as_euclidean, identify
 from gpuclust.report.traits import Amount, Trait, Traits, find_traits
 from gpuclust.report.words import shortened
 
@@ -37,7 +37,12 @@ class Cluster:
 
 
 def describe_clusters(
-    dataset: Dataset, sample: Sample, metric: str, sizes: np.ndarray, numbers: np.ndarray, all_traits: list[Traits]
+    dataset: Dataset,
+    sample: ReportSample,
+    metric: str,
+    sizes: np.ndarray,
+    numbers: np.ndarray,
+    all_traits: list[Traits],
 ) -> list[Cluster]:
     """The clusters with these ascending `numbers`."""
     wording = name_clusters(dataset, sample, metric, numbers, all_traits)
@@ -55,7 +60,7 @@ def describe_clusters(
 
 
 def name_clusters(
-    dataset: Dataset, sample: Sample, metric: str, numbers: np.ndarray, all_traits: list[Traits]
+    dataset: Dataset, sample: ReportSample, metric: str, numbers: np.ndarray, all_traits: list[Traits]
 ) -> list[tuple[str, str]]:
     """Each cluster's name and gist."""
     if metric == "haversine":
@@ -71,7 +76,7 @@ def name_clusters(
     return wording
 
 
-def _differences(sample: Sample, numbers: np.ndarray) -> list[str]:
+def _differences(sample: ReportSample, numbers: np.ndarray) -> list[str]:
     """For clusters of one name, the column in which each differs most from the others of them."""
     places = np.flatnonzero(np.isin(sample.labels, numbers))
     endings = []
@@ -107,7 +112,7 @@ def _are_one_word(*terms: str) -> bool:
     )
 
 
-def _most_typical(sample: Sample, members: np.ndarray, traits: Traits, metric: str) -> np.ndarray:
+def _most_typical(sample: ReportSample, members: np.ndarray, traits: Traits, metric: str) -> np.ndarray:
     """The members nearest to the middle, above all in the columns that describe them. Unlike, if there is a choice."""
     rows = as_euclidean(sample.features[members], metric)
     if sparse.issparse(rows):
@@ -126,7 +131,7 @@ def _most_typical(sample: Sample, members: np.ndarray, traits: Traits, metric: s
     return members[np.unique(remoteness, return_index=True)[1][:_TYPICAL_MEMBERS]]
 
 
-def about(dataset: Dataset, sample: Sample, place: int, telling: Sequence[int] = ()) -> str:
+def about(dataset: Dataset, sample: ReportSample, place: int, telling: Sequence[int] = ()) -> str:
     """A sampled item in a few words. `telling` are the positions of the variables to quote."""
     if dataset.kind == "table":
         quoted = [sample.variables[j] for j in telling[:3]] or sample.variables[:3]

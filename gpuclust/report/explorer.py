@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuclust.report import tags
 from gpuclust.report.layout import FRAME
-from gpuclust.report.levels import Level
+from gpuclust.report.levels import MapLevel
 from gpuclust.report.profile import leading_entries, strength
 from gpuclust.report.sample import identify, take
 from gpuclust.report.style import NO_CLUSTER, PALETTE
@@ -31,7 +31,7 @@ class Explorer:
     all_columns: int
 
 
-def explorer_data(report: Report, levels: Sequence[Level], dot: float, most_bytes: int) -> Explorer:
+def explorer_data(report: Report, levels: Sequence[MapLevel], dot: float, most_bytes: int) -> Explorer:
     """`levels` start with the chosen one. Texts are cut and columns left out until the JSON fits."""
     chart, dataset, dots = report.map, report.dataset, report.map.dots
     data: dict[str, Any] = {
@@ -74,7 +74,7 @@ def explorer_data(report: Report, levels: Sequence[Level], dot: float, most_byte
         share = share * np.clip(most_bytes / size, 0, 0.85) if share > 0.02 else 0
 
 
-def _level(level: Level, points: np.ndarray) -> dict[str, Any]:
+def _level(level: MapLevel, points: np.ndarray) -> dict[str, Any]:
     names = {number: printable(name) for number, name in level.names.items()}
     return {
         "count": level.count,

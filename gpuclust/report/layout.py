@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from gpuclust.core.svd import principal_components
 from gpuclust.geometry.api import nearest_neighbors
 from gpuclust.io.dataset import Dataset
-from gpuclust.report.sample import Sample, cluster_sizes, read_sample, take
+from gpuclust.report.sample import ReportSample, cluster_sizes, read_sample, take
 
 FRAME = np.array([1000, 700])
 _MARGINS = np.array([120, 50])  # room for the names
@@ -24,7 +24,7 @@ _NEIGHBORS, _STRANGERS, _ROUNDS = 10, 10, 150
 
 @dataclass(frozen=True)
 class Map:
-    dots: Sample
+    dots: ReportSample
     points: np.ndarray  # (dots, 2) within FRAME, upwards
     method: str  # "ants", "earth", "columns", "projection" or "neighbors"
     scale: np.ndarray  # on the Earth, a point is (longitude, latitude) in degrees times `scale` plus `offset`
@@ -36,7 +36,7 @@ class Map:
 
 
 def draw_map(
-    dataset: Dataset, sample: Sample, labels: np.ndarray, quoted: np.ndarray, metric: str, positions: Any = None
+    dataset: Dataset, sample: ReportSample, labels: np.ndarray, quoted: np.ndarray, metric: str, positions: Any = None
 ) -> Map:
     """Part of the sample, and the `quoted` rows. `positions` are the places that the method itself gave to all rows."""
     random = np.random.default_rng(0)
@@ -63,7 +63,7 @@ def draw_map(
     return Map(dots, points * scale + offset, method, scale, offset)
 
 
-def _by_priority(sample: Sample, random: np.random.Generator) -> np.ndarray:
+def _by_priority(sample: ReportSample, random: np.random.Generator) -> np.ndarray:
     """Places in the sample. The first hold each cluster's fair share of the points, and at least a few."""
     _, cluster, members = np.unique(sample.labels, return_inverse=True, return_counts=True)
     fewest = min(_FEWEST_OF_A_CLUSTER, _MOST_POINTS / members.size)

@@ -18,14 +18,14 @@ _MOST_NAMED = 200
 
 
 @dataclass(frozen=True)
-class Level:
+class MapLevel:
     count: int
     labels: np.ndarray  # of the dots
     names: dict[int, str]
     sizes: np.ndarray  # estimated from the dots; the outliers' last
 
 
-def other_levels(report: Report) -> list[Level]:
+def other_levels(report: Report) -> list[MapLevel]:
     estimator, dots, levels = report.estimator, report.map.dots, []
     for count in report.choice.next_best if report.choice else ():
         if report.method.keeps_rows:
@@ -39,5 +39,5 @@ def other_levels(report: Report) -> list[Level]:
         traits = find_traits(relabelled, numbers, report.dataset.profile_names)
         wording = name_clusters(report.dataset, relabelled, estimator.metric, numbers, traits)
         names = {number: name for number, (name, _) in zip(numbers.tolist(), wording, strict=True)}
-        levels.append(Level(count, labels, names, sizes.round().astype(np.int64)))
+        levels.append(MapLevel(count, labels, names, sizes.round().astype(np.int64)))
     return levels

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from gpuclust.core.sampling import draw_positions
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.clusters import about
-from gpuclust.report.sample import Sample, as_euclidean, identify, read_sample, take
+from gpuclust.report.sample import ReportSample, as_euclidean, identify, read_sample, take
 from gpuclust.report.variables import Variable
 from gpuclust.report.words import percent, shortened
 
@@ -44,7 +44,7 @@ class Furthest:
     candidates: int
 
 
-def find_furthest(dataset: Dataset, sample: Sample, labels: np.ndarray, metric: str) -> Furthest | None:
+def find_furthest(dataset: Dataset, sample: ReportSample, labels: np.ndarray, metric: str) -> Furthest | None:
     """The outliers furthest from any cluster's members or, without outliers, the members furthest from its middle."""
     members = np.flatnonzero(sample.labels >= 0)
     if not members.size:
@@ -96,7 +96,7 @@ def _middle(rows: Any) -> np.ndarray:
     return rows.mean(axis=0) if sparse.issparse(rows) else np.median(rows[:5000], axis=0)
 
 
-def _deviations(sample: Sample, values: list[float], home: int) -> tuple[Deviation, ...]:
+def _deviations(sample: ReportSample, values: list[float], home: int) -> tuple[Deviation, ...]:
     if not values:
         return ()
     members = np.flatnonzero(sample.labels == home)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from gpuclust.preprocessing.scaling import EARTH_RADIUS_KM
-from gpuclust.report.sample import Sample, as_euclidean
+from gpuclust.report.sample import ReportSample, as_euclidean
 from gpuclust.report.words import number
 
 
-def locate(sample: Sample, cluster: int) -> tuple[float, float, float]:
+def locate(sample: ReportSample, cluster: int) -> tuple[float, float, float]:
     """The latitude and longitude of a cluster's centre, and the kilometres within which half of its rows lie."""
     directions = as_euclidean(sample.features[sample.labels == cluster], "haversine")
     x, y, z = centre = directions.mean(axis=0)

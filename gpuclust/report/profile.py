@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.report.places import locate
-from gpuclust.report.sample import Sample
+from gpuclust.report.sample import ReportSample
 from gpuclust.report.traits import Traits
 from gpuclust.report.variables import Variable
 from gpuclust.report.words import Nouns, degrees, listed, number, percent, shortened
@@ -72,7 +72,7 @@ def measure_column(variable: Variable, labels: np.ndarray, count: int, *, with_t
     return measures
 
 
-def measure_places(sample: Sample, count: int, clusters: list[int]) -> list[list[Measure]]:
+def measure_places(sample: ReportSample, count: int, clusters: list[int]) -> list[list[Measure]]:
     figures = np.full((count + 1, 3), np.nan)
     for cluster in clusters:
         figures[cluster] = locate(sample, cluster)
@@ -95,7 +95,7 @@ def leading_entries(traits: Sequence[Traits]) -> dict[int, str]:
     return {j: trait.name for each in traits for j, trait in list(each.items())[:depth]}
 
 
-def measure_entries(sample: Sample, count: int, traits: Sequence[Traits]) -> Iterator[Measure]:
+def measure_entries(sample: ReportSample, count: int, traits: Sequence[Traits]) -> Iterator[Measure]:
     """The share of each cluster that has each of the leading pages or terms."""
     leading = leading_entries(traits)
     places = sample.labels % (count + 1), np.arange(sample.labels.size)

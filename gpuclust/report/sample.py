@@ -19,7 +19,7 @@ _FEWEST_OF_A_CLUSTER = 30
 
 
 @dataclass(frozen=True)
-class Sample:
+class ReportSample:
     rows: np.ndarray  # ascending positions among the usable items
     labels: np.ndarray
     weights: np.ndarray  # how many items each sampled row stands for
@@ -27,11 +27,11 @@ class Sample:
     variables: list[Variable]  # a table's columns
     entries: Any  # or the weight of each page or term, as CSR
 
-    def among(self, places: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Sample":
+    def among(self, places: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "ReportSample":
         """Some of these rows, under other labels."""
         variables = [variable.among(places, weights) for variable in self.variables]
         entries = None if self.entries is None else self.entries[places]
-        return Sample(self.rows[places], labels, weights, self.features[places], variables, entries)
+        return ReportSample(self.rows[places], labels, weights, self.features[places], variables, entries)
 
     def leading_entries(self, place: int, count: int) -> list[int]:
         """The pages or terms that weigh most in one row."""
@@ -45,13 +45,13 @@ def take(matrix: Any, rows: np.ndarray) -> Any:
     return sparse.csr_array(taken) if sparse.issparse(taken) else to_host(taken)
 
 
-def read_sample(dataset: Dataset, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Sample:
+def read_sample(dataset: Dataset, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> ReportSample:
     features = take(dataset.features, rows)
     profile = features if dataset.profile is dataset.features else take(dataset.profile, rows)
     if dataset.kind != "table":
-        return Sample(rows, labels, weights, features, [], sparse.csr_array(profile, dtype=np.float64))
+        return ReportSample(rows, labels, weights, features, [], sparse.csr_array(profile, dtype=np.float64))
     variables = variables_of(profile, dataset.profile_names, dataset.columns, weights, dataset.unused_columns)
-    return Sample(rows, labels, weights, features, list(variables), None)
+    return ReportSample(rows, labels, weights, features, list(variables), None)
 
 
 def as_euclidean(features: Any, metric: str) -> Any:
@@ -71,7 +71,7 @@ def cluster_sizes(labels: np.ndarray, count: int) -> np.ndarray:
     return sizes
 
 
-def draw_sample(dataset: Dataset, labels: np.ndarray, sizes: np.ndarray, described: np.ndarray) -> Sample:
+def draw_sample(dataset: Dataset, labels: np.ndarray, sizes: np.ndarray, described: np.ndarray) -> ReportSample:
     """A fair sample, topped up so that each of the `described` clusters is well represented."""
     columns = max(dataset.features.shape[1], len(dataset.profile_names) if dataset.kind == "table" else 0)
     budget = min(_MOST_ROWS, max(_MOST_CELLS // columns, 5000))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from gpuclust.report.sample import Sample
+from gpuclust.report.sample import ReportSample
 from gpuclust.report.variables import Variable
 from gpuclust.report.words import amount, listed, percent, shortened
 
@@ -71,7 +71,7 @@ Trait = Amount | Share
 Traits = dict[int, Trait]  # by position among the variables, pages or terms; the most telling first
 
 
-def find_traits(sample: Sample, clusters: np.ndarray, entry_names: Sequence[str]) -> list[Traits]:
+def find_traits(sample: ReportSample, clusters: np.ndarray, entry_names: Sequence[str]) -> list[Traits]:
     """The traits of the clusters with these ascending numbers."""
     if sample.entries is not None:
         return _entry_traits(sample, clusters, entry_names)
@@ -102,7 +102,7 @@ def _shifts(variable: Variable, slots: np.ndarray, count: int) -> np.ndarray:
     return gaps * (totals.min(axis=0)[:, 0] > 0.5)
 
 
-def _column_traits(sample: Sample, members: np.ndarray, shifts: np.ndarray) -> Traits:
+def _column_traits(sample: ReportSample, members: np.ndarray, shifts: np.ndarray) -> Traits:
     """The columns that shift most, held back by how much they repeat an earlier one."""
     chance = _CHANCE_SHIFT * np.sqrt(1 / members.size + 1 / (sample.labels.size - members.size))
     candidates = np.argsort(-shifts.round(9), kind="stable")[: 5 * _MOST_COLUMNS]
@@ -171,7 +171,7 @@ def _leading(excess: np.ndarray) -> np.ndarray:
     return order[: np.searchsorted(up_to, 0.9 * up_to[-1]) + 1]
 
 
-def _entry_traits(sample: Sample, clusters: np.ndarray, names: Sequence[str]) -> list[Traits]:
+def _entry_traits(sample: ReportSample, clusters: np.ndarray, names: Sequence[str]) -> list[Traits]:
     """The pages or terms that carry much of a cluster's weight, and far less of the others'."""
     matrices = (sample.entries, (sample.entries > 0).astype(np.float64))
     everyone, totals = sample.weights.sum(), np.stack([sample.weights @ matrix for matrix in matrices])
