@@ -9,11 +9,12 @@ from gpuclust.backends import CPU
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.sample import Sample
-from gpuclust.selection.choice import Choice, choose
+from gpuclust.fuzzy.suppression import Hierarchy, suppress
+from gpuclust.selection.choice import Choice, adjusted_rand, choose
 from gpuclust.selection.score import Scorer
 
-_LIKELY, _CLEAR = 2.1, 6.0  # widths of plateaus
-_SCORE_NOISE = 0.02
+_LIKELY, _CLEAR = 2.0, 6.0  # widths of plateaus
+_COST_OF_UNSTEADINESS = 0.1
 _MOST_SEGMENTS = 12
 _FLAG_SHARE = 0.8
 
@@ -45,13 +46,14 @@ def choose_count(network: Network, metric: str, *, is_weighed: bool = True) -> V
         if choice.n_clusters == 1:
             return Verdict(choice, "none", network)
         # Precision overlooks narrow gaps between many clusters, and squared error overrates a few large ones.
-        is_behind = choice.scores[choice.counts == best].sum() < choice.scores.max() - _SCORE_NOISE
+        # The level taken has the top score by courtesy, so the best one in its own right comes second.
+        is_behind = choice.scores[choice.counts == best].sum() < np.sort(choice.scores)[-2:][0]
         if structure == "weak" or (best < choice.n_clusters and is_behind):
             return Verdict(choice, "weak", network)
     reason = {
         "sites": f"The rows are copies of {best} distinct rows.",
         "clear": f"Merging any of the {best} main clusters loses far more than splitting one gains.",
-    }.get(structure, f"The clusters overlap; {best} is the count that holds over the widest range of σ.")
+    }.get(structure, f"The clusters overlap, but merging any of these {best} loses much more than splitting one gains.")
     choice = choice.overruled(best, reason, structure in ("sites", "clear") or choice.is_distinct)
     return Verdict(_preferring(choice, best), structure, network)
 
@@ -70,10 +72,22 @@ def _scored_levels(network: Network, metric: str, most: int, plateaus: np.ndarra
     counts = np.append(np.arange(2, _MOST_SEGMENTS), np.rint(_MOST_SEGMENTS * 2 ** np.arange(0, 5, 0.2)).astype(int))
     # In flags and visits every combination of values is a clump, so finer levels never stop scoring.
     most = min(most, _MOST_SEGMENTS) if _holds_mostly_flags(sample) else most
-    points = sample.on(CPU, sketched=True)
-    levels = [points.nearest(network.centers(count))[0] for count in np.union1d(counts[counts <= most], plateaus)]
+    counts, points = np.union1d(counts[counts <= most], plateaus), sample.on(CPU, sketched=True)
+    levels = [points.nearest(network.centers(count))[0] for count in counts]
     rows, metric = (sample.points, "euclidean") if sparse.issparse(sample.rows) else (sample.rows, metric)
-    return choose(Scorer(rows, metric, sample.mass * (sample.copies.sum() / sample.mass.sum())), levels)[0]
+    scorer = Scorer(rows, metric, sample.mass * (sample.copies.sum() / sample.mass.sum()))
+    return choose(scorer, levels, _COST_OF_UNSTEADINESS * _unsteadiness(network, counts))[0]
+
+
+def _unsteadiness(network: Network, counts: np.ndarray) -> np.ndarray:
+    """For each level, 1 - ARI with itself when the cells weigh what other samples of half the size would give them."""
+    own, rows, random = network.hierarchy, np.bincount(network.cell_of), np.random.default_rng(0)
+    others = [suppress(own.cells, own.mass * random.gamma(rows / 2) / rows).settled() for _ in range(2)]
+
+    def agreement(count: int, other: Hierarchy) -> float:
+        return adjusted_rand(*(each.sides(count).astype(np.int64)[network.cell_of] for each in (own, other)))
+
+    return 1 - np.array([np.mean([agreement(count, other) for other in others]) for count in counts])
 
 
 def _holds_mostly_flags(sample: Sample) -> bool:

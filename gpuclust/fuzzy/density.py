@@ -12,7 +12,7 @@ from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
-ISLAND_GAP = 2  # in radii
+ISLAND_GAP = 1.5  # in radii
 REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
 _MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
@@ -89,7 +89,8 @@ def _islands(sample: Sample, groups: np.ndarray) -> np.ndarray:
     radii = np.full(len(mass), _bulk_limit(offsets))
     np.maximum.at(radii, groups, offsets)
     for group in small[np.argsort(-mass[small], kind="stable")]:
-        is_near = cdist(centers[group, None], sample.points)[0] <= ISLAND_GAP * radii[group]
+        gap = ISLAND_GAP * radii[group] * (1 + FEWEST_ROWS / copies[group])  # few rows leave gaps by chance
+        is_near = cdist(centers[group, None], sample.points)[0] <= gap
         if sample.copies[is_near & (groups != group)].sum() <= _MINORITY * copies[group]:
             zones[group] = zones.max() + 1
     return zones[groups]

@@ -15,13 +15,13 @@ _LEAST_M = 1.02
 
 
 def safe_fuzzifier(sample: Sample) -> float:
-    """Halfway to the m at which the grand mean becomes a stable solution (Yu, Cheng and Huang), and at most 2."""
+    """A quarter of the way to the m at which the grand mean becomes stable (Yu, Cheng and Huang), and at most 2."""
     squared = sample.squared_radii
     scales = np.divide(sample.mass / sample.mass.sum(), squared, out=np.zeros(len(sample)), where=squared > 0)
     offsets = sample.points - np.average(sample.points, axis=0, weights=sample.mass)
     with one_blas_thread():
         top = float(np.linalg.eigvalsh((offsets.T * scales) @ offsets)[-1])
-    return 2.0 if top >= 1 / 3 else _rounded(1 + top / (1 - 2 * top))
+    return 2.0 if top >= 1 / 2 else min(2.0, _rounded(1 + (1 / (1 - 2 * top) - 1) / 4))
 
 
 def least_gap(centers: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import Sample, group_means
 from gpuclust.fuzzy.suppression import Hierarchy, suppress
 
-_FEWEST_CELLS = 200
+_FEWEST_CELLS = 320
 _ROUNDS = 4  # of recruiting, and of cloning
 
 

@@ -122,7 +122,7 @@ def _choice(choice: Choice, islands: int, goal: Goal, sigmas: np.ndarray) -> Cho
         )
     if goal.sigma is not None:
         count = int((sigmas >= goal.sigma).sum())
-        return choice.overruled(count, f"{count} clusters survive the given σ = {goal.sigma:g}.")
+        return choice.overruled(count, f"The given sigma, {goal.sigma:g}, leaves {count} clusters.")
     if goal.clusters:
         advice = f"; left alone, the method would suggest {choice.n_clusters}" * (goal.clusters <= SETTLED_LEVELS)
         return choice.overruled(goal.clusters, f"The number of clusters was given{advice}.")

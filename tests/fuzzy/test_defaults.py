@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import FuzzyCMeans
+from gpuclust.backends import CPU
+from gpuclust.fuzzy.network import clone_and_mutate
+from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.suppression import suppress
 from tests.fuzzy.reference import blobs, same_partition
 
@@ -184,21 +188,54 @@ def test_the_sample_grows_for_many_small_clusters(monkeypatch):
     assert same_partition(FuzzyCMeans().fit_predict(rows), labels)
 
 
-def test_a_narrow_plateau_does_not_hide_better_clusters():
-    # Squared error parts the two halves first, and then sees little in one tight and one wide group of blobs.
-    rows, labels, _ = blobs(6, 100, 12, gap=5)
-    rows[:, 0] += 24 * (labels < 3)
-    assert FuzzyCMeans().fit(rows).n_clusters_ == 6
-
-
-def test_real_numbers_may_have_many_segments_without_a_plateau():
+def uneven_groups():
+    """30 groups of unequal size, each stretched its own way, so that no count makes a plateau."""
     random = np.random.default_rng(0)
     labels = random.choice(30, 1500, p=(odds := np.geomspace(1, 8, 30)) / odds.sum())
     centers = random.standard_normal((30, 40))
     rows = centers[labels] + random.standard_normal((30, 40))[labels] * random.normal(0, 0.5, (1500, 1))
-    model = FuzzyCMeans().fit(rows + 0.5 * random.standard_normal(rows.shape))
-    assert model.structure_ == "weak"
+    return rows + 0.5 * random.standard_normal(rows.shape), labels
+
+
+def test_real_numbers_may_have_many_segments_without_a_plateau():
+    model = FuzzyCMeans().fit(uneven_groups()[0])
+    assert (model.structure_, model.n_clusters_ > 15) == ("weak", True)
+
+
+def test_a_narrow_plateau_does_not_hide_better_clusters():
+    rows, labels = uneven_groups()
+    rows[:, 0] += 11 * (labels % 2)
+    model = FuzzyCMeans().fit(rows)
+    assert (model.sigma_path_[1] / model.sigma_path_[2]) ** 2 > 2 * 2.1  # the plateau at 2, and what chance leaves
     assert model.n_clusters_ > 15
+
+
+def test_a_clear_plateau_is_not_scored(monkeypatch):
+    monkeypatch.setattr("gpuclust.fuzzy.count.Scorer", None)
+    assert FuzzyCMeans().fit(blobs(6, 50, 2)[0]).n_clusters_ == 6
+
+
+def test_arbitrary_cuts_lose_score(monkeypatch):
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 1000)
+    rows = np.column_stack([np.cos(angles), np.sin(angles), 2.2 * (np.arange(1000) % 2)])
+    choice = FuzzyCMeans().fit(rows).choice_
+    monkeypatch.setattr("gpuclust.fuzzy.count._COST_OF_UNSTEADINESS", 0)
+    losses = FuzzyCMeans().fit(rows).choice_.scores - choice.scores
+    assert losses[choice.counts == 2] == pytest.approx(0)  # the two rings
+    assert np.median(losses[choice.counts > 2]) > 0.02  # arcs, which may start anywhere
+
+
+def test_an_outlier_does_not_join_an_island_to_the_rest():
+    random = np.random.default_rng(0)
+    island = random.standard_normal((8, 2)) + [12, 0]
+    rows = np.vstack([random.standard_normal((3000, 2)), island, [[12, 14]]])
+    assert np.bincount(FuzzyCMeans().fit_predict(rows)).tolist() == [3000, 9]
+
+
+def test_cloning_is_lloyd_steps():
+    rows = np.random.default_rng(0).random((300, 2))
+    expected = KMeans(9, init=rows[:9], max_iter=4, tol=0).fit(rows).labels_
+    np.testing.assert_array_equal(clone_and_mutate(rows[:9], WeightedPoints.of(rows, np.ones(300), CPU)), expected)
 
 
 def test_heavily_overlapping_blobs():
