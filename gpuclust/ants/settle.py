@@ -5,6 +5,7 @@ but the row's values, so equal rows agree, and any split into batches gives the 
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -55,10 +56,11 @@ def settle(rows: Array, _: int, plan: Settlement, backend: Backend) -> Array:
     length = int(np.clip(np.median(np.bincount(plan.heaps)[plan.heaps]) // 2, 1, NARROW_LENGTH))
     lists = backend.ants.nearest_members(points, nobody, blocks, asarray(plan.points), asarray(plan.members), length)
     around = asarray(plan.heaps)[xp.ascontiguousarray(lists[:, :length].T)]
-    swarm_similarity = xp.zeros(around.shape, np.int16)
+    # The swarm similarity of each remembered landmark's heap; the low digit prefers the nearest.
+    keys = xp.zeros(around.shape, np.int16) - xp.arange(length, dtype=np.int16)[:, None]
     for rank in range(length):
-        swarm_similarity += (around == around[rank]) * np.int16(length - rank)
-    found = lists[xp.arange(len(rows)), swarm_similarity.argmax(axis=0)]
+        keys += (around == around[rank]) * np.int16((length - rank) * NARROW_LENGTH)
+    found = lists[xp.arange(len(rows)), -reduce(xp.maximum, keys) % NARROW_LENGTH]
     known, prints = asarray(plan.prints), _fingerprints(points, backend)
     places = xp.minimum(xp.searchsorted(known, prints), len(known) - 1)
     return xp.where(known[places] == prints, asarray(plan.by_print)[places], found)

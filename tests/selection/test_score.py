@@ -1,0 +1,71 @@
+"""The score, against its formula worked with plain distances."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+
+from gpuclust.selection.score import SAMPLE_SIZE, Scorer, chance_precision
+from tests.ants.samples import blobs
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_grade_follows_its_definition(seed):
+    X, labels = blobs(200, 4, 5, spread=5, seed=seed)
+    labels[:9] = -1
+    is_mate = (labels[cdist(X, X).argsort(axis=1)[:, 1:]] == labels[:, None]) & (labels >= 0)[:, None]
+    mates = is_mate.sum(axis=1)
+    precision = np.mean([row[: max(own // 2, 5)].mean() for row, own in zip(is_mate, mates, strict=True)])
+    shares = np.bincount(labels[9:]) / 191
+    entropy = -shares @ np.log(shares)
+    chance = mates.mean() / 199 + chance_precision(np.linalg.eigvalsh(np.cov(X.T))[::-1], entropy, 200)
+    assert Scorer(X).score(labels) == pytest.approx(precision - chance - 0.07 * entropy, abs=1e-3)
+
+
+@pytest.mark.parametrize("d", [2, 5, 20, 100])
+def test_slices_of_a_gaussian_do_about_as_chance_says(d):
+    X = np.random.default_rng(d).standard_normal((1500, d)) / np.arange(1, d + 1) ** 0.5
+    scorer = Scorer(X)
+    for count in (3, 12):
+        assert abs(scorer.grade(KMeans(count, n_init=1, random_state=0).fit_predict(X)).excess) < 0.15
+
+
+def test_the_order_of_rows_and_columns_does_not_matter():
+    X, labels = blobs(SAMPLE_SIZE + 500, 6, 4, spread=6)
+    order = np.random.default_rng(0).permutation(len(X))
+    assert Scorer(X[order, ::-1]).score(labels[order]) == Scorer(X).score(labels)
+
+
+def test_weights_are_copies_and_sparse_rows_are_rows():
+    X, labels = blobs(150, 6, 3, spread=6)
+    copies = np.arange(150) % 3 + 1
+    expected = Scorer(X.repeat(copies, axis=0)).score(labels.repeat(copies))
+    assert Scorer(X, weights=copies).score(labels) == pytest.approx(expected, abs=1e-3)
+    assert Scorer(sparse.csr_array(X)).score(labels) == Scorer(X).score(labels)
+
+
+def test_a_sliver_is_not_separate_merely_for_being_small():
+    X = np.random.default_rng(0).standard_normal((1000, 2))
+    is_sliver = (X[:, 0] > 2.3).astype(int)
+    assert Scorer(X).grade(is_sliver).separation < 0.9
+    assert Scorer(X + 50 * is_sliver[:, None]).grade(is_sliver).separation == 1
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("d", [2, 7, 300])
+def test_gaussian_and_uniform_rows_are_clouds_and_groups_are_not(d, metric):
+    random = np.random.default_rng(d)
+    assert Scorer(random.standard_normal((800, d)), metric).is_cloud
+    assert Scorer(random.random((800, d)), metric).is_cloud
+    assert not Scorer(blobs(800, d, 2)[0], metric).is_cloud
+
+
+def test_a_symmetric_pattern_is_no_cloud():
+    X = np.random.default_rng(0).random((4000, 2))
+    assert not Scorer(X[(X * 6).astype(int).sum(axis=1) % 2 == 0]).is_cloud  # a chessboard
+
+
+def test_rounding_makes_no_gaps():
+    X = np.random.default_rng(0).integers(1, 6, (2000, 2)).astype(float)
+    assert Scorer(X).grade(np.unique(X, axis=0, return_inverse=True)[1]).separation < 0.9
