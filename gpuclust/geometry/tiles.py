@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust.backends import Array, Backend, count_true
-from gpuclust.backends.protocol.search import Partition, SearchIndex
+from gpuclust.backends.protocol.search import SearchIndex, Tiling
 
 
 def suits_tree(points: Array, backend: Backend) -> bool:
@@ -17,14 +17,14 @@ def build_index(points: Array, backend: Backend, is_tree: bool | None = None) ->
     return backend.search.tile_index(points, partition(points, backend.search.tile_rows(*points.shape), backend))
 
 
-def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:
+def partition(points: Array, tile_rows: int, backend: Backend) -> Tiling:
     """Split by 2-means, every part of one depth at once, until none has more than `tile_rows` rows."""
     xp = backend.xp
     n = len(points)
     positions = xp.arange(n, dtype=np.int32)
     starts = xp.asarray([0, n], dtype=np.int32)
     if n <= tile_rows:
-        return Partition(positions, starts)
+        return Tiling(positions, starts)
     order, part = positions, xp.zeros(n, np.int32)
     patience = 2 * n.bit_length()
     while count_true(is_open := (sizes := starts[1:] - starts[:-1]) > tile_rows):
@@ -49,4 +49,4 @@ def partition(points: Array, tile_rows: int, backend: Backend) -> Partition:
         begins_part = xp.zeros(n, np.int32)
         begins_part[starts[1:-1]] = 1
         part = xp.cumsum(begins_part, dtype=np.int32)
-    return Partition(order, starts)
+    return Tiling(order, starts)

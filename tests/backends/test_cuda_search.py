@@ -179,7 +179,7 @@ def test_small_clusters_cut_by_the_splits_get_one_tile_each(tile_index, engine, 
     component = (40 * random.random(600) ** 1.3).astype(np.int32)
     X = random.uniform(-10, 10, (40, 32))[component] + random.normal(size=(600, 32))
     monkeypatch.setattr(tile_index, "_PAIRS_WORTH_A_NEW_LAYOUT", 0)
-    index = tile_index.TileIndex(engine.arrays.asarray(X), tile_index.even_partition(600, 8))
+    index = tile_index.TileIndex(engine.arrays.asarray(X), tile_index.even_tiling(600, 8))
     assert index._laid_out_by(Components(engine.arrays.asarray(component), None), 600, 40)._count == 40
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import gpuclust
 from gpuclust import AntClustering, FuzzyCMeans, MSTClustering
-from gpuclust.backends.cpu.pairs import RadiusSearch
+from gpuclust.backends.cpu.pairs import HostRadiusSearch
 from gpuclust.errors import InputError, TooLargeError
 from gpuclust.geometry import pairs, points
 from tests.geometry import truth
@@ -84,7 +84,7 @@ def test_a_streamed_fit_resumes_after_its_last_finished_job(in_groups, jobs, mon
 @pytest.mark.parametrize("d", [2, 16])
 def test_a_finished_job_frees_its_index_at_once(d):
     def indexes():
-        return sum(issubclass(type(value), RadiusSearch) for value in gc.get_objects())
+        return sum(issubclass(type(value), HostRadiusSearch) for value in gc.get_objects())
 
     gc.disable()
     try:

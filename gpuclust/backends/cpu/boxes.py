@@ -45,25 +45,25 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Level:
+class BoxLevel:
     lows: Array  # (d, nodes) float64
     highs: Array
     runs: Runs  # of the level below; empty at level 0
 
     @staticmethod
-    def of_rows(points: Array) -> "Level":
+    def of_rows(points: Array) -> "BoxLevel":
         columns = np.ascontiguousarray(points.T, np.float64)
-        return Level(columns, columns, Runs(np.empty(0, np.intp), 0))
+        return BoxLevel(columns, columns, Runs(np.empty(0, np.intp), 0))
 
-    def above(self, firsts: Array) -> "Level":
+    def above(self, firsts: Array) -> "BoxLevel":
         runs = Runs(firsts, self.lows.shape[1])
-        return Level(runs.join(self.lows, np.minimum), runs.join(self.highs, np.maximum), runs)
+        return BoxLevel(runs.join(self.lows, np.minimum), runs.join(self.highs, np.maximum), runs)
 
     @cached_property
     def parent_of_child(self) -> Array:
         return np.repeat(np.arange(len(self.runs.firsts), dtype=np.int32), self.runs.counts)
 
-    def gaps(self, nodes: Array, others: "Level", other_nodes: Array) -> Array:
+    def gaps(self, nodes: Array, others: "BoxLevel", other_nodes: Array) -> Array:
         """At most the distance between rows of each pair of nodes.
 
         Rounding is monotone, so no side exceeds the rows' own difference. The rest allows for the order of the sum.
@@ -75,13 +75,13 @@ class Level:
         return np.einsum("ij,ij->j", sides, sides) * (1 - len(sides) * 2.0**-50) - 2.0**-1000
 
 
-def hierarchy(points: Array) -> list[Level]:
+def hierarchy(points: Array) -> list[BoxLevel]:
     """From a box for each row up to one for all, in at least two levels.
 
     Of every two boundaries between nodes, the next level keeps the one across which the order jumps farther.
     Boxes then follow the tree's cells, and the gaps between clusters.
     """
-    levels = [Level.of_rows(points)]
+    levels = [BoxLevel.of_rows(points)]
     steps = np.diff(levels[0].lows, axis=1)
     jumps = np.append(np.inf, np.einsum("ij,ij->j", steps, steps))
     while len(jumps) > 1 or len(levels) < 2:
@@ -101,7 +101,7 @@ def descend(step: Step, level: int, nodes: Array, others: Array, until: int = 0)
             yield from descend(step, level - 1, *step(level - 1, nodes[span], others[span]), until)
 
 
-def close_children(levels: list[Level], limit: float, queries: Level | None = None) -> Step:
+def close_children(levels: list[BoxLevel], limit: float, queries: BoxLevel | None = None) -> Step:
     """Keeps pairs of nodes, the lower first, that may hold two rows within `limit`; or pairs (query, node)."""
 
     def step(level: int, nodes: Array, others: Array) -> tuple[Array, Array]:
@@ -122,13 +122,13 @@ def close_children(levels: list[Level], limit: float, queries: Level | None = No
 class _Askers:
     """A level of query nodes. Each holds the asking rows of one component under one node of their own hierarchy."""
 
-    boxes: Level
+    boxes: BoxLevel
     rows: Array  # any row of each
     components: Array
 
 
-def _askers(levels: list[Level], rows: Array, positions: Array, edges: ForeignEdges) -> list[_Askers]:
-    askers = [_Askers(Level.of_rows(edges.points.take(rows, axis=0)), rows, edges.component.take(rows))]
+def _askers(levels: list[BoxLevel], rows: Array, positions: Array, edges: ForeignEdges) -> list[_Askers]:
+    askers = [_Askers(BoxLevel.of_rows(edges.points.take(rows, axis=0)), rows, edges.component.take(rows))]
     for level in levels[1:]:
         below, positions = askers[-1], level.parent_of_child.take(positions)
         is_first = np.ones(len(positions), bool)
@@ -139,7 +139,7 @@ def _askers(levels: list[Level], rows: Array, positions: Array, edges: ForeignEd
     return askers
 
 
-def _upwards(levels: list[Level], values: Array, combine: np.ufunc) -> list[Array]:
+def _upwards(levels: list[BoxLevel], values: Array, combine: np.ufunc) -> list[Array]:
     """`values` of the rows, combined for the nodes of every level."""
     combined = [values]
     for level in levels[1:]:
@@ -147,7 +147,7 @@ def _upwards(levels: list[Level], values: Array, combine: np.ufunc) -> list[Arra
     return combined
 
 
-def search_foreign(levels: list[Level], order: Array, rows: Array, positions: Array, edges: ForeignEdges) -> None:
+def search_foreign(levels: list[BoxLevel], order: Array, rows: Array, positions: Array, edges: ForeignEdges) -> None:
     """Offer `edges` every edge from `rows` that may be the lightest of its component.
 
     `rows` ascend by component, then by `positions` in `order`. Each pair of nodes that is kept

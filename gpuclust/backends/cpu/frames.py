@@ -63,7 +63,7 @@ class Placed:
         return Placed(self.positions.take(kept), self.terms.take(kept, axis=1))
 
 
-class Frame:
+class CentredFrame:
     """Coordinates centred on a point."""
 
     def __init__(self, centre: Array, dtype: Any) -> None:
@@ -104,7 +104,7 @@ class Frame:
         return (np.maximum(lower, 0) + 7 * self.slack * norms + 3 * self.floor) / (1 - 5 * self.slack)
 
 
-class TileFrame(Frame):
+class TileFrame(CentredFrame):
     """Coordinates centred on one of `tiles`."""
 
     def __init__(self, tiles: Tiles, tile: int, dtype: Any) -> None:

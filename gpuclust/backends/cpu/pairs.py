@@ -129,7 +129,7 @@ def positions_of(rows: Array, order: Array) -> Array:
     return np.flatnonzero(is_chosen.take(order))
 
 
-class RadiusSearch:
+class HostRadiusSearch:
     """Counting and filling, for an index that can list close pairs."""
 
     points: Array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclust.backends.cpu.frames import Frame, floods, pairs_at_once, true_cells
+from gpuclust.backends.cpu.frames import CentredFrame, floods, pairs_at_once, true_cells
 from gpuclust.backends.cpu.pairs import keep_nearest, measure
 from gpuclust.backends.cpu.threads import spans
 from gpuclust.backends.protocol import Array
@@ -12,7 +12,7 @@ from gpuclust.backends.protocol.search import Neighbors
 class Scan:
     def __init__(self, points: Array) -> None:
         sample = np.sort(points[:: len(points) // 64 + 1], axis=0)
-        self._points, self._frame = points, Frame(sample[len(sample) // 2], np.float32)
+        self._points, self._frame = points, CentredFrame(sample[len(sample) // 2], np.float32)
         self._terms = self._frame.terms([points[span].T for span in spans(len(points), 512)])
 
     def nearest(self, k: int, queries: Array) -> Neighbors | None:

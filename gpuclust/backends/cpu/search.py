@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from gpuclust.backends.cpu.tile_index import TileIndex
-from gpuclust.backends.cpu.tree_index import TreeIndex
+from gpuclust.backends.cpu.tile_index import HostTileIndex
+from gpuclust.backends.cpu.tree_index import KdTreeIndex
 from gpuclust.backends.protocol import Array
 
-tile_index = TileIndex
-tree_index = TreeIndex
+tile_index = HostTileIndex
+tree_index = KdTreeIndex
 
 
 def prefers_tree(n: int, d: int) -> bool:

@@ -9,7 +9,7 @@ from gpuclust.backends.cpu.pairs import LARGEST, ForeignEdges, radix_order
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.cpu.tiles import SHORTEST, Planes, Tiles
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Partition
+from gpuclust.backends.protocol.search import Tiling
 
 _MIXED = -1
 _LEAST_ROWS_PER_BALL = 4
@@ -18,7 +18,7 @@ _MOST_NEW_TILES = 1000
 _FIRST_CREDIT, _COST_OF_A_SURVIVOR = 500, 150
 
 
-def tiles_by_component(tiles: Tiles, component: Array) -> Partition | None:
+def tiles_by_component(tiles: Tiles, component: Array) -> Tiling | None:
     """Tiles that keep sizeable components apart, so that planes can separate them. None if `tiles` mostly do."""
     n, count = len(component), len(tiles.centres)
     component = component.take(tiles.rows)
@@ -32,7 +32,7 @@ def tiles_by_component(tiles: Tiles, component: Array) -> Partition | None:
     component = np.where(is_sizeable, component + 1, 0)
     order = radix_order(component)
     starts = np.flatnonzero(np.diff(component.take(order), prepend=-1) | np.diff(old_tile.take(order), prepend=0))
-    return Partition(tiles.rows.take(order), np.append(starts, n)) if len(starts) <= count + _MOST_NEW_TILES else None
+    return Tiling(tiles.rows.take(order), np.append(starts, n)) if len(starts) <= count + _MOST_NEW_TILES else None
 
 
 @dataclass(frozen=True)

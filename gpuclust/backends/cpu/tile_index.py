@@ -11,8 +11,8 @@ from gpuclust.backends.cpu.arrays import available_bytes
 from gpuclust.backends.cpu.frames import TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
 from gpuclust.backends.cpu.pairs import (
     ForeignEdges,
+    HostRadiusSearch,
     Pairs,
-    RadiusSearch,
     at_least,
     joined,
     keep_nearest,
@@ -25,7 +25,7 @@ from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
 from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, tiles_by_component
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Components, Neighbors, Partition
+from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
 # A target tile, query tiles, and which pairs count: (query, target), that and its mirror, or each pair of rows once.
 Visit = tuple[int, Array, Literal["one way", "both ways", "once"]]
@@ -38,12 +38,12 @@ _MOST_SCANNING_QUERIES = 256
 _WIDEST_SCAN = 2**14  # float32 sums of more terms prove too little
 
 
-class TileIndex(RadiusSearch):
-    def __init__(self, points: Array, partition: Partition, guide: Guide | None = None) -> None:
+class HostTileIndex(HostRadiusSearch):
+    def __init__(self, points: Array, partition: Tiling, guide: Guide | None = None) -> None:
         """With a `guide` the tiles give lower bounds only, so the index can sweep but not seed."""
         self.points, self._partition, self._guide = points, partition, guide or Guide(points, 0.0)
         self._balls: dict[int, Balls] = {}
-        self._for_foreign: TileIndex | None = None  # the same rows, on fewer dimensions or tiled anew
+        self._for_foreign: HostTileIndex | None = None  # the same rows, on fewer dimensions or tiled anew
         self._may_retile = True
 
     @cached_property
@@ -58,7 +58,7 @@ class TileIndex(RadiusSearch):
     def _own_planes(self) -> Planes:
         return Planes.between(self.tiles, self.tiles)
 
-    def _planes(self, source: "TileIndex") -> Planes:
+    def _planes(self, source: "HostTileIndex") -> Planes:
         return self._own_planes if source is self else Planes.between(self.tiles, source.tiles)
 
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
@@ -92,7 +92,7 @@ class TileIndex(RadiusSearch):
             self._improve(lists, source, planes, is_left)
         return lists
 
-    def _improve(self, lists: Neighbors, source: "TileIndex", planes: Planes, is_left: Array) -> None:
+    def _improve(self, lists: Neighbors, source: "HostTileIndex", planes: Planes, is_left: Array) -> None:
         limits = lists.squared[source.tiles.rows, -1]
         is_left = is_left & (planes.gaps <= np.sqrt(source.tiles.largest(limits)))
         if not is_left.any():
@@ -110,7 +110,9 @@ class TileIndex(RadiusSearch):
                 waiting, count = [], 0
         keep_nearest(lists, joined(waiting))
 
-    def _narrowed(self, source: "TileIndex", is_visited: Array, limits: Array) -> tuple["TileIndex", "TileIndex"]:
+    def _narrowed(
+        self, source: "HostTileIndex", is_visited: Array, limits: Array
+    ) -> tuple["HostTileIndex", "HostTileIndex"]:
         """This index and `source`, on fewer dimensions if that makes these visits cheaper."""
         if not may_pay(self.tiles, source.tiles, is_visited):
             return self, source
@@ -121,10 +123,12 @@ class TileIndex(RadiusSearch):
             return self, source
         ours = projection.guide(self.points)
         if source is self:
-            return (narrow := TileIndex(self.points, self._partition, ours)), narrow
+            return (narrow := HostTileIndex(self.points, self._partition, ours)), narrow
         theirs = projection.guide(source.points)
         ours = Guide(ours.points, max(ours.blur, theirs.blur))
-        return TileIndex(self.points, self._partition, ours), TileIndex(source.points, source._partition, theirs)
+        return HostTileIndex(self.points, self._partition, ours), HostTileIndex(
+            source.points, source._partition, theirs
+        )
 
     def _scanned(self, k: int, queries: Array) -> Neighbors | None:
         """Placing the rows in a frame costs as much as comparing them with some hundred queries."""
@@ -183,7 +187,7 @@ class TileIndex(RadiusSearch):
         plan: list[Visit] = [(*visit, "one way" if queries else "once") for visit in found]
         return target._sweep(source, planes, plan, limits)
 
-    def _sweep(self, source: "TileIndex", planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
+    def _sweep(self, source: "HostTileIndex", planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
         """For each visit, the pairs (query, indexed row) within the query's limit. `limits` are by position."""
 
         def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array] | None:
@@ -231,7 +235,7 @@ class TileIndex(RadiusSearch):
             self._may_retile = False
             partition = tiles_by_component(self.tiles, membership.component)
             guide = (self._for_foreign or self)._guide
-            self._for_foreign = TileIndex(self.points, partition, guide) if partition else self._for_foreign
+            self._for_foreign = HostTileIndex(self.points, partition, guide) if partition else self._for_foreign
         edges = ForeignEdges(self.points, membership, bound)
         while len(rows):
             target = self._for_foreign or self
@@ -239,6 +243,6 @@ class TileIndex(RadiusSearch):
             if ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls).run():
                 break
             self._for_foreign = (
-                None if target._partition is self._partition else TileIndex(self.points, target._partition)
+                None if target._partition is self._partition else HostTileIndex(self.points, target._partition)
             )
         return edges.least(rows)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Partition
+from gpuclust.backends.protocol.search import Tiling
 
 _CENTRE_SAMPLE = 64
 # Lengths below this may have lost digits to underflow as they were squared.
@@ -28,7 +28,7 @@ class Tiles:
     blur: float = 0.0  # if the points are a projection's, by how much two may seem farther apart than their rows
 
     @classmethod
-    def of(cls, points: Array, partition: Partition, blur: float = 0.0) -> Self:
+    def of(cls, points: Array, partition: Tiling, blur: float = 0.0) -> Self:
         (n, d), count = points.shape, len(partition.starts) - 1
         tiles = cls(
             partition.order,

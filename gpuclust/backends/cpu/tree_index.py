@@ -12,8 +12,8 @@ from gpuclust.backends.cpu import boxes
 from gpuclust.backends.cpu.pairs import (
     CACHED_VALUES,
     ForeignEdges,
+    HostRadiusSearch,
     Pairs,
-    RadiusSearch,
     measure,
     positions_of,
     radix_order,
@@ -29,7 +29,7 @@ _TREE_ROUNDING = 2.0**-36
 _FEWEST_IN_A_BATCH = 1024
 
 
-class TreeIndex(RadiusSearch):
+class KdTreeIndex(HostRadiusSearch):
     def __init__(self, points: Array) -> None:
         self.points = points
         # The tree reads rows where they lie, so it gets a copy with near rows near in memory.
@@ -40,7 +40,7 @@ class TreeIndex(RadiusSearch):
         self.order = self.stored_rows.take(self.tree.indices)
 
     @cached_property
-    def _levels(self) -> list[boxes.Level]:
+    def _levels(self) -> list[boxes.BoxLevel]:
         return boxes.hierarchy(self.tree.data.take(self.tree.indices, axis=0))
 
     def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
@@ -77,7 +77,7 @@ class TreeIndex(RadiusSearch):
 
     def close_pairs(self, limit: float, queries: Self | None = None) -> Iterator[Pairs]:
         source, top = queries or self, len(self._levels) - 1
-        asking = queries and boxes.Level.of_rows(queries.points.take(queries.order, axis=0))
+        asking = queries and boxes.BoxLevel.of_rows(queries.points.take(queries.order, axis=0))
         step = boxes.close_children(self._levels, limit, asking)
         handover, roots = min(top, 4), np.arange(len(source.order) if queries else 1)
 

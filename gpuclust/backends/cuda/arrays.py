@@ -48,9 +48,10 @@ def asarray(array: Any) -> Array:
     if isinstance(array, np.ndarray | cp.ndarray):
         return cp.asarray(array)
     if hasattr(type(array), "to_cupy"):  # a cuDF frame or series
-        return array.to_cupy()
+        return cp.asarray(array.to_cupy())
     # DLPack waits for the producer's stream, which PyTorch's array interface does not name, and knows bfloat16.
-    return cp.from_dlpack(array) if hasattr(array, "__dlpack__") else cp.asarray(array)
+    # It leaves an array on its own GPU, and asarray brings it to ours.
+    return cp.asarray(cp.from_dlpack(array) if hasattr(array, "__dlpack__") else array)
 
 
 def csr_matrix(values: Array, columns: Array, row_starts: Array, shape: tuple[int, int]) -> Any:

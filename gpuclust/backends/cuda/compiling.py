@@ -69,8 +69,9 @@ def function(build: Build, device_id: int) -> Any:
     if _built_note(build).exists():
         return _compile(build, device_id)
     with progress.task("Compiling for this GPU, once"):
-        for step in companions(build):
-            start(step, device_id)
+        with suppress(RuntimeError):  # no thread can be started, or Python is closing
+            for step in companions(build):
+                start(step, device_id)
         if (running := _started.get((build, device_id))) and not running.cancel():
             wait([running])
         return _compile(build, device_id)

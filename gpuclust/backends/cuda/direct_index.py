@@ -13,7 +13,7 @@ import numpy as np
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import Kernel, current_device
 from gpuclust.backends.cuda.queries import are_equal, lists_struct, shortlist_room
-from gpuclust.backends.cuda.tile_index import TileIndex, even_partition
+from gpuclust.backends.cuda.tile_index import TileIndex, even_tiling
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
@@ -72,7 +72,7 @@ def _nearest(points: Array, k: int, queries: Array | None) -> Neighbors:
 def _agrees_with_tiles() -> bool:
     n = 70 * current_device().multiprocessors
     rows = cp.asarray(np.random.default_rng(0).standard_normal((n, 37), np.float32))
-    return are_equal(_nearest(rows, 5, None), TileIndex(rows, even_partition(n)).nearest(5))
+    return are_equal(_nearest(rows, 5, None), TileIndex(rows, even_tiling(n)).nearest(5))
 
 
 GATE = Gate("the direct search of few rows", [DIRECT_NEAREST], _agrees_with_tiles)

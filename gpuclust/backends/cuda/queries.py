@@ -44,7 +44,7 @@ def crossings_struct(best: Neighbors, membership: Components, bound: Array) -> S
     return Struct(lists_struct(best), membership.component, membership.core, bound.copy())
 
 
-class RadiusSearch(ABC):
+class DeviceRadiusSearch(ABC):
     """Counting and filling are one search, run twice."""
 
     points: Array
@@ -75,11 +75,11 @@ class RadiusSearch(ABC):
         return squared, columns
 
 
-def _on_host(index: RadiusSearch) -> Any:
+def _on_host(index: DeviceRadiusSearch) -> Any:
     return CPU.search.tree_index(index.points.get().astype(np.float64))
 
 
-def lists_pairs_of_queries(build: Callable[[Array], RadiusSearch], d: int) -> bool:
+def lists_pairs_of_queries(build: Callable[[Array], DeviceRadiusSearch], d: int) -> bool:
     """The check of a gate on `_find_pairs` with queries. Among small integers, every distance is exact."""
     rows, asked = (np.random.default_rng(n).integers(0, 4, (n, d)).astype(np.float32) for n in (300, 70))
     truth = np.square(asked[:, None] - rows).sum(axis=2)

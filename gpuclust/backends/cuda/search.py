@@ -10,11 +10,11 @@ from gpuclust.backends.cuda import rows, wide_index
 from gpuclust.backends.cuda.direct_index import DirectIndex
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import ROW_DTYPES
-from gpuclust.backends.cuda.tile_index import SWEEP_ON_TENSOR_CORES, TileIndex, even_partition
-from gpuclust.backends.cuda.tree_index import COMPILED_DIMENSIONS, TreeIndex
+from gpuclust.backends.cuda.tile_index import SWEEP_ON_TENSOR_CORES, TileIndex, even_tiling
+from gpuclust.backends.cuda.tree_index import COMPILED_DIMENSIONS, BvhIndex
 from gpuclust.backends.cuda.wide_index import WideIndex, trial_answers, trial_rows
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Partition
+from gpuclust.backends.protocol.search import Tiling
 
 _SCALES_OF_STRAYS = 3
 
@@ -45,15 +45,15 @@ def list_length(n: int, d: int) -> int:
     return 24 if d >= 256 and n > 16384 else 6
 
 
-def tree_index(points: Array) -> TreeIndex:
-    return TreeIndex(points)
+def tree_index(points: Array) -> BvhIndex:
+    return BvhIndex(points)
 
 
-def tile_index(points: Array, partition: Partition) -> DirectIndex:
+def tile_index(points: Array, partition: Tiling) -> DirectIndex:
     return DirectIndex(points, partial(_arrange, points, partition))
 
 
-def _arrange(points: Array, partition: Partition) -> TileIndex:
+def _arrange(points: Array, partition: Tiling) -> TileIndex:
     index = (WideIndex if points.shape[1] in wide_index.DIMENSIONS else TileIndex)(points, partition)
     for _ in range(_SCALES_OF_STRAYS):
         if (finer := index.with_strays_apart()) is None:
@@ -64,7 +64,7 @@ def _arrange(points: Array, partition: Partition) -> TileIndex:
 
 def _agrees_with_float32(dtype: str) -> bool:
     def answers(points: Array) -> list[np.ndarray]:
-        whole = even_partition(len(points))
+        whole = even_tiling(len(points))
         sides = rows.split_sides(points, whole.order, whole.starts, cp.asarray([True]))
         passes = (rows.magnitudes(points), rows.unit_rows(points), rows.first_copies(points), sides)
         return [

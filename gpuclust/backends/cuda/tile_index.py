@@ -15,7 +15,7 @@ from gpuclust.backends.cuda.arrays import add_at, available_bytes
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import ROW_TYPES, Instance, Kernel, Struct, current_device, pointer_type, real_type
 from gpuclust.backends.cuda.queries import (
-    RadiusSearch,
+    DeviceRadiusSearch,
     crossings_struct,
     empty_lists,
     lists_pairs_of_queries,
@@ -24,7 +24,7 @@ from gpuclust.backends.cuda.queries import (
 )
 from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Components, Neighbors, Partition
+from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
 _QUERIES = ("Nearest", "MutualNearest", "Within", "WithinOfQueries", "Foreign")
 _KINDS = ("float", "double")
@@ -75,8 +75,8 @@ class _Routes:
     visit_order: Array
 
 
-class TileIndex(RadiusSearch):
-    def __init__(self, points: Array, partition: Partition) -> None:
+class TileIndex(DeviceRadiusSearch):
+    def __init__(self, points: Array, partition: Tiling) -> None:
         self.points = points
         self.work = cp.zeros(2, np.int64)  # pairs filtered and pairs decided in float64, over all searches so far
         n, d = points.shape
@@ -129,7 +129,7 @@ class TileIndex(RadiusSearch):
         ):
             return None
         starts = cp.concatenate([cp.asarray([0]), cuts, cp.asarray([len(keys)])])
-        return type(self)(self.points, Partition(order.astype(np.int32), starts.astype(np.int32)))
+        return type(self)(self.points, Tiling(order.astype(np.int32), starts.astype(np.int32)))
 
     def _tile_of_slots(self, slots: Array) -> Array:
         return self._chunk_tile[slots // _CHUNK]
@@ -281,13 +281,13 @@ class TileIndex(RadiusSearch):
         return cp.empty(grid[0] * grid[1] * halves, np.uint16), _STAGES_BYTES
 
 
-def even_partition(n: int, tiles: int = 1) -> Partition:
+def even_tiling(n: int, tiles: int = 1) -> Tiling:
     """The rows as they stand, for the checks of gates."""
-    return Partition(cp.arange(n, dtype=np.int32), cp.asarray((np.arange(tiles + 1) * n // tiles).astype(np.int32)))
+    return Tiling(cp.arange(n, dtype=np.int32), cp.asarray((np.arange(tiles + 1) * n // tiles).astype(np.int32)))
 
 
 QUERIES_GATE = Gate(
     "the sweep's radius search for new rows",
     [SWEEP_IN_FLOAT32],
-    lambda: lists_pairs_of_queries(lambda rows: TileIndex(rows, even_partition(len(rows), 2)), 40),
+    lambda: lists_pairs_of_queries(lambda rows: TileIndex(rows, even_tiling(len(rows), 2)), 40),
 )

@@ -12,7 +12,7 @@ import numpy as np
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, current_device, pointer_type
 from gpuclust.backends.cuda.queries import (
-    RadiusSearch,
+    DeviceRadiusSearch,
     are_equal,
     crossings_struct,
     empty_lists,
@@ -45,7 +45,7 @@ _LONGEST_SHARED_HEAP = 32
 _LONG_LISTS = range(48, 640)
 
 
-class TreeIndex(RadiusSearch):
+class BvhIndex(DeviceRadiusSearch):
     def __init__(self, points: Array) -> None:
         self.points = points
         n, d = points.shape
@@ -61,10 +61,10 @@ class TreeIndex(RadiusSearch):
             if int(summit[1]) <= _TALLEST:
                 break
 
-    def nearest(self, k: int, queries: TreeIndex | None = None) -> Neighbors:
+    def nearest(self, k: int, queries: BvhIndex | None = None) -> Neighbors:
         return self._nearest(k, queries, by_warps=k in _LONG_LISTS and LONG_LISTS_GATE.is_open())
 
-    def _nearest(self, k: int, queries: TreeIndex | None, by_warps: bool) -> Neighbors:
+    def _nearest(self, k: int, queries: BvhIndex | None, by_warps: bool) -> Neighbors:
         asking = queries or self
         n = len(asking.points)
         lists = Neighbors(cp.empty((n, k)), cp.empty((n, k), np.int32))
@@ -85,7 +85,7 @@ class TreeIndex(RadiusSearch):
             )
         return lists
 
-    def _find_pairs(self, pairs: Struct, limit: float, queries: TreeIndex | None) -> None:
+    def _find_pairs(self, pairs: Struct, limit: float, queries: BvhIndex | None) -> None:
         if queries is None:
             TREE_WITHIN[self._shape].each(len(self.points), self._tree, pairs, threads=_WALKERS)
         else:
@@ -121,13 +121,13 @@ class TreeIndex(RadiusSearch):
 
 def _warps_agree_with_threads() -> bool:
     rows = np.random.default_rng(0).standard_normal((100 * current_device().multiprocessors, 3), np.float32)
-    index = TreeIndex(cp.asarray(rows))
+    index = BvhIndex(cp.asarray(rows))
     return are_equal(*(index._nearest(_LONG_LISTS[0], None, by_warps) for by_warps in (True, False)))
 
 
 LONG_LISTS_GATE = Gate("the tree's search for many neighbours", [TREE_NEAREST_BY_WARPS], _warps_agree_with_threads)
 QUERIES_GATE = Gate(
-    "the tree's radius search for new rows", [TREE_WITHIN_OF_QUERIES], lambda: lists_pairs_of_queries(TreeIndex, 3)
+    "the tree's radius search for new rows", [TREE_WITHIN_OF_QUERIES], lambda: lists_pairs_of_queries(BvhIndex, 3)
 )
 
 

@@ -13,10 +13,10 @@ from gpuclust.backends.cuda.arrays import add_at, available_bytes
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import ROW_DTYPES, Kernel, Struct, current_device
 from gpuclust.backends.cuda.queries import crossings_struct, empty_lists, lists_struct, sort_lists
-from gpuclust.backends.cuda.tile_index import TileIndex, even_partition
+from gpuclust.backends.cuda.tile_index import TileIndex, even_tiling
 from gpuclust.backends.cuda.wide_sweep import Codes, Grid, Question, Sweep, fit_grid
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Components, Neighbors, Partition
+from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
 PLACE_PAIRS = Kernel("search/wide.cu", "place_pairs")
 
@@ -97,7 +97,7 @@ class _Within(Question):
 class WideIndex(TileIndex):
     _insists = False  # on the filter, however blunt
 
-    def __init__(self, points: Array, partition: Partition) -> None:
+    def __init__(self, points: Array, partition: Tiling) -> None:
         super().__init__(points, partition)
         self.decided_from_codes = 0  # pairs that passed the int8 filter, over all searches so far
         self._counted: tuple[float, TileIndex | None, _Within] | None = None
@@ -197,8 +197,8 @@ def trial_rows(dtype: str) -> Array:
 def trial_answers(kind: type[TileIndex], rows: Array) -> tuple[TileIndex, list[np.ndarray]]:
     """An index of that kind, and its answer to each kind of search."""
     n = len(rows)
-    index = kind(rows, even_partition(n, 2 + n // 2000))
-    own, asked = index.nearest(3), index.nearest(1, kind(rows[:40], even_partition(40)))
+    index = kind(rows, even_tiling(n, 2 + n // 2000))
+    own, asked = index.nearest(3), index.nearest(1, kind(rows[:40], even_tiling(40)))
     limit = float(np.median(own.squared.get()))
     row_starts = np.concatenate([[0], index.count_within(limit).get().cumsum()])
     numbers, component = np.arange(n, dtype=np.int32), np.arange(n, dtype=np.int32) % 3

@@ -12,7 +12,7 @@ from gpuclust.backends.protocol import Array
 
 
 @dataclass(frozen=True)
-class Partition:
+class Tiling:
     """Compact tiles: tile t holds the rows order[starts[t]:starts[t + 1]], and none is empty."""
 
     order: Array  # (n,) int32
@@ -77,4 +77,4 @@ class SearchPrimitives(Protocol):
 
     def tree_index(self, points: Array) -> SearchIndex: ...
 
-    def tile_index(self, points: Array, partition: Partition) -> SearchIndex: ...
+    def tile_index(self, points: Array, partition: Tiling) -> SearchIndex: ...
