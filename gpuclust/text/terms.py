@@ -27,8 +27,11 @@ _INVISIBLE = "[\u00ad\u200c\u200d\u2060\ufeff]"  # soft hyphens and joiners stan
 _REST = rf"[^\s<>{_HAN}{_KANA}{_SOUTH_EAST_ASIAN}{chr(0x3000)}-{chr(0x303F)}，]*"
 _LINK = "(?i)" + "|".join(
     [
-        rf"(?:\b(?:https?|ftp)://|\bwww\.|[?&]\w+=){_REST}",
-        rf"[\w.-]+\.(?:com|org|edu|gov|info|co|io|ly|gl|be|me|to|in|uk|de|fr|cn|jp|ru)/{_REST}",
+        rf"(?:\b[a-z][a-z\d]*(?:://|%3A%2F)|\bwww\.|[?&]\w+=){_REST}",
+        rf"[\w.-]+\.(?:com|org|edu|gov|info|co|io|ly|gl|me)[/?]{_REST}",
+        # Any other country's or new domain, but not Node.js/Express or asp.net/mvc.
+        rf"(?-i:[a-z\d.-]{{4,}}\.(?:[a-ik-z][a-z]|jp|net|app|biz|dev|link|page|shop|site|store|xyz))/{_REST}",
+        r"""\b(?:href|target|rel|src)=["'][^\s>]*|\bno(?:follow|opener|referrer)\b|<br\b|\.com\b""",
         r"(?:mailto:)?[\w.+-]+@[\w-]+\.[\w.-]+",
         r"&(?:amp|lt|gt|quot|apos|nbsp);|\x1b\[[\d;]*m",  # left by HTML and by terminals
     ]

@@ -33,6 +33,13 @@ def log(tmp_path):
     return write
 
 
+@pytest.mark.parametrize(("gap", "robots"), [(20, 1), (0, 0)])
+def test_a_burst_of_one_page_is_a_robot_unless_the_clock_is_coarse(log, gap, robots):
+    people = [line(f"h{person}", gap * view, f"/{view}") for person in range(20) for view in range(3)]
+    found = interest_matrix(log(people + [line("burst", 0, "/0")] * 12))
+    assert (len(found.users), found.accounting["lines"]["robot"]) == (21 - robots, 12 * robots)
+
+
 def test_interest_worked_by_hand(log):
     # Gaps are 10, 1 (from 0) and 40 s, so the median is 10. The gap of 1,801 s ends a visit.
     views = [("a", 0, "/x"), ("a", 10, "/x"), ("a", 10, "/y"), ("a", 1811, "/x"), ("b", 5, "/y"), ("b", 45, "/x")]

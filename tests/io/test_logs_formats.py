@@ -167,6 +167,14 @@ FORMS = {
     "Envoy": lines(envoy),
     "Istio": lines(lambda hit: envoy(hit, istio=True)),
     "nested keys": lines(segment),
+    "S3, a bare dash for no referrer": lines(s3).replace('"-"', "-"),
+    "Envoy with quoted flags": lines(envoy).replace(" - 0 17", ' - "-" "-" 0 17'),
+    "coloured prefix": before_time("\x1b[36mweb-1 | \x1b[0m{} - - "),
+    "the address in parentheses": before_time("192.0.2.1 ({}) - - "),
+    "the address in brackets": before_time("192.0.2.1 - [{}] - - "),
+    "grep's prefix": lines(lambda hit: f"log.{hit.time.second}:" * ("." in hit.ip) + combined(hit)),
+    "forwarded, unquoted": lines(lambda hit: combined(hit._replace(ip="172.17.0.1")) + f" 0.03 {hit.ip}"),
+    "forwarded, after a host": lines(lambda hit: combined(hit._replace(ip="172.17.0.1")) + f' "a.org" "{hit.ip}"'),
     "virtual host": lines(lambda hit: "example.org:443 " + combined(hit)),
     "trailing fields": lines(lambda hit: combined(hit) + ' "1.1.1.1, 2.2.2.2" rt=0.03'),
     "behind a proxy": lines(lambda hit: combined(hit._replace(ip="172.17.0.1")) + f' "{hit.ip}, 10.1.1.1"'),
@@ -233,6 +241,34 @@ def test_haproxy(tmp_path):
 
     common = read(tmp_path / "common", lines(lambda hit: combined(hit).partition(' "http')[0]))
     assert_same(read(tmp_path / "log", lines(haproxy)), common)
+    balanced = lines(lambda hit: haproxy(hit._replace(ip="172.17.0.1")).replace("0/0 ", f"0/0 {{a.org|{hit.ip}}} "))
+    assert_same(read(tmp_path / "log", balanced), common)
+
+
+def ga4(person, event, page, second):
+    entries = [{"key": "n", "value": {"int_value": "1"}}, {"key": "page_location", "value": {"string_value": page}}]
+    return {"event_timestamp": second * 10**6, "event_name": event, "event_params": entries, "user_pseudo_id": person}
+
+
+def mixpanel(person, event, page, second):
+    return {"event": f"$mp_web_{event}", "properties": {"time": second, "distinct_id": person, "$current_url": page}}
+
+
+def amplitude(person, event, page, second):
+    what = {"event_type": f"[Amplitude] {event}ed", "event_properties": {"[Amplitude] Page URL": page}}
+    return what | {"user_id": None, "device_id": person, "event_time": second}
+
+
+def snowplow(person, event, page, second):
+    return {"event": event, "page_url": page, "collector_tstamp": second, "user_id": 0, "domain_userid": person}
+
+
+@pytest.mark.parametrize("export", [ga4, mixpanel, amplitude, snowplow])
+def test_analytics_exports(tmp_path, export):
+    events = [("ann", "page_view", "/a"), ("ann", "scroll", "/a"), ("bob", "page_view", "/b"), ("bob", "click", "/c")]
+    records = [export(who, what, f"https://a.org{at}", 1_700_000_000 + n) for n, (who, what, at) in enumerate(events)]
+    found = read(tmp_path / "log", lines(json.dumps, records))
+    assert (found.users, found.pages, found.matrix.tolist()) == (["ann", "bob"], ["/a", "/b"], [[1, 0], [0, 1]])
 
 
 def piped(hit):
@@ -249,7 +285,13 @@ NGINX_COMBINED = """log_format main escape=default '$remote_addr - $remote_user 
         (combined, '%h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-agent}i"'),
         (combined, r'LogFormat "%a %l %u %t \"%m %U%q %H\" %>s %O \"%{Referer}i\" \"%{User-Agent}i\"" combined'),
         (combined, NGINX_COMBINED),
+        (combined, NGINX_COMBINED.partition("default ")[2]),
         (combined, "combined"),
+        (
+            lambda hit: piped(hit).replace(f"|{hit.method} ", f" 10.1.1.1:80, 10.1.1.2:80 {hit.method} https://a.org"),
+            "$time_iso8601|$remote_addr $upstream_addr $request_method $scheme://$host$request_uri|$status|"
+            "$http_user_agent",
+        ),
         (piped, "$time_iso8601|$remote_addr|$request_method $request_uri|$status|$http_user_agent"),
         (piped, "%{%Y-%m-%d %H:%M:%S}t|%h|%m %U%q|%s|%{User-Agent}i"),
         (

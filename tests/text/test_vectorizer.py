@@ -56,6 +56,7 @@ def test_vectors_are_sums_of_co_occurrence_rows_in_the_leading_singular_directio
         ("我们的GPU在北京加速计算，Привет。", "gpu привет 加速 北京 计算"),
         ("北京的足球", "北京 足球"),
         ("see https://t.co/x?utm_source=news, bit.ly/3abc www.a.org ann@mail.com cats&amp;\x1b[32mdogs", "cats dogs"),
+        ('<a href="x://y/z" rel="nofollow">cats</a><br />amzn.eu/d/ab my.bank.app/go dogs.com', "cats dogs"),
         ("北京https://a.cn/新闻?utm_source=weibo，足球 node.js/npm", "js node npm 北京 新闻 足球"),
         ("コーヒーとパスタがよかった。銀行の金利", "コーヒー パスタ 金利 銀行"),
         ("犬と猫がとても好きです", "好き 犬 猫"),

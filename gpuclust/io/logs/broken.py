@@ -17,7 +17,7 @@ _PIECE = re.compile(
         | [\s"]
     ) | (?:\\.|[^\s"])+"""
 )
-_COLUMN_NAME = re.compile(r"[@$]?[^\W\d][\w .()-]{0,59}")
+_COLUMN_NAME = re.compile(r"[@$]?[^\W\d][\w .()$\[\]-]{0,59}")
 
 
 def outline(line: str) -> str:

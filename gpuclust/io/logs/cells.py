@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# IPv4 or IPv6, with or without a port
-ADDRESS = r"(?:\d+(?:\.\d+){3}|\[?(?:[\da-fA-F:]*::[\da-fA-F:.]*|(?:[\da-fA-F]+:){7}[\da-fA-F]+)\]?)(?::\d+)?"
+PORTLESS_ADDRESS = r"(?:\d+(?:\.\d+){3}|\[?(?:[\da-fA-F:]*::[\da-fA-F:.]*|(?:[\da-fA-F]+:){7}[\da-fA-F]+)\]?)"
+ADDRESS = rf"{PORTLESS_ADDRESS}(?::\d+)?"
 
 
 @dataclass(frozen=True)
-class Part:
+class CellQuery:
     """Some cells of each line, and a query that reads them from the table `cells`. What a line lacks is NULL."""
 
     columns: list[str]
@@ -23,9 +23,9 @@ class Part:
 
 @dataclass(frozen=True)
 class Grammar:
-    sender: Part  # gives account, client, forwarded, in_doubt (those two may be swapped), agent and site
-    ask: Part  # gives method, target and status
-    moment: Part  # gives time, month_first (the other reading of 01/02/2024) and slashed (it is such a date)
+    sender: CellQuery  # gives account, client, forwarded, in_doubt (those two may be swapped), agent and site
+    ask: CellQuery  # gives method, target and status
+    moment: CellQuery  # gives time, month_first (the other reading of 01/02/2024) and slashed (it is such a date)
 
 
 def distinct_rows(table: pa.Table) -> tuple[pa.Table, np.ndarray]:

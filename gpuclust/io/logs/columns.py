@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.io.logs.broken import METHODS, is_header
-from gpuclust.io.logs.cells import ADDRESS, Grammar, Part
+from gpuclust.io.logs.cells import ADDRESS, CellQuery, Grammar
 from gpuclust.io.sheets.sheet import find_column
 
 # In order of preference, and compared by their letters and digits alone.
@@ -15,7 +15,7 @@ _USUAL_NAMES = {
     "user": """user_id userid uid user customer_id customer member_id account_id username cs-username remote_user
         authuser 用户id 用户""",
     "anonymous": """visitor_id visitor distinct_id user_pseudo_id full_visitor_id anonymous_id anon_id domain_userid
-        client_id device_id cookie_id 访客id 访客""",
+        client_id device_id cookie_id idvisitor 访客id 访客""",
     "client": """remote_addr client_ip c-ip request.client_ip request.remote_ip remote_ip source.ip ip ip_address
         remote_host remote_address client_host client_addr client_address httpRequest.remoteIp req.remoteAddress
         downstream_remote_address client remote ip地址 session_id session host hostname""",
@@ -23,11 +23,12 @@ _USUAL_NAMES = {
         cs(X-Forwarded-For) xff forwarded_for http_x_real_ip x_real_ip""",
     "page": """request_uri cs-uri-stem cs-uri url.original url.path page_url page_path page_location url uri path page
         request_url request_path client_request_uri request.uri httpRequest.requestUrl req.url request request_line
-        page_id page_name resource endpoint screen_name screen page_title 页面 网址""",
+        current_url pathname page_id page_name resource endpoint screen_name screen page_title 页面 网址""",
     "query": "cs-uri-query query_string url.query args request_query query",
     "time": """timestamp time_iso8601 time_local datetime ts event_time event_timestamp time created_at
         start_utc start_time edge_start_timestamp visit_time visited_at viewed_at occurred_at logged_at time_utc
-        timestamp_utc timestamp_ms epoch unix_time msec date 时间 访问时间""",
+        timestamp_utc timestamp_ms epoch unix_time msec derived_tstamp collector_tstamp server_time date
+        时间 访问时间""",
     "date": "date event_date day 日期",
     "method": """method request_method cs-method http_method verb request.method http.request.method req.method
         httpRequest.requestMethod client_request_method""",
@@ -47,8 +48,8 @@ _SHAPES = {
 }
 # How databases and analytics tools export the user of an anonymous view.
 _NOBODY = r"'null', '\n', 'none', 'nan', 'n/a', 'undefined', '(not set)', 'anonymous'"
-_VIEWS_ALONE = {"page_view", "pageview", "$pageview", "page view", "page viewed", "screen_view"}
-_VIEWS = (*sorted(_VIEWS_ALONE), "page", "screen")  # Segment's types, beside "track"
+_GUESTS = ("0", "0.0", "-1", "guest", "unknown", "00000000-0000-0000-0000-000000000000")  # may be real ids too
+_VIEW = r"(.*[\W_])?((page|screen)[ _]?view(ed)?|viewed[ _]page|loaded a page)"
 _ADDRESSES = re.compile(rf"{ADDRESS}(,.*)?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M|Z| ?[+-][\d:]+)?", re.IGNORECASE)
 _DURATION = re.compile(r"\d{1,4}([.,]\d+)? ?(ms|s)?")
@@ -77,8 +78,8 @@ def find_roles(names: Sequence[str], samples: Samples, named: NamedColumns, labe
             raise
         raise InputError(f"{label} lacks a column that was named, or has no header") from None
     whole = {_key(name): position for position, name in reversed(list(enumerate(names)))}
-    # Of nested keys, such as context.page.path, the last may be a usual name.
-    last = {_key(name.rpartition(".")[2]): position for position, name in reversed(list(enumerate(names)))}
+    # The end of a name may be a usual one: context.page.path, [Amplitude] Page URL.
+    last = {_key(re.split(r"[.\]]", name)[-1]): position for position, name in reversed(list(enumerate(names)))}
     last = {key: position for key, position in last.items() if "refer" not in names[position].lower()}
     for positions, wanted in ((whole, _USUAL_NAMES), (last, ("page", "time", "agent", "forwarded", "anonymous"))):
         for role in wanted:
@@ -90,6 +91,10 @@ def find_roles(names: Sequence[str], samples: Samples, named: NamedColumns, labe
                     roles[role] = position
     _find_client(roles, names, samples)
     _require(roles, names, label)
+    if "user" in roles and len(roles.keys() & _VISITOR_ROLES) > 1:
+        users = [user.strip().lower() for user in samples(roles["user"])]
+        if 10 * sum(user in _GUESTS for user in users) > len(users):
+            roles["guests"] = roles["user"]
     times = samples(roles["time"])
     if not _mostly(_CLOCK, times):
         roles.pop("date", None)
@@ -103,7 +108,7 @@ def find_roles(names: Sequence[str], samples: Samples, named: NamedColumns, labe
 def _suits(role: str, position: int, samples: Samples) -> bool:
     if role == "event":  # scrolls and clicks beside page views
         events = {value.strip().lower() for value in samples(position)}
-        return bool(events & _VIEWS_ALONE) or {"page", "track"} <= events
+        return any(re.fullmatch(_VIEW, event) for event in events) or {"page", "track"} <= events  # as Segment's
     return role not in _SHAPES or _mostly(_SHAPES[role], samples(position))
 
 
@@ -138,11 +143,12 @@ def grammar_of(roles: Collection[str]) -> Grammar:
     def cell(role: str) -> str:
         return f"""nullif(nullif(trim("{role}"), ''), '-')""" if role in roles else "NULL::VARCHAR"
 
-    def part(wanted: str, query: str) -> Part:
-        return Part([role for role in wanted.split() if role in roles], query)
+    def part(wanted: str, query: str) -> CellQuery:
+        return CellQuery([role for role in wanted.split() if role in roles], query)
 
     def someone(role: str) -> str:
-        return f"CASE WHEN lower({cell(role)}) NOT IN ({_NOBODY}) THEN {cell(role)} END"
+        guests = f"AND lower({cell(role)}) NOT IN {_GUESTS}" if role == "user" and "guests" in roles else ""
+        return f"CASE WHEN lower({cell(role)}) NOT IN ({_NOBODY}) {guests} THEN {cell(role)} END"
 
     sender = f"""
         SELECT coalesce({someone("user")}, {someone("anonymous")}) AS account,
@@ -153,7 +159,7 @@ def grammar_of(roles: Collection[str]) -> Grammar:
     is_request_line = f"regexp_matches({page}, '^({'|'.join(METHODS)}) (/|http)')"
     has_method = f"regexp_full_match(coalesce({cell('method')}, 'GET'), '[A-Za-z_-]+')"
     ask = f"""
-        SELECT CASE WHEN lower({cell("event")}) NOT IN {_VIEWS} THEN 'EVENT'
+        SELECT CASE WHEN NOT regexp_full_match(lower({cell("event")}), '{_VIEW}|page|screen') THEN 'EVENT'
                 WHEN {is_request_line} THEN split_part({page}, ' ', 1)
                 ELSE upper(coalesce({cell("method")}, 'GET')) END AS method,
             CASE WHEN {is_request_line} THEN request_target({page}) WHEN {has_method} THEN {page} END

@@ -4,16 +4,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.io.logs.cells import ADDRESS, Grammar, Part
+from gpuclust.io.logs.cells import ADDRESS, PORTLESS_ADDRESS, CellQuery, Grammar
 
 # Before the time stands: [any prefix] [virtual host] [another address] client[, proxies] identity account.
 _ACCOUNT = r"^(.*?)(?: - -(?: \S+)?| - ([^\s-]\S*(?: [^\s-]\S*)*)| [a-zA-Z][\w-]* (\S+)| -)$"
 _SITE = r"[\w-]+(?:(?:\.[\w-]+)*\.[a-zA-Z][\w-]*(?::\d+)?|:\d+)"
 _CLIENT = rf"(?:^| )(?:({_SITE}) )?(?:({ADDRESS}(?:, ?[^\s,]+)*) )?([^\s,]+(?:, ?[^\s,]+)*)(?: -)*$"
+_GAP = r"(?:\s|\x1b\[[\d;]*m)+"  # docker compose colours its prefixes
+_ENCLOSED = r" [(\[]([\da-f.:, -]+)[)\]] "  # an address
+_FORWARDED = rf'(?:^|[\s"=])(?P<address>{PORTLESS_ADDRESS})(?:[\s",]|$)'  # one with a port is a server's
 _LOOSE_LINE = r'(?s)^(?P<origin>(?:[^\[]|\[[^\[\]]*\])*?) ?(?P<stamp>\[\d[^\[\]"]{9,40}\]) ?(?P<rest>".*)'
 
 # Splitting is several times as fast as a pattern with groups, so the patterns see only the unusual lines.
-_SENDER = Part(
+_SENDER = CellQuery(
     ["origin", "agent", "forwarded"],
     rf"""
     WITH spaced AS (SELECT *, string_split(origin, ' ') AS head FROM cells),
@@ -23,7 +26,8 @@ _SENDER = Part(
         FROM spaced),
     halved AS (
         SELECT *, CASE WHEN NOT is_usual THEN regexp_extract(
-            trim(regexp_replace(origin, '\s+', ' ', 'g')), '{_ACCOUNT}', ['before', 'account', 'identified']
+            trim(regexp_replace(regexp_replace(origin, '{_GAP}', ' ', 'g'), '{_ENCLOSED}', ' \1 ')),
+            '{_ACCOUNT}', ['before', 'account', 'identified']
         ) END AS half
         FROM judged),
     placed AS (SELECT *, regexp_extract(half.before, '{_CLIENT}', ['site', 'other', 'client']) AS found FROM halved)
@@ -33,17 +37,17 @@ _SENDER = Part(
         coalesce(nullif(found.other, ''), nullif(forwarded, '')) AS forwarded, found.other <> '' AS in_doubt
     FROM placed""",
 )
-_ASK = Part(
+_ASK = CellQuery(
     ["request", "status"],
     """SELECT split_part(request, ' ', 1) AS method, request_target(unescaped(request)) AS target,
         nullif(status, 0) AS status FROM cells""",
 )
 _MOMENT = "SELECT {} AS time, NULL::BIGINT AS month_first, false AS slashed FROM cells"
 
-COMMON = Grammar(_SENDER, _ASK, Part(["stamp"], _MOMENT.format("common_time(stamp)")))
+COMMON = Grammar(_SENDER, _ASK, CellQuery(["stamp"], _MOMENT.format("common_time(stamp)")))
 # Apart, because any_time is slow to compile.
 COMMON_WITH_ANY_TIME = Grammar(
-    _SENDER, _ASK, Part(["stamp"], _MOMENT.format("coalesce(common_time(stamp), any_time(trim(stamp, '[] ')))"))
+    _SENDER, _ASK, CellQuery(["stamp"], _MOMENT.format("coalesce(common_time(stamp), any_time(trim(stamp, '[] ')))"))
 )
 
 
@@ -106,7 +110,15 @@ def _cut(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
         "agent": between(np.where(has_agent, quote[4] + 1, ends), quote[5]),
         "forwarded": between(quote[6] + 1, quote[7]),
     }
+    # The pattern is slow, so some lines first show whether the address stands elsewhere among the last fields.
+    tail, some = np.where(has_agent, quote[5], quote[1]), np.arange(0, len(lines), len(lines) // 200 + 1)
+    if _addresses(between(tail[some], ends[some])).null_count < _addresses(cells["forwarded"].take(some)).null_count:
+        cells["forwarded"] = _addresses(between(tail, ends)).fill_null("")
     return pa.record_batch({"number": batch["number"], "line": lines, **cells}), is_regular
+
+
+def _addresses(texts: pa.Array) -> pa.Array:
+    return pc.struct_field(pc.extract_regex(texts, _FORWARDED), 0)
 
 
 def _unescaped_quotes(data: np.ndarray) -> np.ndarray:

@@ -29,10 +29,13 @@ from gpuclust.io.sheets.sheet import open_sheet
 _SAMPLE_LINES = 1000
 _TABLE_ROWS = 200_000
 _COMMON_LINE = re.compile(r'[^{].{0,1000}?\[(\d[^\]"]{9,40})\]\s*"[^"]*"\s+\d')
-_REQUEST = re.compile(rf"\b({'|'.join(METHODS)})\W{{1,3}}(/|http)|HTTP/\d")
+_REQUEST = re.compile(rf"\b({'|'.join(METHODS)})\b.*/|HTTP/\d")
 _KNOWN = {name: line_format(notation) for name, notation in KNOWN_FORMATS.items()}
 _BEFORE_JSON = r'^[^"{\t,;]* \{'  # what kubectl, a container runtime or syslog puts there
 _JSON = f"try(regexp_replace(line, {literal(_BEFORE_JSON)}, '{{')::JSON)"
+_GA4_PAGE = ("event_params", "page_location")  # in BigQuery's export, one entry of a list of keys and values
+_GA4_PAGE_CELL = f"""[entry ->> '/value/string_value' FOR entry IN json_extract({_JSON}, '$.event_params[*]')
+    IF (entry ->> 'key') = 'page_location'][1]"""
 _ENVELOPES = ("log", "message", "MESSAGE", "textPayload")
 _WRAPPED = re.compile(r'^\{"|HTTP/[\d.]+"')
 _OWN_PAGES = {("url",), ("uri",), ("path",), ("request",), ("url", "original")}  # the line was parsed already
@@ -197,6 +200,9 @@ def _table(database: Database, log: LogFile) -> Blocks:
 
 def _leaves(record: dict[str, Any]) -> dict[KeyPath, Any]:
     """Each plain value by its path. A list stands for its first item, as Caddy writes a header."""
+    for entry in listed if isinstance(listed := record.pop(_GA4_PAGE[0], None), list) else []:
+        if isinstance(entry, dict) and entry.get("key") == _GA4_PAGE[1]:
+            record[_GA4_PAGE[0]] = {_GA4_PAGE[1]: "/"}
     leaves = flatten(record).items()
     return dict(((*path, "0"), leaf[0]) if leaf and isinstance(leaf, list) else (path, leaf) for path, leaf in leaves)
 
@@ -210,7 +216,8 @@ def _json_cells(records: list[dict[KeyPath, Any]], log: LogFile) -> tuple[dict[s
     )
     cells = f"json_extract_string({_JSON}, {pointers([paths[position] for position in roles.values()])})"
     source = f"(SELECT *, {cells} AS cells FROM block)"
-    return {role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}, source
+    texts = {role: f"cells[{slot}]" for slot, role in enumerate(roles, 1)}
+    return texts | {"page": _GA4_PAGE_CELL} if paths[roles["page"]] == _GA4_PAGE else texts, source
 
 
 def _w3c(database: Database, log: LogFile, blocks: Iterator[pa.Table]) -> Blocks:

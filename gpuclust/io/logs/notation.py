@@ -10,23 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuclust.errors import InputError
+from gpuclust.io.logs.cells import ADDRESS
 
 _ELB = (
     "$time_iso8601 $balancer $remote_addr:$remote_port $target $timers $status $target_status $received $sent "
     '"$request" "$http_user_agent"'
 )
-_ENVOY = '"$http_x_forwarded_for" "$http_user_agent" "$request_id" "$http_host" "$upstream"'
+_ENVOY = (
+    '[$time_iso8601] "$request" $status $flags $counters "$http_x_forwarded_for" "$http_user_agent" "$request_id" '
+    '"$http_host" "$upstream"'
+)
 
 # Each server's default. A line may have more before and after; of two that fit, the first is taken.
 KNOWN_FORMATS = {
     "AWS ALB": f"$scheme {_ELB}",
     "AWS ELB": _ELB,
     "AWS S3": '$owner $http_host [$time_local] $remote_addr $requester $request_id $operation $key "$request" $status '
-    '$unquoted "$http_referer" "$http_user_agent"',
-    "HAProxy": '$remote_addr:$remote_port [$time_local] $frontend $backend $timings $status $unquoted "$request"',
-    "Istio": f'[$time_iso8601] "$request" $status $unquoted "$failure" $unquoted {_ENVOY} $cluster $source $local '
-    "$remote_addr",
-    "Envoy": f'[$time_iso8601] "$request" $status $unquoted {_ENVOY}',
+    "$error $sent $size $total_time $turn_around $referrer $agent",
+    "HAProxy": '$remote_addr:$remote_port [$time_local] $frontend $backend $timings $status $forwarded_for "$request"',
+    "Istio": f"{_ENVOY} $cluster $source $local $remote_addr",
+    "Envoy": _ENVOY,
 }
 
 _QUOTED = r'(?:[^"\\]|\\.)*'
@@ -39,10 +42,14 @@ _SHAPES = {
     "status": r"-?\d{1,3}|-",
     "remote_addr": r"\S+",
     "remote_port": r"\d+",
-    "http_x_forwarded_for": r"[^\s,]+(?:, ?[^\s,]+)*",
     "http_user_agent": r".*",
+    **dict.fromkeys(["host", "http_host", "server_name"], r'[^\s/"]*'),
+    # These are no variables of nginx.
     "timers": r"[-.\d]+ [-.\d]+ [-.\d]+",
-    "unquoted": r'[^"]*?',
+    "counters": r"[-\d]+ [-\d]+ [-\d]+ [-\d]+",
+    "flags": r".*?",
+    **dict.fromkeys(["referrer", "agent"], rf'(?:-|"(?P<>{_QUOTED})")'),
+    "forwarded_for": rf'(?:[^"]*?[{{|](?P<>{ADDRESS})[,|}}])?[^"]*?',  # among the headers that HAProxy captures
 }
 _APACHE_LETTERS = {
     "h": "remote_addr",
@@ -117,6 +124,8 @@ def _without_directive(notation: str) -> str:
                 return text
             case ["log_format", _, *texts]:
                 return "".join(text for text in texts if not text.startswith("escape="))
+            case texts if notation.lstrip().startswith("'"):
+                return "".join(texts)
     return notation.strip()
 
 
@@ -140,7 +149,7 @@ def _shape(name: str, after: str, is_quoted: bool) -> str:
     if name in ("remote_addr", "status") or (after[:1] in " $%" and name in _SHAPES):
         return _SHAPES[name]
     if after[:1] in " $%":
-        return r'[^\s"]*' if is_quoted else r"\S*?" if after[:1] in ("$", "%") else r"\S*"
+        return r'[^\s"]*' if is_quoted else r"\S*?" if after[:1] in ("$", "%") else r"(?:\S+, )*\S*"
     return rf"[^{_literal(after[0])}\n]*" if after[0].isascii() else ".*?"
 
 

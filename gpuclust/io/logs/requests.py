@@ -13,7 +13,7 @@ from gpuclust.errors import InputError
 from gpuclust.io.database import Database
 from gpuclust.io.files import STANDARD_INPUT, Paths, label_of, path_list, plain_file
 from gpuclust.io.logs.broken import outline, why_broken
-from gpuclust.io.logs.cells import ADDRESS, Grammar, Part, distinct_rows
+from gpuclust.io.logs.cells import ADDRESS, CellQuery, Grammar, distinct_rows
 from gpuclust.io.logs.columns import NamedColumns
 from gpuclust.io.logs.formats import ASK_FOR_FORMAT, LogFile, parse
 from gpuclust.io.logs.proxies import see_past_proxies
@@ -28,9 +28,10 @@ SET TimeZone = 'UTC';
 CREATE MACRO request_target(request) AS CASE WHEN contains(request, ' ')
     THEN trim(split_part(request[strpos(request, ' ') + 1:], ' HTTP/', 1)) END;
 
--- One spelling of an address: no port, no brackets, no IPv6 wrapping of IPv4.
+-- One spelling of an address: no port, no brackets, no IPv6 wrapping of IPv4, no file name as grep adds.
 CREATE MACRO plain_address(client) AS CASE WHEN contains(client, ':')
-    THEN regexp_replace(lower(client), '^(?:\[(.*)\](?::\d+)?|([^:]+):\d+|::ffff:([\d.]+))$', '\1\2\3')
+    THEN regexp_replace(
+        lower(client), '^(?:\[(.*)\](?::\d+)?|([^:]+):\d+|(?:::ffff|[^:]+):(\d+\.[\d.]+))$', '\1\2\3')
     ELSE client END;
 
 -- Apache's escapes, as nginx writes them.
@@ -119,7 +120,7 @@ def _store(
     """Senders and asks are numbered from `first_id`, and a block has no more of them than lines."""
     connection = database.connection
 
-    def read(part: Part, select: str) -> tuple[pa.Table, np.ndarray]:
+    def read(part: CellQuery, select: str) -> tuple[pa.Table, np.ndarray]:
         cells, codes = distinct_rows(block.select(part.columns))
         connection.register("cells", cells)
         return connection.sql(f"WITH part AS ({part.query}) {select}").to_arrow_table(), codes

@@ -68,6 +68,18 @@ FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask);
 CREATE TABLE kept AS
 SELECT visitor, address, has_query, time, coalesce(site, host) AS site
 FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask) WHERE outcome = 'kept' AND NOT robot"""
+
+# Nobody asks for one page ten times in an instant, and for no other. Where many seem to, the log's clock is coarse.
+_BURSTS = """
+SELECT visitor FROM (
+    SELECT visitor, count(*) AS views, min(time) = max(time) AS at_once, min(address) = max(address) AS one_page
+    FROM kept GROUP BY visitor HAVING views > 1)
+QUALIFY at_once AND one_page AND views >= 10 AND avg(at_once::INTEGER) OVER () < 0.1"""
+_DROP_BURSTS = f"""
+CREATE TABLE bursts AS {_BURSTS};
+UPDATE visitors SET robot = true WHERE visitor IN (FROM bursts);
+UPDATE sources SET robot = true WHERE visitor IN (FROM bursts);
+DELETE FROM kept WHERE visitor IN (FROM bursts)"""
 FATES = ("kept", "asset", "robot", "error_status", "other_method")
 
 
@@ -75,6 +87,8 @@ def sort_requests(database: Database) -> dict[str, int]:
     """Make the tables `visitors`, `targets` and `kept`; return how many lines met each fate."""
     run = database.connection.execute
     run(";".join([_MACROS, f"CREATE TYPE fate AS ENUM {FATES}", _VISITORS, _TARGETS, _FATES]))
+    if run(_BURSTS).fetchall():
+        run(_DROP_BURSTS)
     return dict.fromkeys(FATES, 0) | dict(run("SELECT fate, count(*) FROM fates GROUP BY fate").fetchall())
 
 
