@@ -14,7 +14,7 @@ from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.rows import RowSource
 from gpuclust.errors import InputError
 from gpuclust.selection.choice import Choice
-from gpuclust.selection.quantise import choose_frame
+from gpuclust.selection.quantise import choose_lattice
 
 MAX_OBJECTS = 20_000  # all their similarities are held, two bytes each
 MAX_SLOPE = 1000
@@ -50,9 +50,9 @@ class ClassicRule:
         random = np.random.default_rng(self.seed)
         rows = objects.read()
         sample = random.permutation(n)[:_ALPHA_SAMPLE_SIZE]
-        frame = choose_frame(rows[sample], self.metric, backend)
-        points = frame.quantise(rows, backend)
-        alpha, slope = self._calibrate(to_host(points[sample]), frame.step_length)
+        lattice = choose_lattice(rows[sample], self.metric, backend)
+        points = lattice.quantise(rows, backend)
+        alpha, slope = self._calibrate(to_host(points[sample]), lattice.step_length)
         similarities = backend.ants.similarities(points, 2**SIMILARITY_BITS / alpha, self.metric == "cosine")
 
         plane = self._scatter(n, slope, random, backend)

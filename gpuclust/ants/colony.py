@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gpuclust import progress
-from gpuclust.ants.gather import Gatherer, Level
+from gpuclust.ants.gather import Gatherer, Rung
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import Memory
 from gpuclust.errors import InputError
@@ -17,7 +17,7 @@ from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
 MOST_SITES = 64  # so few distinct rows are too few for lists, and each, if repeated, may be a cluster
-_RESOLUTIONS = 2.0 ** np.r_[10:4:-1, 4:-7:-0.5]
+_RESOLUTIONS = 2.0 ** np.r_[7:4:-1, 4:-7:-0.5]
 _FINEST_OF_WIDER_MEMORIES = 16
 _LEAK_WEIGHT, _IMBALANCE_WEIGHT = 0.6, 0.25
 _REBATE_PER_NAT, _COST_OF_FLAGS = 0.025, 0.08
@@ -33,7 +33,7 @@ class Colony:
     """All on the host. It gives the landmarks' heaps at any count, without the rows."""
 
     memories: list[Memory]
-    ladders: list[list[Level]]  # for each memory, from fine to coarse
+    ladders: list[list[Rung]]  # for each memory, from fine to coarse
     scorer: Scorer
     seed: int
     choice: Choice
@@ -75,12 +75,14 @@ def granularity_of(heaps: np.ndarray) -> float:
 
 def found_colony(memories: list[Memory], scorer: Scorer, points: Array, seed: int, backend: Backend) -> Colony:
     """`scorer` has the first of the landmarks, which lie at `points`. One landmark has no memories."""
-    n, ladders = len(points), []
+    n = len(points)
+    ladders: list[list[Rung]] = []
     with progress.task("Gathering", len(memories)) as advance:
         for memory in memories:
             # A heap holds about n / resolution objects, and should be no smaller than a list is long.
             finest = min(n / memory.length * 2, _FINEST_OF_WIDER_MEMORIES if ladders else np.inf)
-            ladders.append(list(Gatherer(memory, seed, backend).climb(_RESOLUTIONS[finest >= _RESOLUTIONS])))
+            start = ladders[0][0] if ladders and ladders[0] else None  # few heaps, so less to carry on the host
+            ladders.append(list(Gatherer(memory, seed, backend).climb(_RESOLUTIONS[finest >= _RESOLUTIONS], start)))
             advance(1)
     memories = [_moved(memory, to_host) for memory in memories]
     if memories:
@@ -93,15 +95,15 @@ def found_colony(memories: list[Memory], scorer: Scorer, points: Array, seed: in
     return Colony(memories, ladders, scorer, seed, choice, best)
 
 
-def _smallest_heaps(narrow: Memory, points: Array) -> list[Level]:
+def _smallest_heaps(narrow: Memory, points: Array) -> list[Rung]:
     """Levels for groups smaller than a list is long: Ward's among few objects, else what the nearest ones link."""
     n, k = len(points), _NEAREST_FOR_LINKS
     if n <= MOST_SITES:
         merges = agglomerate(WardLinkage(to_host(points).astype(np.float64), np.ones(n)))
-        return [Level(merges.groups(count).astype(np.int16), count) for count in range(n, 1, -1)]
+        return [Rung(merges.groups(count).astype(np.int16), count) for count in range(n, 1, -1)]
     links = sparse.csr_array((np.ones(n * k), narrow.lists[:, :k].ravel(), np.arange(n + 1) * k), (n, n))
     count, components = connected_components(links, directed=False)
-    return [Level(components.astype(np.int16), count)] if count > 1 else []
+    return [Rung(components.astype(np.int16), count)] if count > 1 else []
 
 
 def _penalties(candidates: list[np.ndarray], narrow: Memory, scorer: Scorer) -> np.ndarray:

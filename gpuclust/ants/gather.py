@@ -17,11 +17,13 @@ from gpuclust.graph.agglomeration import GraphLinkage, agglomerate, average_cost
 
 _ROUNDS = 8
 _FIRST_ROUNDS = 24
-_MOST_DENSE_HEAPS = 512
+_MOST_DENSE_HEAPS = 1024
 
 
 @dataclass(frozen=True)
-class Level:
+class Rung:
+    """A level on one memory's ladder."""
+
     heaps: np.ndarray  # (landmarks,) int16, counted from 0 without gaps
     resolution: float  # the weight of the swarm similarity expected by chance
 
@@ -36,9 +38,9 @@ class Gatherer:
     seed: int
     backend: Backend
 
-    def climb(self, resolutions: np.ndarray) -> Iterator[Level]:
+    def climb(self, resolutions: np.ndarray, start: Rung | None = None) -> Iterator[Rung]:
         """The levels of two or more heaps at these descending resolutions, each built on the last."""
-        level = self._move(self._scattered(), resolutions[0], _FIRST_ROUNDS)
+        level = self._move(self._scattered() if start is None else start.heaps, resolutions[0], _FIRST_ROUNDS)
         adjacency, last_count = self._adjacency(level), 0
         for resolution in resolutions:
             merged = agglomerate(GraphLinkage(adjacency, modularity_cost(resolution)), below=0).groups()
@@ -50,32 +52,34 @@ class Gatherer:
             adjacency, last_count = self._adjacency(level), level.count
             yield level
 
-    def steer(self, level: Level | None, count: int) -> Level:
-        """Exactly `count` heaps, carried together from a level that has enough, or else from single objects."""
+    def steer(self, level: Rung | None, count: int) -> Rung:
+        """Exactly `count` heaps, carried together from a level that has enough, or else from finer ones."""
         if level is not None and level.count == count:
             return level
-        level = level or Level(self._scattered(), count)
+        level = level or self._move(self._scattered(), count, _FIRST_ROUNDS)
+        if level.count < count:
+            level = Rung(self._scattered(), count)
         start = agglomerate(GraphLinkage(self._adjacency(level), average_cost)).groups(count)[level.heaps]
         settled = self._move(start, level.resolution * count / level.count, _ROUNDS, renumber=False)
         heaps = settled.heaps
         while (is_lost := np.bincount(heaps, minlength=count)[start] == 0).any():
             heaps = np.where(is_lost, start, heaps)
-        return Level(heaps.astype(np.int16), settled.resolution)
+        return Rung(heaps.astype(np.int16), settled.resolution)
 
     def _scattered(self) -> np.ndarray:
         """The landmarks are in random order, so this is a random start with the least sharing of cells."""
         return (np.arange(len(self.memory.lists)) % CELLS).astype(np.int16)
 
-    def _move(self, heaps: np.ndarray, resolution: float, rounds: int, *, renumber: bool = True) -> Level:
+    def _move(self, heaps: np.ndarray, resolution: float, rounds: int, *, renumber: bool = True) -> Rung:
         cells, stage = (
             self.backend.arrays.asarray(heaps.astype(np.int16)),
             Stage(1, round(ONE * min(resolution, 2**11))),
         )
         self.backend.ants.move_objects(self.memory, cells, stage, round_keys(rounds, self.seed, 1, stage.resolution))
         heaps = to_host(cells)
-        return Level((np.cumsum(np.bincount(heaps) > 0) - 1).astype(np.int16)[heaps] if renumber else heaps, resolution)
+        return Rung((np.cumsum(np.bincount(heaps) > 0) - 1).astype(np.int16)[heaps] if renumber else heaps, resolution)
 
-    def _adjacency(self, level: Level) -> Any:
+    def _adjacency(self, level: Rung) -> Any:
         """The weight of the memories from each heap to each."""
         heaps, count, length = level.heaps, level.count, self.memory.length
         if count <= _MOST_DENSE_HEAPS:

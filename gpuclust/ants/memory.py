@@ -11,16 +11,16 @@ from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import LIST_WIDTH, MAX_LANDMARKS, Memory
 from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.geometry.index import NeighborIndex
-from gpuclust.selection.quantise import Frame, choose_frame
+from gpuclust.selection.quantise import Lattice, choose_lattice
 
 NARROW_LENGTH = 16
 WIDE_BLOCKS = 8
-_FRAME_ROWS = 2048
+_LATTICE_ROWS = 2048
 
 
 @dataclass(frozen=True)
 class Landmarks:
-    frame: Frame
+    lattice: Lattice
     points: Array  # (landmarks, d) int32
     firsts: np.ndarray  # (landmarks,) the first of the drawn rows that lies at each
     of_drawn: np.ndarray  # (drawn,) the landmark at which each drawn row lies
@@ -31,10 +31,10 @@ class Landmarks:
 
 def find_landmarks(drawn: Array, metric: str, backend: Backend) -> Landmarks:
     """Copies count once: they would fill each other's lists, and make each repeated row a cluster."""
-    frame = choose_frame(drawn[:_FRAME_ROWS], metric, backend)
-    points = frame.quantise(drawn, backend)
+    lattice = choose_lattice(drawn[:_LATTICE_ROWS], metric, backend)
+    points = lattice.quantise(drawn, backend)
     distinct = merge_duplicates(points.astype(np.float32), backend)
-    return Landmarks(frame, points[distinct.first_rows], to_host(distinct.first_rows), to_host(distinct.of_row))
+    return Landmarks(lattice, points[distinct.first_rows], to_host(distinct.first_rows), to_host(distinct.of_row))
 
 
 def remember(points: Array, backend: Backend) -> list[Memory]:

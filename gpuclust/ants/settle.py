@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuclust.ants.memory import NARROW_LENGTH, Landmarks
 from gpuclust.backends import Array, Backend, to_host
-from gpuclust.selection.quantise import Frame
+from gpuclust.selection.quantise import Lattice
 
 _PIVOTS = 64
 _BLOCKS_PER_LANDMARK = 4
@@ -20,7 +20,7 @@ _LLOYD_STEPS = 2
 
 @dataclass(frozen=True)
 class Settlement:
-    frame: Frame
+    lattice: Lattice
     points: Array  # (landmarks, d) int32
     pivots: np.ndarray  # (blocks, d) int32
     members: np.ndarray  # (blocks, size) int16
@@ -44,13 +44,13 @@ def plan_settlement(landmarks: Landmarks, heaps: np.ndarray, backend: Backend) -
     members = np.argsort(ranks.T, axis=1, kind="stable")[:, :size].astype(np.int16, order="C")
     prints = to_host(_fingerprints(points, backend))
     by_print = np.argsort(prints, kind="stable").astype(np.int16)
-    return Settlement(landmarks.frame, points, to_host(pivots), members, heaps, prints[by_print], by_print)
+    return Settlement(landmarks.lattice, points, to_host(pivots), members, heaps, prints[by_print], by_print)
 
 
 def settle(rows: Array, _: int, plan: Settlement, backend: Backend) -> Array:
     """(n,) int16: the landmark that stands for each row. It is the row itself, or the nearest in the row's heap."""
     xp, asarray = backend.xp, backend.arrays.asarray
-    points, nobody = plan.frame.quantise(rows, backend), xp.full(len(rows), -1, np.int16)
+    points, nobody = plan.lattice.quantise(rows, backend), xp.full(len(rows), -1, np.int16)
     blocks = _nearest_pivots(points, asarray(plan.pivots), 1, backend)[:, 0].copy()
     # A list longer than half a heap would let strangers outvote the row's own.
     length = int(np.clip(np.median(np.bincount(plan.heaps)[plan.heaps]) // 2, 1, NARROW_LENGTH))

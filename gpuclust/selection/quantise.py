@@ -16,7 +16,7 @@ _CORE_SHARE, _CORES_TO_A_WILD_ROW = 0.9, 256  # however many, rows this far out 
 
 
 @dataclass(frozen=True)
-class Frame:
+class Lattice:
     """A box around the rows, as many steps wide as exact arithmetic allows. Rows outside land on its faces."""
 
     metric: str
@@ -49,14 +49,14 @@ class Frame:
         return backend.xp.rint(points, out=points).astype(np.int32)
 
 
-def choose_frame(sample: Array, metric: str, backend: Backend) -> Frame:
+def choose_lattice(sample: Array, metric: str, backend: Backend) -> Lattice:
     halves = to_host(_halves(sample, metric, backend))
     centre = np.sort(halves, axis=0)[len(halves) // 2]
     reaches = abs(halves - centre).max(axis=1)
     reaches = reaches[reaches > 0] if reaches.any() else np.ones(1)
     is_tame = reaches / _CORES_TO_A_WILD_ROW <= np.quantile(reaches, _CORE_SHARE, method="lower")
     reach = np.quantile(reaches[is_tame], _BULK_SHARE, method="lower")
-    return Frame(metric, centre, min(_MARGIN * float(reach), float(np.finfo(np.float64).max)))
+    return Lattice(metric, centre, min(_MARGIN * float(reach), float(np.finfo(np.float64).max)))
 
 
 def _halves(rows: Array, metric: str, backend: Backend) -> Array:

@@ -18,7 +18,7 @@ from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
 from gpuclust.core.space import Space
 from gpuclust.selection.cloud import is_featureless
-from gpuclust.selection.quantise import choose_frame
+from gpuclust.selection.quantise import choose_lattice
 
 SAMPLE_SIZE = 4096
 _PROBES = 1024
@@ -157,7 +157,7 @@ def sample_scorer(matrix: Any, metric: str = "euclidean") -> tuple[np.ndarray, S
 
 
 def _points(rows: np.ndarray, metric: str) -> np.ndarray:
-    return choose_frame(rows, metric, CPU).quantise(rows, CPU).astype(np.float64)
+    return choose_lattice(rows, metric, CPU).quantise(rows, CPU).astype(np.float64)
 
 
 def _unrounded(rows: np.ndarray) -> np.ndarray:

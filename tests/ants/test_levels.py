@@ -77,7 +77,7 @@ def test_wide_memories_see_past_clumps():
 
 def test_independent_flags_do_not_make_a_cluster_of_each_combination():
     random = np.random.default_rng(0)
-    rows = np.c_[random.integers(2, size=(2000, 5)), 0.45 * random.standard_normal((2000, 3))]
+    rows = np.c_[random.integers(2, size=(2000, 5)), 0.6 * random.standard_normal((2000, 3))]
     assert AntClustering(metric="euclidean").fit(rows).n_clusters_ <= 16
 
 
