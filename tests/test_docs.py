@@ -1,6 +1,7 @@
 """The examples in the README and the docs run, and their links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,11 @@ def name_of(path):
 
 @pytest.mark.parametrize("page", [path for path, text in PAGES.items() if EXAMPLE.search(text)], ids=name_of)
 def test_examples_run(page, tmp_path, monkeypatch):
-    """The blocks of a page share one namespace and one empty folder."""
+    """The blocks of a page share one namespace and one folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
+    (tmp_path / "out").mkdir()  # as `make demo` leaves it
+    runpy.run_path(str(ROOT / "examples/customers.py"))["main"]("out/customers.csv")
     namespace = {"__name__": "__main__"}
     for example in EXAMPLE.finditer(PAGES[page]):
         lines_above = "\n" * PAGES[page].count("\n", 0, example.start(1))  # so tracebacks name the page's lines

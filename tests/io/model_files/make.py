@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -27,6 +28,11 @@ def fitted_models():
         "mst": (gpuclust.MSTClustering().fit(rows), new_rows),
         "fuzzy": (gpuclust.FuzzyCMeans().fit(rows), new_rows),
         "ants": (gpuclust.AntClustering().fit(rows), new_rows),
+        "hdbscan": (gpuclust.HDBSCAN().fit(rows), new_rows),
+        "dbscan": (gpuclust.DBSCAN(eps=3).fit(rows), new_rows),
+        "nearest-neighbors": (gpuclust.NearestNeighbors(n_neighbors=3).fit(rows), new_rows),
+        "k-neighbors-transformer": (gpuclust.KNeighborsTransformer(n_neighbors=2).fit(rows[:9]), new_rows),
+        "table-vectorizer": (gpuclust.TableVectorizer().fit(rows * [1, 10, 100, 1000]), new_rows),
         "vectorizer": (gpuclust.DocumentVectorizer(4).fit(texts), new_texts),
         "scaled-pipeline": (make_pipeline(StandardScaler(), gpuclust.FuzzyCMeans(3)).fit(rows), new_rows),
         "text-pipeline": (
@@ -41,7 +47,23 @@ def answer(model, new_input, scratch):
     if isinstance(new_input, dict):
         (scratch / new_input["name"]).write_text(new_input["text"], encoding="utf-8")
         new_input = scratch / new_input["name"]
-    return np.asarray(model.predict(new_input) if hasattr(model, "predict") else model.transform(new_input))
+    if isinstance(model, gpuclust.NearestNeighbors):
+        return model.kneighbors(new_input)[1]
+    given = model.predict(new_input) if hasattr(model, "predict") else model.transform(new_input)
+    return given.toarray() if sparse.issparse(given) else np.asarray(given)
+
+
+def orders(seed, count):
+    """Three dated orders of each customer, with a category, a heavy tail and gaps."""
+    random, lines = np.random.default_rng(seed), ["customer,day,amount,items,plan"]
+    for order, customer in enumerate(np.repeat(range(count), 3)):
+        group = customer % 3
+        amount, items = (
+            np.exp(random.normal(3 + 2.5 * group, 0.3)),
+            "" if order % 11 == 0 else 2 + 9 * group + order % 3,
+        )
+        lines.append(f"c{customer},2024-0{1 + 3 * group}-1{order % 9},{amount:.2f},{items},{'abc'[group]}")
+    return "\n".join(lines) + "\n"
 
 
 def main(scratch):
@@ -50,6 +72,12 @@ def main(scratch):
         assert run([kind, str(samples.write_input(kind, scratch, count=45)), "-o", str(scratch / kind)]) == 0
         new = samples.write_input(kind, scratch, seed=1, count=6)
         models[f"{kind}-run"] = (gpuclust.load(scratch / kind), {"name": new.name, "text": new.read_text()})
+    for name, options in {"grouped-run": ["--group-by", "customer"], "described-run": ["--describe", "plan"]}.items():
+        (scratch / "orders.csv").write_text(orders(seed=0, count=60))
+        assert (
+            run(["table", str(scratch / "orders.csv"), *options, "--method", "fuzzy", "-o", str(scratch / name)]) == 0
+        )
+        models[name] = (gpuclust.load(scratch / name), {"name": "orders.csv", "text": orders(seed=1, count=6)})
     folder = HOME / f"v{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     for name, (model, new_input) in models.items():
