@@ -14,7 +14,7 @@ from gpuclust.fuzzy.density import present_antigens
 from gpuclust.fuzzy.network import antibodies, grow_network
 from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, dense, group_means
 
-SIGMAS = np.round(np.geomspace(0.06, 0.3, 9), 3)
+SIGMAS = np.round(np.geomspace(0.06, 0.3, 9), 3).tolist()
 STARTS = ("d-AIFCM", "random antibodies (FaiNet's start)", "random start")
 MEASURES = {
     "n_clusters_": "Clusters",
@@ -62,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds logs/")
     parser.add_argument("--log", default="nasa-1995-08-01.tsv.gz", help="a file in DATA/logs")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--plot", type=Path, help="where to save the figure")
     options = parser.parse_args()
     rows = interest_matrix([options.data / "logs" / options.log]).matrix

@@ -8,8 +8,8 @@ from scipy import sparse
 from gpuclust.backends import CPU
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.network import Network
-from gpuclust.fuzzy.sample import Sample
-from gpuclust.fuzzy.suppression import Hierarchy, suppress
+from gpuclust.fuzzy.sample import SeedSample
+from gpuclust.fuzzy.suppression import CellHierarchy, suppress
 from gpuclust.selection.choice import Choice, adjusted_rand, choose
 from gpuclust.selection.score import Scorer
 
@@ -50,10 +50,9 @@ def choose_count(network: Network, metric: str, *, is_weighed: bool = True) -> V
         is_behind = choice.scores[choice.counts == best].sum() < np.sort(choice.scores)[-2:][0]
         if structure == "weak" or (best < choice.n_clusters and is_behind):
             return Verdict(choice, "weak", network)
-    reason = {
-        "sites": f"The rows are copies of {best} distinct rows.",
-        "clear": f"Merging any of the {best} main clusters loses far more than splitting one gains.",
-    }.get(structure, f"The clusters overlap, but merging any of these {best} loses much more than splitting one gains.")
+    reason = f"Merging any of the {best} main clusters loses much more than splitting one gains."
+    if structure == "sites":
+        reason = f"The rows are copies of {best} distinct rows."
     choice = choice.overruled(best, reason, structure in ("sites", "clear") or choice.is_distinct)
     return Verdict(_preferring(choice, best), structure, network)
 
@@ -84,13 +83,13 @@ def _unsteadiness(network: Network, counts: np.ndarray) -> np.ndarray:
     own, rows, random = network.hierarchy, np.bincount(network.cell_of), np.random.default_rng(0)
     others = [suppress(own.cells, own.mass * random.gamma(rows / 2) / rows).settled() for _ in range(2)]
 
-    def agreement(count: int, other: Hierarchy) -> float:
+    def agreement(count: int, other: CellHierarchy) -> float:
         return adjusted_rand(*(each.sides(count).astype(np.int64)[network.cell_of] for each in (own, other)))
 
     return 1 - np.array([np.mean([agreement(count, other) for other in others]) for count in counts])
 
 
-def _holds_mostly_flags(sample: Sample) -> bool:
+def _holds_mostly_flags(sample: SeedSample) -> bool:
     """Whether most of the variance lies in columns that are nearly always at their least or greatest value."""
     if sparse.issparse(rows := sample.rows):
         return True

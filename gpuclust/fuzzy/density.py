@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends import Backend, to_host
-from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, group_means
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, SeedSample, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
@@ -23,13 +23,13 @@ _FENCE_STEPS = 3
 class Antigens:
     """A sample without its wild rows."""
 
-    sample: Sample
+    sample: SeedSample
     is_peak: np.ndarray  # no neighbour in the row's group is denser
     groups: np.ndarray  # rows that chains of close neighbours link share a number
     zones: np.ndarray  # 0 for the mainland, else the row's island, the heaviest first
 
 
-def present_antigens(sample: Sample, fewest: int, backend: Backend) -> Antigens:
+def present_antigens(sample: SeedSample, fewest: int, backend: Backend) -> Antigens:
     """Wild rows are left out, unless fewer than `fewest` rows would remain."""
     s = len(sample)
     if s == 1:
@@ -68,7 +68,7 @@ def _bulk_limit(values: np.ndarray) -> np.float64:
     return np.quantile(values, 1 - _MINORITY, method="lower")
 
 
-def _wild(sample: Sample, close: np.ndarray) -> np.ndarray:
+def _wild(sample: SeedSample, close: np.ndarray) -> np.ndarray:
     """(s,) bool: rows that must go far further than the others to find company, by a fence on the log scale."""
     reached = close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1]
     middle, outer = np.median(reached), _bulk_limit(reached)
@@ -77,7 +77,7 @@ def _wild(sample: Sample, close: np.ndarray) -> np.ndarray:
     return (reached > fence) & (sample.copies < FEWEST_ROWS)
 
 
-def _islands(sample: Sample, groups: np.ndarray) -> np.ndarray:
+def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
     """Small groups far from all other rows. Squared error would overlook the near ones, and overrate the far ones."""
     centers, mass = group_means(sample.points, sample.mass, groups)
     copies, zones = np.bincount(groups, sample.copies), np.zeros(len(mass), np.int64)

@@ -20,7 +20,7 @@ from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number, checked_weights
 from gpuclust.errors import InputError
 from gpuclust.fuzzy import labeling
-from gpuclust.fuzzy.fitting import Settings, fit_centers
+from gpuclust.fuzzy.fitting import FitSettings, fit_centers
 from gpuclust.fuzzy.inputs import checked_goal, checked_init, kept_seed, placed_init
 from gpuclust.fuzzy.iteration import under_metric
 from gpuclust.fuzzy.memory import ANONYMOUS_ROWS, MemoryCells, memory_cells
@@ -143,7 +143,7 @@ class FuzzyCMeans(LevelClusterer):
             seed = kept_seed(self.random_state, checkpoint)
             sampler = Sampler(rows, self.metric, weights, seed)
             data = sampler.data
-            settings = Settings(goal, placed_init(init, data), m, float(self.tol), int(self.max_iter), seed)
+            settings = FitSettings(goal, placed_init(init, data), m, float(self.tol), int(self.max_iter), seed)
             state, seeding = fit_centers(sampler, settings, checkpoint)
             found = labeling.label_rows(data, state.model, owner)
             self.extent_ = measure_extent(rows, self.metric)

@@ -13,14 +13,14 @@ from gpuclust.fuzzy.density import REACH
 from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.points import WeightedPoints
-from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sample, Sampler
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, SeedSample
 from gpuclust.fuzzy.seeding import Goal, Seeding, first_size, immune_seeds, plain_seeds
 
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitSettings:
     goal: Goal
     init: str | np.ndarray  # centres are in the rows' space
     m: float | None
@@ -32,12 +32,12 @@ class Settings:
 @dataclass(frozen=True)
 class _Start:
     model: Model
-    sample: Sample
+    sample: SeedSample
     radius: float
     harmless_gap: float
 
 
-def fit_centers(sampler: Sampler, settings: Settings, checkpoint: Checkpoint) -> tuple[State, Seeding | None]:
+def fit_centers(sampler: Sampler, settings: FitSettings, checkpoint: Checkpoint) -> tuple[State, Seeding | None]:
     """The last state of the iteration, and the immune seeding if there was one."""
     data = sampler.data
     with progress.task("Seeding"):
@@ -71,7 +71,7 @@ def fit_centers(sampler: Sampler, settings: Settings, checkpoint: Checkpoint) ->
     return last, seeding
 
 
-def _start(sampler: Sampler, settings: Settings) -> tuple[_Start, Seeding | None]:
+def _start(sampler: Sampler, settings: FitSettings) -> tuple[_Start, Seeding | None]:
     init, clusters, seeding = settings.init, settings.goal.clusters, None
     is_immune = isinstance(init, str) and init == "immune"
     if is_immune or not clusters:
@@ -89,7 +89,7 @@ def _start(sampler: Sampler, settings: Settings) -> tuple[_Start, Seeding | None
     return _Start(model, sample, radius, _HARMLESS_GAP * radius), seeding and replace(seeding, islands=0)
 
 
-def _trial(start: _Start, data: WeightedPoints, settings: Settings) -> Model:
+def _trial(start: _Start, data: WeightedPoints, settings: FitSettings) -> Model:
     """Where the centres settle on the sample, with m lowered until they stay apart."""
     center_sums = start.sample.on(data.backend, sketched=False).center_sums
 

@@ -9,12 +9,12 @@ from gpuclust.backends.cpu.center_distances import nearest_others
 from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.iteration import State, gaps
-from gpuclust.fuzzy.sample import Sample
+from gpuclust.fuzzy.sample import SeedSample
 
 _LEAST_M = 1.02
 
 
-def safe_fuzzifier(sample: Sample) -> float:
+def safe_fuzzifier(sample: SeedSample) -> float:
     """A quarter of the way to the m at which the grand mean becomes stable (Yu, Cheng and Huang), and at most 2."""
     squared = sample.squared_radii
     scales = np.divide(sample.mass / sample.mass.sum(), squared, out=np.zeros(len(sample)), where=squared > 0)

@@ -13,7 +13,7 @@ from gpuclust.fuzzy.points import WeightedPoints
 
 
 @dataclass(frozen=True)
-class Partition:
+class FuzzyPartition:
     labels: Array  # each row's nearest centre
     sizes: np.ndarray  # of the clusters, in proportion to weight
     members: np.ndarray  # how many of its rows pull each centre
@@ -24,7 +24,7 @@ class Partition:
     outliers: int
 
 
-def label_rows(data: WeightedPoints, model: Model, owner: Backend) -> Partition:
+def label_rows(data: WeightedPoints, model: Model, owner: Backend) -> FuzzyPartition:
     xp, add_at, weights, k = data.backend.xp, data.backend.arrays.add_at, data.whole_weights, len(model.centers)
     labels, measures = owner.xp.empty(len(data), np.int32), []
     sizes, members = xp.zeros(k, np.int64), xp.zeros(k, np.int64)
@@ -40,7 +40,9 @@ def label_rows(data: WeightedPoints, model: Model, owner: Backend) -> Partition:
         in_units = np.ldexp(objective * data.weight_unit, -2 * data.space.exponent)
     figures = in_units, squares / total, entropy / total, objective / total / gap**2 if gap else math.inf
     in_units, coefficient, entropy, xie_beni = map(float, figures)
-    return Partition(labels, to_host(sizes), to_host(members), in_units, coefficient, entropy, xie_beni, int(outliers))
+    return FuzzyPartition(
+        labels, to_host(sizes), to_host(members), in_units, coefficient, entropy, xie_beni, int(outliers)
+    )
 
 
 def renumber(labels: Array, numbers: np.ndarray, owner: Backend) -> Array:

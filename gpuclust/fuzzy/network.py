@@ -9,8 +9,8 @@ from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.density import FEWEST_ROWS, Antigens
 from gpuclust.fuzzy.iteration import State, iterate
 from gpuclust.fuzzy.points import WeightedPoints
-from gpuclust.fuzzy.sample import Sample, group_means
-from gpuclust.fuzzy.suppression import Hierarchy, suppress
+from gpuclust.fuzzy.sample import SeedSample, group_means
+from gpuclust.fuzzy.suppression import CellHierarchy, suppress
 
 _FEWEST_CELLS = 320
 _ROUNDS = 4  # of recruiting, and of cloning
@@ -18,9 +18,9 @@ _ROUNDS = 4  # of recruiting, and of cloning
 
 @dataclass(frozen=True)
 class Network:
-    sample: Sample
+    sample: SeedSample
     cell_of: np.ndarray  # (s,) each row's cell
-    hierarchy: Hierarchy
+    hierarchy: CellHierarchy
 
     @property
     def size(self) -> int:
@@ -61,7 +61,7 @@ def clone_and_mutate(cells: np.ndarray, antigens: WeightedPoints) -> np.ndarray:
     return antigens.nearest(matured.model.centers)[0]
 
 
-def grow_network(sample: Sample, cells: np.ndarray, backend: Backend) -> Network:
+def grow_network(sample: SeedSample, cells: np.ndarray, backend: Backend) -> Network:
     cell_of = np.arange(len(sample))
     if len(cells) < len(sample):
         cell_of = np.unique(clone_and_mutate(cells, sample.on(backend, sketched=True)), return_inverse=True)[1]

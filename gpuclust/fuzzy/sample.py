@@ -22,7 +22,7 @@ _SKETCH_COLUMNS = 128
 
 
 @dataclass(frozen=True)
-class Sample:
+class SeedSample:
     rows: Any  # (s, d) points of the space; CSR if the input is sparse and wide
     points: np.ndarray  # the rows or, if they are wide, their leading principal components
     mass: np.ndarray
@@ -31,9 +31,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.mass)
 
-    def subset(self, kept: np.ndarray) -> "Sample":
+    def subset(self, kept: np.ndarray) -> "SeedSample":
         return (
-            self if kept.all() else Sample(*(part[kept] for part in (self.rows, self.points, self.mass, self.copies)))
+            self
+            if kept.all()
+            else SeedSample(*(part[kept] for part in (self.rows, self.points, self.mass, self.copies)))
         )
 
     def on(self, backend: Backend, *, sketched: bool) -> WeightedPoints:
@@ -61,7 +63,7 @@ class Sampler:
         self._order = draw_rows(self.rows, LARGEST_SAMPLE, seed)
         self.data = WeightedPoints(rows, centered_space(self.rows.read(self._order[:512], CPU), metric), weights)
 
-    def draw(self, size: int, extra: np.ndarray | None = None) -> Sample:
+    def draw(self, size: int, extra: np.ndarray | None = None) -> SeedSample:
         """`size` rows in proportion to weight, or all. The matrix's rows in `extra` join, each for itself."""
         n, whole, kept = len(self.rows), self.data.whole_weights, self.rows.kept
         if n <= size or whole is None:
@@ -78,7 +80,7 @@ class Sampler:
             numbers, mass, copies = (np.append(old[~np.isin(numbers, extra)], new) for old, new in parts)
         return self._distinct(numbers, mass, copies)
 
-    def with_distinct_rows(self, size: int, fewest: int, extra: np.ndarray | None = None) -> Sample:
+    def with_distinct_rows(self, size: int, fewest: int, extra: np.ndarray | None = None) -> SeedSample:
         """A draw, topped up from the rows that it missed until `fewest` differ."""
         sample, found = self.draw(size, extra), 0
         while found < len(sample) < fewest and size < len(self.rows):
@@ -95,7 +97,7 @@ class Sampler:
         weights = ones if self._weights is None else to_host(self._weights[self.data.backend.arrays.asarray(numbers)])
         return weights / self.data.weight_unit, weights if (weights == np.rint(weights)).all() else ones
 
-    def _distinct(self, numbers: np.ndarray, mass: np.ndarray, copies: np.ndarray) -> Sample:
+    def _distinct(self, numbers: np.ndarray, mass: np.ndarray, copies: np.ndarray) -> SeedSample:
         """Equal rows merge and take their place by value, so a weight of 3 is three copies."""
         rows, space = self.data.rows.read(numbers, CPU), self.data.space
         try:
@@ -110,7 +112,7 @@ class Sampler:
         if len(mass) < len(numbers):
             order = draw_rows(RowSource(rows[distinct.first_rows]), len(mass), self._seed)
             points, mass, copies = points[order], mass[order], copies[order]
-        return Sample(points, sketch(points), mass / mass.max(), copies)
+        return SeedSample(points, sketch(points), mass / mass.max(), copies)
 
 
 def sketch(rows: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from gpuclust.fuzzy.count import choose_count
 from gpuclust.fuzzy.density import FEWEST_ROWS, ISLAND_GAP, Antigens, present_antigens
 from gpuclust.fuzzy.iteration import under_metric
 from gpuclust.fuzzy.network import Network, antibodies, grow_network
-from gpuclust.fuzzy.sample import LARGEST_SAMPLE, SAMPLE_SIZE, Sample, Sampler, dense, group_means
+from gpuclust.fuzzy.sample import LARGEST_SAMPLE, SAMPLE_SIZE, Sampler, SeedSample, dense, group_means
 from gpuclust.fuzzy.suppression import SETTLED_LEVELS
 from gpuclust.selection.choice import Choice
 
@@ -28,7 +28,7 @@ class Goal:
 class Seeding:
     seeds: np.ndarray  # those of the islands come last
     islands: int
-    sample: Sample  # the rows that the seeds serve
+    sample: SeedSample  # the rows that the seeds serve
     farthest: float  # the squared distance of one of them from its seed
     network: Network  # of the mainland
     choice: Choice
@@ -54,7 +54,7 @@ def first_size(clusters: int) -> int:
     return max(SAMPLE_SIZE, min(_ROWS_PER_CLUSTER * clusters, LARGEST_SAMPLE), 2 * clusters)
 
 
-def plain_seeds(sample: Sample, init: str, clusters: int, seed: int) -> np.ndarray:
+def plain_seeds(sample: SeedSample, init: str, clusters: int, seed: int) -> np.ndarray:
     """Rows of the sample, drawn at random or by k-means++."""
     if init == "random":
         chosen = np.argsort(np.random.default_rng(seed).standard_exponential(len(sample)) / sample.mass)[:clusters]
@@ -105,7 +105,7 @@ def _sigmas(network: Network, own: int, islands: int) -> np.ndarray:
     """The islands come just after the mainland's `own` count."""
     variance = float(network.sample.mass @ network.sample.squared_radii) or 1.0
     sigmas = np.sqrt(np.append(1, np.minimum(network.hierarchy.costs / variance, 1)))
-    return np.insert(sigmas, own, np.linspace(*np.append(sigmas, 0)[own - 1 : own + 1], islands + 2)[1:-1])
+    return np.insert(sigmas, own, np.linspace(sigmas[own - 1], np.append(sigmas, 0)[own], islands + 2)[1:-1])
 
 
 def _choice(choice: Choice, islands: int, goal: Goal, sigmas: np.ndarray) -> Choice:

@@ -11,7 +11,7 @@ SETTLED_LEVELS = 80
 
 
 @dataclass(frozen=True)
-class Hierarchy:
+class CellHierarchy:
     """The levels of weighted cells."""
 
     cells: np.ndarray
@@ -24,7 +24,7 @@ class Hierarchy:
         """Each cell's group, when `count` are left."""
         return self.settled_sides[count] if count in self.settled_sides else self.merges.groups(count)
 
-    def settled(self) -> "Hierarchy":
+    def settled(self) -> "CellHierarchy":
         """Cells may change sides after each of the last merges, which overlapping clusters need."""
         cells, sides = self.cells - np.average(self.cells, axis=0, weights=self.mass), self.sides(SETTLED_LEVELS)
         by_count, errors = {}, []
@@ -36,12 +36,12 @@ class Hierarchy:
                 partners, costs = WardLinkage(centers, totals).best_partners()
                 sides = np.where(sides == costs.argmin(), partners[costs.argmin()], sides)
         costs = np.append(self.merges.costs[: len(cells) - len(errors)], np.diff(errors))
-        return Hierarchy(self.cells, self.mass, self.merges, np.maximum.accumulate(costs.clip(0))[::-1], by_count)
+        return CellHierarchy(self.cells, self.mass, self.merges, np.maximum.accumulate(costs.clip(0))[::-1], by_count)
 
 
-def suppress(cells: np.ndarray, mass: np.ndarray) -> Hierarchy:
+def suppress(cells: np.ndarray, mass: np.ndarray) -> CellHierarchy:
     merges = agglomerate(WardLinkage(cells, mass))
-    return Hierarchy(cells, mass, merges, merges.costs[::-1])
+    return CellHierarchy(cells, mass, merges, merges.costs[::-1])
 
 
 def _settle(cells: np.ndarray, mass: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

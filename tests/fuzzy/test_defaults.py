@@ -227,7 +227,7 @@ def test_arbitrary_cuts_lose_score(monkeypatch):
 
 def test_an_outlier_does_not_join_an_island_to_the_rest():
     random = np.random.default_rng(0)
-    island = random.standard_normal((8, 2)) + [12, 0]
+    island = random.standard_normal((8, 2)) + np.array([12, 0])
     rows = np.vstack([random.standard_normal((3000, 2)), island, [[12, 14]]])
     assert np.bincount(FuzzyCMeans().fit_predict(rows)).tolist() == [3000, 9]
 
