@@ -60,6 +60,8 @@ class Gatherer:
         if level.count < count:
             level = Rung(self._scattered(), count)
         start = agglomerate(GraphLinkage(self._adjacency(level), average_cost)).groups(count)[level.heaps]
+        if len(start) < count * self.memory.length / 2:  # most of each list would be strangers
+            return Rung(start.astype(np.int16), level.resolution)
         settled = self._move(start, level.resolution * count / level.count, _ROUNDS, renumber=False)
         heaps = settled.heaps
         while (is_lost := np.bincount(heaps, minlength=count)[start] == 0).any():

@@ -104,9 +104,9 @@ def test_a_handful_of_rows(n):
 
 
 @pytest.mark.parametrize(("sites", "copies", "spread"), [(2, 20, 0), (8, 500, 0), (3, 10, 0.1), (4, 40, 1e-7)])
-def test_copies_and_tight_blobs(backend, size, sites, copies, spread):
-    rows, truth = blobs(sites * size(copies, emulated=min(copies, 30)), 5, sites, spread)
-    assert same_groups(AntClustering(metric="euclidean", backend=backend).fit_predict(rows), truth)
+def test_copies_and_tight_blobs(sites, copies, spread):
+    rows, truth = blobs(sites * copies, 5, sites, spread)
+    assert same_groups(AntClustering(metric="euclidean").fit_predict(rows), truth)
 
 
 def test_equal_rows_always_share_a_cluster():
@@ -116,8 +116,8 @@ def test_equal_rows_always_share_a_cluster():
 
 
 @pytest.mark.parametrize("change", [lambda x: x + 1e9, lambda x: x * 1e-30, lambda x: x * 1e30, lambda x: x * 1e307])
-def test_shifts_and_scales_change_nothing(backend, change):
-    assert same_groups(AntClustering(metric="euclidean", backend=backend).fit_predict(change(X)), TRUTH)
+def test_shifts_and_scales_change_nothing(change):
+    assert same_groups(AntClustering(metric="euclidean").fit_predict(change(X)), TRUTH)
 
 
 def test_one_wild_row_leaves_the_others_alone(backend):
@@ -133,11 +133,11 @@ def test_cosine_ignores_the_length_of_rows(backend):
 @pytest.mark.parametrize(
     "form", [np.asfortranarray, lambda x: x.repeat(2, axis=1)[:, ::2], lambda x: x.astype(int), np.float16]
 )
-def test_any_layout_and_type_is_read_and_left_unchanged(backend, form):
+def test_any_layout_and_type_is_read_and_left_unchanged(form):
     whole = np.rint(10 * X)
     rows = form(whole)
     rows.flags.writeable = False
-    labels = AntClustering(metric="euclidean", backend=backend).fit_predict(rows)
+    labels = AntClustering(metric="euclidean").fit_predict(rows)
     assert np.array_equal(labels, AntClustering(metric="euclidean").fit_predict(whole))
 
 

@@ -75,10 +75,10 @@ def test_wide_memories_see_past_clumps():
     assert same_groups(AntClustering(3).fit_predict(rows), topics.repeat(25))
 
 
-def test_independent_flags_do_not_make_a_cluster_of_each_combination():
+def test_crossing_independent_flags_makes_few_clusters():
     random = np.random.default_rng(0)
-    rows = np.c_[random.integers(2, size=(2000, 5)), 0.6 * random.standard_normal((2000, 3))]
-    assert AntClustering(metric="euclidean").fit(rows).n_clusters_ <= 16
+    rows = np.c_[random.integers(2, size=(1500, 8)), 0.5 * random.standard_normal((1500, 3))]
+    assert AntClustering(metric="euclidean").fit(rows).n_clusters_ <= 6
 
 
 def test_a_few_near_copies_are_counted():
