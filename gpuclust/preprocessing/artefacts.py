@@ -15,8 +15,9 @@ _LONGEST_RUN = 20_000  # rows under one subtotal
 _SUMMED_COLUMNS = 50  # that are looked at
 # Rows of nines, the codes of statistical packages, and the ends of integer and float types.
 _CODE = re.compile(
-    r"-?(9{2,}(\.9+)?|9{2,}[678]|7{3,}|8{3,}|3276[78]|65535|214748364[78]|4294967295|1e\+\d\d|.*e\+3\d+)|-[19]"
+    r"-?(9{2,}(\.9+)?|9{2,}[678]|7{3,}|8{3,}|3276[78]|65535|214748364[78]|4294967295|1e\+\d\d|.*e\+3\d+)|-[1789]"
 )
+_ANSWER_CODES, _LAST_ANSWER = (66, 77, 88, 96, 97, 98), 12  # of questionnaires; in other columns they are numbers
 
 
 def skip_totals(sources: list[Source], values: TableValues) -> bool:
@@ -94,17 +95,20 @@ def with_placeholders(values: TableValues) -> list[Field]:
     suspects: dict[tuple[int, int], list[np.ndarray]] = {}
     for position, (entry, column) in enumerate(first_columns(fields)):
         ends = np.array([tally.lowest[column], tally.highest[column]], matrix.dtype)
-        if entry.kind == "number" and entry.role in ("", "year") and any(map(_is_code, ends)):
+        is_coded = any(map(_is_code, ends)) or ends[1] in _ANSWER_CODES
+        if entry.role == "year" and ends[0] == 0:
+            fields[position] = replace(entry, placeholders=[0.0])
+        if entry.kind == "number" and entry.role in ("", "year") and is_coded:
             # What is not far from a few of the values is not far from all.
             some = _ends(np.append(matrix[:: len(matrix) // 200 + 1, column], ends))
-            if some.size < 10 or _far_codes(some):
+            if some.size < 10 or some[0] < 0 <= some[1] or _far_codes(some):
                 suspects[position, column] = []
     for _, block in row_blocks(matrix) if suspects else ():
         for (_, column), seen in suspects.items():
             seen.append(_ends(block[:, column]))
     for (position, _), seen in suspects.items():
         if codes := _far_codes(_ends(np.concatenate(seen))):
-            fields[position] = replace(fields[position], placeholders=codes)
+            fields[position] = replace(fields[position], placeholders=fields[position].placeholders + codes)
     return fields
 
 
@@ -120,6 +124,8 @@ def _is_code(value: np.floating) -> bool:
 
 def _far_codes(distinct: np.ndarray) -> list[float]:
     is_code = np.array(list(map(_is_code, distinct)), bool)
+    is_answer = np.isin(distinct, _ANSWER_CODES)
+    is_code |= is_answer & np.isin(distinct[~is_code & ~is_answer], range(_LAST_ANSWER + 1)).all()
     plain = distinct[~is_code]
     is_price_list = (np.floor(np.abs(plain)) % 10 == 9).sum() * 2 > plain.size  # 19, 49, 999
     if plain.size < 2 or is_price_list:
@@ -127,4 +133,5 @@ def _far_codes(distinct: np.ndarray) -> list[float]:
     codes, span = distinct[is_code].astype(np.float64), float(plain[-1]) - float(plain[0])
     is_far = (codes > float(plain[-1]) + span) | (codes < float(plain[0]) - span)
     is_far &= (codes != -1) | (plain[0] >= 1)  # or it is the end of a scale from -1 to 1
-    return codes[is_far | ((codes <= -99) & (plain[0] >= 0))].tolist()
+    stands_apart = plain.size >= 5 and plain[0] - codes > 3 * np.diff(plain[:5]).max()
+    return codes[is_far | ((plain[0] >= 0) & ((codes <= -99) | ((codes < 0) & stands_apart)))].tolist()

@@ -22,20 +22,34 @@ NO_WORDS = ("false", "no", "f", "n", "否")
 
 _SIGNS = r"[\s$€£¥₹₩₽元%]"
 _UNIT = r"^[$€£¥]?[-−]?[\d.,' ]*\d ?(?P<unit>[\pL°][\pL°/]{0,11}[23]?)$"
-_CURRENCY = r"^(?P<unit>usd|eur|gbp|cny|rmb|jpy|chf|inr|cad|aud|kr|rs|[a-z]{1,2}\$) ?[-−]?\d[\d.,' ]*$"
-_POWERS = {"k": 3, "m": 6, "b": 9, "bn": 9, "万": 4, "亿": 8}
+_MONEY_CODES = r"usd|eur|gbp|chf|inr|cad|aud|nzd|sgd|hkd|sek|nok|dkk|pln|czk|brl|mxn|zar|krw|aed|kr|[a-z]{1,2}\$"
+_CURRENCY = rf"^(?P<unit>{_MONEY_CODES}|cny|rmb|jpy|rs) ?[-−]?\d[\d.,' ]*$"
+_POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9, "万": 4, "亿": 8}
 ABBREVIATED = "k, m, b"  # the unit of a column such as 950, 1.2k, 3M
 PERCENT = "%"  # the unit of a column such as 12%, 0.15, where a bare number is a fraction
 COMPASS = "°"  # south and west are negative
 _SAME_MONEY = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "inr", "rs": "inr"}
 _SAME_MONEY |= dict.fromkeys(("元", "cny", "rmb", "jpy"), "¥")
-_MONEY = r"usd|eur|gbp|chf|inr|cad|aud|kr|[a-z]{1,2}\$|[¥₩₽%]"
+_MONEY = rf"{_MONEY_CODES}|[¥₩₽%]"
 _MEASURES = (
     r"[mµμk]?g|lb|oz|t|st|[mck]?m|in|inch(e)?|ft|mi|mile|[mc]?l|gal|[mn]?s|sec|min|h|hr|(second|minute|hour|day|week"
-    r"|month|year)|[kmgt]i?b|[kmg]?(w|wh|hz)|°[cf]|km/h|mph|m/s|(m|ft)2|sqm|sqft|公斤|千克|克|斤|吨|米|厘米|公里"
+    r"|month|year)|[kmgt]i?b|[kmg]?(w|wh|hz)|°[cf]|km/h|mph|m/s|(m|ft)2|sqm|sqft|acre|ha|kilo|gram|pound|stone|feet"
+    r"|(met|lit)(er|re)|公斤|千克|克|斤|吨|米|厘米|公里"
 )
-# What programs print around numbers: array([np.float32(1)], dtype=float32), Float32[1], {"values": [1]}, SRID=4326;
-_WRAPPING = r"""(^|,\s*)[a-z_]+=[^,;)]*|[a-z_][\w.]*\s*[(\[]|^\{["']\w+["']:\s*\[|\)"""
+_KEYED = r"""\b(?:{})["']?\s*[:=]\s*["']?(-?[\d.]+(?:e-\d+)?)"""
+_NORTH, _EAST = _KEYED.format("lat|latitude"), _KEYED.format("lon|lng|long|longitude")
+NAMED_PLACE = rf"(?is){_NORTH}.*{_EAST}|{_EAST}.*{_NORTH}|^[\d.]+[° ]*[ns][,; ]+[\d.]+[° ]*[ew]$"
+# What programs print around numbers, and what takes its place.
+_WRAPPINGS = (
+    (rf"(?s)^.*{_NORTH}.*{_EAST}.*", r"\1 \2"),
+    (rf"(?s)^.*{_EAST}.*{_NORTH}.*", r"\2 \1"),
+    (r"([\d.]+)[° ]*[sw]\b", r"-\1"),
+    (r"(\d)[° ]*[ne]([,; ]|$)", r"\1 "),
+    (r"\[\d+\] +([-\d])", r"\1"),  # R's positions
+    (r"^[^\[]*\[|\][^\]]*$", ""),  # tensor([1], device='cpu'), {"model": "m", "values": [1]}
+    (r"""["']?\b[xyz]["']?\s*[:=]""", ""),
+    (r"^srid=\d+;|[a-z_][\w.]*\s*\(|\)", ""),  # np.float32(1), c(1), POINT (1 2)
+)
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # Digits in groups of three, or of two and three as in India; then the fraction and the exponent.
 _NUMBER = r"^-?(([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d+)({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?$"
@@ -191,7 +205,7 @@ def common_unit(counted: Counter[str], cells: int) -> str:
     """What to take off the numbers of a column of this many `cells`, with these `units`. Signs always come off."""
     written = Counter({unit: times for unit, times in counted.items() if not re.fullmatch(_SIGNS, unit)})
     # Where every cell says "k", it may as well be kelvin; and "m" alone is metres.
-    is_short = len(written) > 1 or (written.keys() & {"k", "万", "亿"} and 1 < written.total() < cells)
+    is_short = len(written) > 1 or (written.keys() - {"m", "b"} and 1 < written.total() < cells)
     if written.keys() <= _POWERS.keys() and is_short:
         return ABBREVIATED
     unit, times = written.most_common(1)[0] if written else ("", 0)
@@ -242,9 +256,10 @@ def lists(cells: pa.Array) -> pa.Array:
     if not is_text(cells):
         return cells
     text = words(cells)
-    if pc.any(pc.match_substring_regex(text, r"^[^-\d\[]|\)")).as_py():
-        text = pc.replace_substring_regex(text, _WRAPPING, "")
-    return pc.split_pattern_regex(pc.utf8_trim(text, "[]({},;'\" \r\n"), r"[\s,;|'\"]+")
+    if pc.any(pc.match_substring_regex(text, r"^[^-\d\[]|\)|\] +[-\d]|[ew]$")).as_py():
+        for pattern, replacement in _WRAPPINGS:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return pc.split_pattern_regex(pc.utf8_trim(text, "[]({}<>,;'\" \r\n"), r"[\s,;|'\"]+")
 
 
 def vectors(cells: pa.Array, width: int) -> Reading:

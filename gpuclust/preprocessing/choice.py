@@ -10,7 +10,7 @@ from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.preprocessing import cells
 from gpuclust.preprocessing.fields import USED_KINDS, Field
-from gpuclust.preprocessing.names import check_width, find_column, name_words, suggests
+from gpuclust.preprocessing.names import check_width, find_column, frame_name, name_words, suggests
 from gpuclust.preprocessing.sources import Source
 from gpuclust.preprocessing.survey import SurveyedColumn, survey
 
@@ -40,7 +40,8 @@ class ColumnChoice:
 
 
 def listed(names: Names) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
+    several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [] if names is None else list(map(frame_name, several))
 
 
 def choose_columns(sources: list[Source], options: ColumnOptions) -> ColumnChoice:
@@ -49,7 +50,7 @@ def choose_columns(sources: list[Source], options: ColumnOptions) -> ColumnChoic
     def resolved(names: Names) -> list[str]:
         return [first.names[find_column(name, first.names, first.label)] for name in listed(names)]
 
-    id_column = None if options.id_column is None else resolved(str(options.id_column))[0]
+    id_column = None if options.id_column is None else resolved([options.id_column])[0]
     described, excluded = resolved(options.describe), resolved(options.exclude)
     asked = resolved(options.columns)
     chosen = [name for name in asked if name not in excluded and name not in described] if asked else None
@@ -153,8 +154,9 @@ def _reason_to_omit(column: SurveyedColumn, id_rank: int, is_embedded: bool) -> 
 def _large_omissions(omitted: list[SurveyedColumn], columns: list[SurveyedColumn]) -> list[str]:
     """A warning if a column that is left out is most of the table. If it is mostly numbers, that is an error."""
     for column in omitted:
-        if column.entry.kind in ("free text", "uneven lists"):
-            text = cells.spellings(column.head[:200])
+        text = cells.spellings(column.head[:200])
+        has_decimals = pc.all(pc.match_substring_regex(text, r"\d\.\d+[ ,;|]+-?\d+\.\d"), min_count=1).as_py()
+        if column.entry.kind in ("free text", "uneven lists") or (has_decimals and column.entry.kind not in USED_KINDS):
             share = _characters(text) / sum(_characters(cells.spellings(other.head[:200])) for other in columns)
             letters = _characters(pc.replace_substring_regex(text, r"[\d\s.,-]+", ""))
             has_words = column.entry.kind == "free text" and 5 * letters > _characters(text)

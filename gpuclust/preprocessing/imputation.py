@@ -43,8 +43,7 @@ def find_prototypes(values: np.ndarray, absent: np.ndarray) -> np.ndarray | None
 def impute(values: np.ndarray, absent: np.ndarray, prototypes: np.ndarray) -> None:
     """In place."""
     rows = np.flatnonzero(absent.any(axis=1))
-    if rows.size:
-        values[absent] = prototypes[nearest_prototypes(values[rows], absent[rows], prototypes)][absent[rows]]
+    values[absent] = prototypes[nearest_prototypes(values[rows], absent[rows], prototypes)][absent[rows]]
 
 
 def nearest_prototypes(values: np.ndarray, absent: np.ndarray, prototypes: np.ndarray) -> np.ndarray:

@@ -15,12 +15,13 @@ _MEANINGS = {
     r"|^(customer|client|user|account|member|patient|student|employee|respondent|order|invoice|kunde|客户|用户)$",
     "caption": r"(name|title|titel|nom|nombre|名称|姓名|标题)$",
     "postcode": r"\b(zip ?code|zip|post ?code|postal ?code|plz)$|邮编$|邮政编码$",
-    "date": r"(?<!candi)(?<!man)date\b|datum\b|\b(datetime|timestamp|ts|dt|dob|fecha|day|sign ?up|joined|created"
-    r"|updated|born|birth(day)?|since|start(ed)?|end(ed)?|hired|registered|due)\b|\b(at|on)$|^time$|日期$|时间$",
+    "date": r"(?<!candi)(?<!man)(?<!up)date\b|datum\b|\b(datetime|timestamp|ts|dt|dob|fecha|day|sign ?up|joined|created"
+    r"|updated|born|birth(day)?|since|start(ed)?|end(ed)?|hired|registered|due|login|seen)\b|\b(at|on)$|^time$|日期$|时间$",
     "birth": r"birth|\b(born|dob)\b|geburt|出生",
-    "amount": r"\b(to date|revenue|sales|income|salary|wage|pay|price|cost|amount|spend|spent|value|balance|total"
-    r"|profit|budget|count|views|population|mileage|km|usd|eur|gbp|per|x|y"
-    r"|easting|northing|column \d+)\b|金额|收入|价格",
+    # But the last word says what a column is: "price date" is a date.
+    "amount": r"\bto date\b|(\b(revenue|sale|income|salary|wage|earning|pay|payment|price|cost|fee|rent|loan|debt"
+    r"|deposit|tax|amount|amt|spend|spent|value|balance|total|profit|budget|[am]rr|ltv|count|view|population|mileage"
+    r"|km|size|byte|usd|eur|gbp|per|x|y|easting|northing|column \d+)s?\b|金额|收入|价格)(?!.*(\bdate|日期)$)",
     "year": r"\b(year|yr|jahr|année|año|vintage)(built)?\b|年份?$",
     "latitude": r"\b(lat|latitude|latitud|breitengrad)\b|纬度",
     "longitude": r"\b(lon|lng|long|longitude|longitud|längengrad)\b|经度",
@@ -45,6 +46,11 @@ def without(name: str, meaning: str) -> str:
 def name_key(name: str) -> str:
     """Equal for names that differ only in case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def frame_name(label: object) -> str:
+    """The name of a frame's column, whose label may be a number or a tuple."""
+    return " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
 
 
 def find_column(name: str, names: Sequence[str], label: str) -> int:

@@ -31,7 +31,8 @@ SCALES = ("auto", "standard", "range", "none")
 EARTH_RADIUS_KM = 6371.0088
 WIDE = 32  # columns
 _SAMPLE_ROWS = 20_000
-_SAMPLE_CELLS = 4_000_000
+_SAMPLE_CELLS = 2_000_000
+_SPARE_ROWS = 1_000
 _LARGEST_FEATURE = 1e12  # squares and their sums stay finite in float32
 
 
@@ -44,7 +45,9 @@ class Scaling:
     cofactor: np.ndarray
     centre: np.ndarray
     spread: np.ndarray
-    prototypes: np.ndarray | None = None  # typical features for imputation, kept if the table had missing values
+    prototypes: np.ndarray | None = (
+        None  # typical features for imputation; not of a tiny table, or a wide and whole one
+    )
     places: list[list[int]] = field(default_factory=list)  # the columns of each latitude and longitude
     limit: np.ndarray | None = None  # sizes far beyond the fitted ones, which asinh would otherwise bring close
 
@@ -69,7 +72,7 @@ class Scaling:
                 values -= self.centre
                 values /= self.spread
             values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
-        if self.prototypes is not None:
+        if self.prototypes is not None and absent.any():
             impute(values, absent, self.prototypes)
         return values
 
@@ -158,7 +161,9 @@ def fit_scaling(values: TableValues, method: str) -> FittedScaling:
             fitted = _automatic(by_range, sample, ordered[:, varies], levels[varies], owners[varies], values) or fitted
     scaling = fitted.scaling
     gaps = np.isnan(sample[:, scaling.columns])
-    if gaps.any() and len(scaling.columns) > 1:
+    if not gaps.any():  # only new rows can have any, so a few prototypes will do
+        sample, gaps = (each[:: len(each) // _SPARE_ROWS + 1] for each in (sample, gaps))
+    if len(scaling.columns) > 1 and (gaps.any() or (len(fields) < WIDE and not any(f.is_embedding for f in fields))):
         prototypes = find_prototypes(scaling.scaled(sample[:, : matrix.shape[1]]), gaps)
         if prototypes is not None:
             of_category = levels[scaling.columns]

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from gpuclust.backends import is_on_device, to_host
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.preprocessing import cells
-from gpuclust.preprocessing.names import distinct_names, name_key
+from gpuclust.preprocessing.names import distinct_names, frame_name, name_key
 
 _BATCH_CELLS = 2_000_000  # fixed, so that no result depends on the memory at hand
 
@@ -130,7 +129,7 @@ def _plain(chunks: pa.ChunkedArray) -> pa.Array:
     if cells.is_numeric(kind) or (cells.is_list(kind) and cells.is_numeric(kind.value_type)):
         return column
     if pa.types.is_duration(kind):
-        return pc.divide(column.cast(pa.duration("s"), safe=False).cast(pa.int64()), 86_400.0)
+        return pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D"), from_pandas=True)
     if pa.types.is_timestamp(kind):
         column = column.cast(pa.timestamp(kind.unit))  # as UTC, which needs no table of time zones
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -146,9 +145,11 @@ def source_of(data: Any) -> Source:
         data = data.to_frame()
     if _is_a(data, "polars", "LazyFrame"):
         data = data.collect()
+    if _is_a(data, "polars", "DataFrame"):  # Arrow has no such integers
+        data = data.cast({name: str for name, kind in data.schema.items() if str(kind).endswith("Int128")})
     label = "the frame"
     if _is_a(data, "pandas", "DataFrame"):
-        names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in data.columns]
+        names = list(map(frame_name, data.columns))
         columns = [_arrow_column(column, column.isna) for _, column in data.items()]
         source: Source = FrameSource(pa.table(columns, names=names), label, data.index)
     elif isinstance(data, pa.Table) or hasattr(data, "to_arrow"):

@@ -32,7 +32,8 @@ def moments(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = quantiles(ordered, [0, 1])
     size = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
     reduced = ordered / size
-    return np.nanmean(reduced, axis=0) * size, np.where(low == high, 0, np.nanstd(reduced, axis=0) * size)
+    mean, std = (np.nanmean, np.nanstd) if np.isnan(ordered[-1]).any() else (np.mean, np.std)  # those are slow
+    return mean(reduced, axis=0) * size, np.where(low == high, 0, std(reduced, axis=0) * size)
 
 
 def winsorised_moments(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

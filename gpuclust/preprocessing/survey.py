@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.stats import mannwhitneyu
 
 from gpuclust.core.wording import format_names
 from gpuclust.preprocessing import cells
@@ -26,7 +27,7 @@ _DATE = (
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
     r"|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
 )
-_PRINTED_LIST = r"(?s)^\s*([A-Za-z][\w.=;]* ?)?[\[({].*[\])}]\s*$"
+_PRINTED_LIST = rf"(?s)^\s*(([A-Za-z][\w.=;]* ?)?[\[({{].*[\])}}]|<.*[\])]>)\s*$|{cells.NAMED_PLACE}"
 
 
 @dataclass
@@ -135,12 +136,14 @@ def _as_vectors(column: SurveyedColumn, sample: pa.Array) -> Field | None:
 
 
 def _pair_role(name: str, sample: pa.Array) -> str:
-    """People write the latitude first; WKT and GeoJSON's "coordinates" have it second."""
-    is_wkt = _share(sample, r"(?i)point ?\(") > 0.5
+    """People write the latitude first; WKT, GeoJSON and whatever has an x and a y have it second."""
+    if _share(sample, cells.NAMED_PLACE) > 0.5:
+        return "latitude longitude"
+    is_wkt = _share(sample, r"(?i)point ?\(-?\d|coordinates") > 0.5
     first, second = np.nan_to_num(np.abs(cells.vectors(sample, 2)[0])).max(axis=0)
     if not (is_wkt or suggests(name, "place")) or min(first, second) > 90 or max(first, second) > 360:
         return ""
-    is_reversed = is_wkt or re.search(r"(?i)l(on|ng).*lat|\.coordinates$|经纬度", name)
+    is_reversed = is_wkt or _share(sample, "x") or re.search(r"(?i)l(on|ng).*lat|\.coordinates$|geom|经纬度", name)
     return "longitude latitude" if first > 90 or (is_reversed and second <= 90) else "latitude longitude"
 
 
@@ -162,7 +165,7 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
             column.problem = f"mixes the units {format_names(clash)}; convert it to one of them"
             return Field(column.name, "number")
         values, strays = cells.numbers(sample, ".", unit) if unit else (values, strays)
-        if unit not in ("", cells.PERCENT, cells.ABBREVIATED) and abs(np.log10(_bare_ratio(sample, values, unit))) > 1:
+        if unit not in ("", cells.PERCENT, cells.ABBREVIATED) and abs(np.log(_bare_ratio(sample, values, unit))) > 0.4:
             column.problem = f"mixes {unit!r} with numbers of another size and no unit; convert it to one unit"
     known = ~np.isnan(values)
     values = values[known]
@@ -189,10 +192,12 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
 
 
 def _bare_ratio(sample: pa.Array, values: np.ndarray, unit: str) -> float:
-    """The usual size of the numbers without `unit`, over that of those with it. A few bare ones say nothing."""
+    """The usual size of the numbers without `unit`, over that of those with it; 1 if chance explains it."""
     marked, known = cells.mask(pc.match_substring(cells.words(sample), unit)), np.abs(values) > 0
     bare, others = np.abs(values[known & ~marked]), np.abs(values[known & marked])
-    is_telling = others.size and (bare.size > 5 or (bare.size and unit == "%" and bare.max() < 1))
+    if not (bare.size and others.size):
+        return 1.0
+    is_telling = (unit == "%" and bare.max() < 1) or (len(set(bare)) > 3 and mannwhitneyu(bare, others).pvalue < 1e-3)
     return float(np.median(bare) / np.median(others)) if is_telling else 1.0
 
 
@@ -215,7 +220,9 @@ def _date_form(column: SurveyedColumn, values: np.ndarray) -> str | None:
     # A spreadsheet's day numbers: from 1970 to 2040, or without a name's help, a few years between 2010 and 2035.
     is_likely = is_named and high < 51_136 and (low > 25_569 or suggests(column.name, "birth"))
     is_recent = 40_179 <= values.min() < values.max() < min(49_310, values.min() + 3_000)
-    return "serial" if is_likely or (is_plain and is_recent) else None
+    is_money = (values % 10 == 0).mean() > 0.9 or (column.has_fractions and (values == values.round(2)).all())
+    is_money &= np.unique(values % 0.25).size > 1 or not column.has_fractions  # and not noon
+    return "serial" if (is_likely or (is_plain and is_recent)) and not is_money else None
 
 
 def _count_rows(values: np.ndarray) -> bool:
@@ -240,10 +247,11 @@ def _as_words(column: SurveyedColumn, asked_for: bool) -> Field:
     if starts_empty and (late := _as_values(column, spelled)):
         column.is_distinct = column.is_counter = False
         return late
-    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    sizes: Counter[str] = Counter()
+    usual: dict[str, tuple[int, str]] = {}  # the commonest spelling of each, the first by alphabet among equals
     for key, (spelling, times) in zip(keys.to_pylist(), column.counts.items(), strict=True):
-        groups[key][spelling] = times
-    sizes = {key: group.total() for key, group in groups.items()}
+        sizes[key] += times
+        usual[key] = min(usual.get(key, (0, "")), (-times, spelling))
     total = column.counts.total()
     answered = [sizes[key] for key in (*cells.YES_WORDS, *cells.NO_WORDS, "0", "1") if key in sizes]
     if len(answered) > 1 and sum(answered) >= max(0.99 * total - 1, 0.8 * total):  # "yes" or blank is a category
@@ -255,8 +263,8 @@ def _as_words(column: SurveyedColumn, asked_for: bool) -> Field:
     # A model stores its levels, and a rare one would point at a few rows.
     common = [key for key in commonest if sizes[key] >= min(MIN_ROWS, total / 20)]
     is_covered = 2 * sum(sizes[key] for key in common) > total
-    if asked_for or (is_covered and len(groups) <= MAX_LEVELS and 2 * len(groups) <= total):
-        levels = [max(sorted(groups[key]), key=groups[key].__getitem__) for key in sorted(common or commonest)]
+    if asked_for or (is_covered and len(sizes) <= min(MAX_LEVELS, total / 2)):
+        levels = [usual[key][1] for key in sorted(common or commonest)]
         return Field(column.name, "category", width=len(levels), levels=levels)
     if _share(spelled, r"^[A-Za-z0-9+/]{80,}=*$") > 0.9 and _share(spelled, r"[+/]") > 0.5:
         column.problem = "holds base64, whose type of numbers is unknown; decode it to lists of numbers"

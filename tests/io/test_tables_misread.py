@@ -33,12 +33,19 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("code", [999, 9999.99, 998, 888, -99, -9999, 65535, 1e20])
+@pytest.mark.parametrize("code", [999, 9999.99, 998, 888, -1, -9, -99, -9999, 65535, 1e20])
 def test_a_placeholder_is_missing_and_its_rows_are_named(load, code):
     dataset = load({"age": np.where(np.arange(ROWS) % 50 == 7, code, AGES)})
     assert np.flatnonzero(np.isnan(dataset.profile[:, 1])).tolist() == [7, 57, 107]
     assert "Rows with that value: 3 ('r7', 'r57', 'r107')." in dataset.notes
     assert_allclose(dataset.features[7::50], load({"age": AGES}).features[7::50], atol=0.4)
+
+
+def test_the_codes_of_a_questionnaire_and_a_year_of_0_are_missing(load):
+    rows = np.arange(ROWS)
+    answers, years = np.where(rows < 6, 97 + GROUPS, 1 + rows % 5), np.where(rows < 6, 0, 1950 + rows % 40)
+    absent = np.isnan(load({"answer": answers, "year": years, "mark": np.where(rows < 6, 98, AGES / 2)}).profile)
+    assert absent.sum(axis=0).tolist() == [0, 6, 6, 0] and absent[:6, 1:3].all()
 
 
 def test_a_placeholder_is_found_at_the_end_of_a_long_sorted_table():
@@ -56,7 +63,11 @@ def test_real_values_are_no_placeholders(load, values):
     [
         ("signup", 45_292, 1, True),
         ("cohort", 45_292, 3, True),
-        ("hire date", 30_000, 100, True),
+        ("hire date", 30_000, 101, True),
+        ("payment_date", 30_000, 101, True),
+        ("update bonus", 30_000, 101, False),
+        ("rent due", 30_000, 101, False),
+        ("owed at start", 30_000, 100, False),
         ("DOB", 15_000.5, 100, True),
         ("seen", 1_700_000_000, 9_000, True),
         ("Revenue to date", 30_000, 100, False),
@@ -101,6 +112,21 @@ def test_subtotals_are_no_rows(load, label, above):
     assert_array_equal(dataset.features, load(clean).features)
 
 
+@pytest.mark.parametrize("label", ["{} Total", "{} Average", "Total {}"])
+def test_a_row_that_is_named_after_its_group_need_not_be_a_sum(load, label):
+    clean = pd.DataFrame({"region": np.repeat(["North", "Total Wine", "East"], 40), "age": AGES, "spend": SPEND})
+    parts = []
+    for name, run in clean.groupby("region", sort=False):
+        parts += [run, run[["age", "spend"]].mean().to_frame().T.assign(region=label.format(name))]
+    assert_array_equal(load(pd.concat(parts)).profile[:, -1], SPEND)
+
+
+@pytest.mark.parametrize("numbering", [["1", "2", "3"], ["(1)", "(2)", "(3)"]])
+def test_a_row_that_numbers_the_columns_is_header(load, numbering):
+    rows = [numbering, *zip(IDS, AGES, SPEND, strict=True)]
+    assert load(pd.DataFrame(rows, columns=["id", "age", "spend"])).ids == IDS
+
+
 def test_a_frame_loses_its_total_from_the_index_too():
     frame = pd.DataFrame({"age": AGES, "spend": SPEND}, IDS)
     dataset = load_table(pd.concat([frame, frame.sum().to_frame("All").T]))
@@ -132,6 +158,9 @@ def test_one_unit_in_two_spellings(load, cells):
     [
         (spelled("{} kg", "{} lbs"), "mixes the units 'lb', 'kg'"),
         (spelled("${}", "{} €"), "mixes the units '€', '\\$'"),
+        (spelled("SEK {}", "NOK {}"), "mixes the units 'nok', 'sek'"),
+        (spelled("{} kg", "{:.0f}", 2.2), "mixes 'kg' with numbers of another size"),
+        ([f"POINT Z ({age} {age} 0)" for age in AGES + np.arange(ROWS) / 256], r"is \d\d% of the table"),
         (spelled("{} kg", "{:.0f}", 1000), "mixes 'kg' with numbers of another size"),
         (2**60 + 100 * GROUPS, r"has whole numbers beyond 2\^53 that rounding would merge"),
         ([str(np.tile(vector, 60)) for vector in VECTORS], "holds vectors that were cut short"),
@@ -161,7 +190,9 @@ PRINTED = {
     "tuple": lambda vector: str(tuple(vector.tolist())),
     "tensor": lambda vector: f"tensor([{vector.tolist()}], device='cuda:0', grad_fn=<Add>)",
     "postgres": lambda vector: "{" + ",".join(map(str, vector)) + "}",
-    "wrapped": lambda vector: json.dumps({"values": vector.tolist()}),
+    "wrapped": lambda vector: json.dumps({"index": 0, "values": vector.tolist(), "model": "m-3"}),
+    "tensorflow": lambda vector: f"<tf.Tensor: shape=(20,), dtype=float32, numpy={vector!r}>",
+    "r": lambda vector: f" [1] {' '.join(map(str, vector[:9]))}\n[10] {' '.join(map(str, vector[9:]))}",
     "semicolons": lambda vector: ";".join(map(str, vector)),
 }
 
@@ -196,6 +227,11 @@ PLACES = {
     "tuples": {"location": [f"({north}, {east})" for north, east in PAIRS]},
     "bare": {"coordinates": [f"{north},{east}" for north, east in PAIRS]},
     "wkt": {"shape": [f"POINT ({east} {north})" for north, east in PAIRS]},
+    "object": {"where": [json.dumps({"lng": east, "zoom": 3, "lat": north}) for north, east in PAIRS]},
+    "keywords": {"where": [f"Place(latitude='{north}', longitude='{east}')" for north, east in PAIRS]},
+    "geojson": {"where": [json.dumps({"type": "Point", "coordinates": [east, north]}) for north, east in PAIRS]},
+    "x and y": {"location": [json.dumps({"x": east, "y": north}) for north, east in PAIRS]},
+    "compass pair": {"where": [f"{-north}° S, {abs(east)}° {'EW'[int(east < 0)]}" for north, east in PAIRS]},
     "compass": {
         "Latitude": [f"{-north}° S" for north in LATITUDES],
         "Longitude": [f"{abs(east)}°{'EW'[int(east < 0)]}" for east in LONGITUDES],

@@ -49,6 +49,25 @@ def test_frames_of_any_library_give_the_bits_of_the_file(frame, tmp_path):
         assert_array_equal(load_table(form, recipe=saved.recipe).features, saved.features)
 
 
+def test_columns_are_named_by_their_labels_of_any_type():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)))
+    assert load_table(frame, describe=1, exclude=[0]).profile_names == ["2"]
+    frame.columns = pd.MultiIndex.from_product([["spent"], ["sum", "mean", ""]])
+    assert load_table(frame, exclude=[("spent", "sum"), ("spent", "")]).profile_names == ["spent mean"]
+
+
+def test_short_durations_and_wide_integers_keep_their_values():
+    columns = {"took": pl.Series([250, None, 500], dtype=pl.Duration("ms")), "n": pl.Series([5, 9, 7], dtype=pl.Int128)}
+    assert_allclose(load_table(pl.DataFrame(columns)).profile * [86_400, 1], [[0.25, 5], [np.nan, 9], [0.5, 7]])
+
+
+def test_a_new_row_with_a_gap_stays_in_its_group_though_the_fit_had_none(frame):
+    whole = frame[["age", "spent"]].dropna()
+    vectorizer = TableVectorizer().fit(whole)
+    filled, known = (vectorizer.transform(rows)[:, 1] for rows in (whole.assign(spent=np.nan), whole))
+    assert np.corrcoef(filled, known)[0, 1] > 0.9
+
+
 def test_without_an_id_the_index_and_a_name_identify_rows(frame):
     frame = frame.drop(columns=["customer_id", "churn"]).set_axis(range(1000, 1000 + 2 * ROWS, 2))
     frame["Full name"] = [f"person {row // 2}" for row in range(ROWS)]

@@ -120,6 +120,7 @@ def even_out(
     changes: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
     closing: list[tuple[int, Row]] = []  # totals and footnotes, unless data follows them
+    above: Row = []
 
     def record(change: str, line: int) -> None:
         changes[change] += 1
@@ -145,13 +146,14 @@ def even_out(
                 record("Repeats of the header skipped", line)
             elif row[0].startswith("# ") and filled < width:
                 record("Comment lines skipped", line)
-            elif layout.is_subtotal(row):
+            elif layout.is_subtotal(row, above):
                 record("Subtotals skipped", line)
             elif len(closing) < _MAX_CLOSING_ROWS and layout.is_closing(row, filled):
                 closing.append((line, row))
             else:
                 writer.writerows(evened(*numbered) for numbered in (*closing, (line, row)))
                 closing.clear()
+                above = row
     notes += [
         f"{change} in {label}: {times:,} (first at line {first_lines[change]})." for change, times in changes.items()
     ]

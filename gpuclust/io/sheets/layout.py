@@ -14,8 +14,9 @@ from gpuclust.preprocessing.cells import MISSING_WORDS
 Row = list[str]
 
 WHITESPACE = " "
-TOTAL = r"(?i)((grand )?totals?|sum|average|mean|summe|gesamt|合计|总计|平均值?)[:：]?"
+TOTAL = r"(?i)((grand )?(totals?|average)|sum|mean|summe|gesamt|合计|总计|平均值?)[:：]?"
 SUBTOTAL = r"(?i)(.*\b(sub[- ]?totals?|zwischensumme|sous-total)\b.*|.*小计)[:：]?"
+GROUP_TOTAL = r"(?i)(.+) (?:total|average)|(?:total|average) (.+)"  # if the row above names that group
 _PERIOD = r"(19|20)\d\d([-/]\d\d?){0,2}"
 _DELIMITERS = "\t;|,"  # the earlier one wins a tie: "1,5;2,5" has two cells
 _VALUE = re.compile(r"[-+−($€£¥￥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*[)%$€£¥元\s]*|[-+]?inf(inity)?", re.IGNORECASE)
@@ -32,9 +33,11 @@ class TableLayout:
     titles: list[Row]  # what is written above the table
     valued: list[bool]  # for each column, whether it holds numbers or dates rather than words
 
-    def is_subtotal(self, row: Row) -> bool:
-        labels = [cell.strip() for cell in row[:2] if re.fullmatch(SUBTOTAL, cell.strip()) and cell.count(" ") < 4]
-        return bool(labels) and any(self.valued) and sum(map(is_word, row)) <= 2 and any(map(is_value, row))
+    def is_subtotal(self, row: Row, above: Row) -> bool:
+        is_labelled = any(re.fullmatch(SUBTOTAL, cell.strip()) and cell.count(" ") < 4 for cell in row[:2])
+        if above and (label := re.fullmatch(GROUP_TOTAL, row[0].strip())):
+            is_labelled |= above[0].strip() in label.groups() and sum(map(is_word, row)) == 1
+        return is_labelled and any(self.valued) and sum(map(is_word, row)) <= 2 and any(map(is_value, row))
 
     def is_closing(self, row: Row, filled: int) -> bool:
         """Whether `row`, of this `extent`, could be a total or a footnote."""
@@ -211,7 +214,7 @@ def _recurs(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _goes_with_header(row: Row, valued: list[bool], body: list[Row]) -> bool:
-    """Whether the row below the header has units, dashes or years, and no values, where the numbers belong."""
+    """Whether the row below the header has units, dashes, years or a numbering where the numbers belong."""
 
     def is_period(column: int) -> bool:
         below = [cell for other in body for cell in other[column : column + 1]]
@@ -220,6 +223,8 @@ def _goes_with_header(row: Row, valued: list[bool], body: list[Row]) -> bool:
         return bool(re.fullmatch(_PERIOD, row[column].strip())) and (is_row_of_periods or not is_usual)
 
     written = [cell.strip() for cell in row if cell.strip()]
+    if len(row) > 2 and [cell.strip("()") for cell in written] == [str(place + 1) for place in range(len(row))]:
+        return not all(valued) or written[0] == "(1)"  # the columns' numbers, as in official statistics
     is_row_of_periods = len(written) > 1 and not row[0].strip() and all(re.fullmatch(_PERIOD, c) for c in written)
     is_row_of_periods = is_row_of_periods and all(other[0].strip() for other in body)
     row = ["period" if is_period(column) else cell for column, cell in enumerate(row)]

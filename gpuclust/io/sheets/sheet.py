@@ -13,6 +13,7 @@ from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with,
 from gpuclust.io.records import PARQUET, WORKBOOKS
 from gpuclust.io.sheets.grids import RegularFile, all_lines, even_out, head_lines, some_rows, text_rows, workbook_rows
 from gpuclust.io.sheets.layout import (
+    GROUP_TOTAL,
     SUBTOTAL,
     TOTAL,
     WHITESPACE,
@@ -211,7 +212,7 @@ def _count_if_regular(database: Database, grid: RegularFile, layout: TableLayout
     """The number of rows, or 0 if one is ragged or badly quoted, or may be blank, a total or the header again."""
     probes = sorted({1 % grid.width, grid.width // 2, grid.width - 1})
     odd = " AND ".join(f"coalesce(trim(c{position}), '') = ''" for position in probes)
-    odd += f" OR regexp_full_match(trim(coalesce(c0, c{probes[0]})), {literal(f'{TOTAL}|{SUBTOTAL}')})"
+    odd += f" OR regexp_full_match(trim(coalesce(c0, c{probes[0]})), {literal(f'{TOTAL}|{SUBTOTAL}|{GROUP_TOTAL}')})"
     if layout.header:
         last = max(min(extent(layout.header), grid.width) - 1, 0)
         odd += f" OR trim(c{last}) = {literal(layout.header[last].strip())}"

@@ -11,7 +11,7 @@ from gpuclust.preprocessing.sources import Source
 _SCALE_NOTES = {
     "auto": "Scaled the columns to a common spread.",
     "standard": "Scaled each column to mean 0 and standard deviation 1.",
-    "range": "Scaled each column to run from 0 to 1.",
+    "range": "Scaled each column to run from 0 to 1, so a saved model holds its least and greatest value.",
     "none": "Left the values unscaled.",
     "sphere": "Measured distances on the globe, from latitude and longitude in degrees.",
     "kilometres": "Measured distances in kilometres, from latitude and longitude in degrees.",
