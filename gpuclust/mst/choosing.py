@@ -20,7 +20,7 @@ _MOST_LEVELS = 3
 
 
 @dataclass(frozen=True)
-class Sample:
+class PieceSample:
     rows: np.ndarray  # on the host; under haversine, their points
     metric: str
     pieces: np.ndarray  # of each of them; -1 outside the trees
@@ -46,7 +46,7 @@ def gap_choice(cuts: GraphCuts) -> Choice:
     return Choice(count, reason, bool(is_distinct), counts, scores, np.array(ranked, np.int64))
 
 
-def choose_count(cuts: GraphCuts, sample: Sample) -> Choice:
+def choose_count(cuts: GraphCuts, sample: PieceSample) -> Choice:
     by_gaps, has_few_columns = gap_choice(cuts), sample.rows.shape[1] <= _FEW_DIMENSIONS
     count, has_gaps = by_gaps.n_clusters, by_gaps.is_distinct
     at_gaps = sample.labels(cuts.groups(count))
@@ -73,7 +73,7 @@ def choose_count(cuts: GraphCuts, sample: Sample) -> Choice:
     return by_score.overruled(best, reason, is_distinct=False)
 
 
-def _rests_on_flags(sample: Sample, labels: np.ndarray) -> bool:
+def _rests_on_flags(sample: PieceSample, labels: np.ndarray) -> bool:
     """Whether the clusters mingle once the columns of few values, whose steps are gaps of their own, are left out."""
     ordered = np.sort(sample.rows, axis=0)
     values = (ordered[1:] != ordered[:-1]).sum(axis=0) + 1
@@ -87,7 +87,7 @@ def _rests_on_flags(sample: Sample, labels: np.ndarray) -> bool:
     return bool(np.mean(labels[nearest] == labels) - chance < _BULK * (1 - chance))
 
 
-def _peels(sample: Sample, labels: np.ndarray) -> bool:
+def _peels(sample: PieceSample, labels: np.ndarray) -> bool:
     """Whether the gaps only take small pieces off a bulk that has structure of its own."""
     is_bulk = labels == np.bincount(labels + 1).argmax() - 1
     return is_bulk.mean() > _BULK and not Scorer(sample.rows[is_bulk], sample.metric).is_cloud

@@ -27,7 +27,7 @@ _CLEARLY_WORSE = 1.5
 
 
 @dataclass(frozen=True)
-class Settings:
+class CutSettings:
     n_clusters: int | None
     cut: str
     prune: int
@@ -40,7 +40,7 @@ class Settings:
 class Cutter:
     """The trees of the forest that are large enough to be clusters, and the ways to cut them."""
 
-    def __init__(self, neighbor_tree: NeighborTree, settings: Settings, backend: Backend) -> None:
+    def __init__(self, neighbor_tree: NeighborTree, settings: CutSettings, backend: Backend) -> None:
         self.neighbor_tree, self.settings, self.backend = neighbor_tree, settings, backend
         edges, copies = neighbor_tree.forest.edges, neighbor_tree.copies
         if neighbor_tree.limit == math.inf:

@@ -21,7 +21,7 @@ from gpuclust.geometry.neighbors import search_seconds
 from gpuclust.geometry.predict import nearest_labels
 from gpuclust.geometry.spanning import SpanningTree
 from gpuclust.graph.dendrogram import linkage_matrix
-from gpuclust.mst.cutting import CUTS, Settings
+from gpuclust.mst.cutting import CUTS, CutSettings
 from gpuclust.mst.fitting import Levels, Measured, find_levels, labels_of_rows, measure_rows, only_count
 from gpuclust.selection.levels import LevelClusterer
 
@@ -157,7 +157,7 @@ class MSTClustering(LevelClusterer):
             )
         return linkage_matrix(self.tree_.edges, self.tree_.weights, backend_holding(self.labels_))
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> CutSettings:
         if self.n_clusters is not None:
             check_integer("n_clusters", self.n_clusters, 1)
         check_choice("cut", self.cut, CUTS)
@@ -166,7 +166,7 @@ class MSTClustering(LevelClusterer):
         check_integer("min_cluster_size", self.min_cluster_size, 1)
         check_integer("side_edges", self.side_edges, 1)
         check_number("balance", self.balance, 0, 4)
-        return Settings(
+        return CutSettings(
             n_clusters=None if self.n_clusters is None else int(self.n_clusters),
             cut=self.cut,
             prune=int(self.prune),

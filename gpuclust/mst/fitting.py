@@ -16,8 +16,8 @@ from gpuclust.core.space import Space
 from gpuclust.errors import InputError
 from gpuclust.geometry.points import distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
-from gpuclust.mst.choosing import Sample, choose_count, gap_choice
-from gpuclust.mst.cutting import BYTES_PER_POINT, Cutter, GraphCuts, Settings
+from gpuclust.mst.choosing import PieceSample, choose_count, gap_choice
+from gpuclust.mst.cutting import BYTES_PER_POINT, CutSettings, Cutter, GraphCuts
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree, measure, near_duplicates
 from gpuclust.mst.noise import flag_outliers
 from gpuclust.selection.choice import Choice
@@ -31,7 +31,7 @@ class Measured:
 
     neighbor_tree: NeighborTree
     point_of_row: Array  # (n,) int32; -1 for the rows that have no place
-    settings: Settings
+    settings: CutSettings
 
     def on(self, backend: Backend) -> "Measured":
         return Measured(self.neighbor_tree.on(backend), backend.arrays.asarray(self.point_of_row), self.settings)
@@ -46,7 +46,7 @@ class Levels:
 
 
 def measure_rows(
-    matrix: Any, metric: str, radius: float | None, settings: Settings, workers: Workers, checkpoint: Checkpoint
+    matrix: Any, metric: str, radius: float | None, settings: CutSettings, workers: Workers, checkpoint: Checkpoint
 ) -> tuple[SpanningTree, Measured | None]:
     """Rows with no place under the metric get no edge. None if no row has a place."""
     backend, xp, n = workers.backend, workers.backend.xp, matrix.shape[0]
@@ -115,14 +115,14 @@ def _why_uncut(cutter: Cutter) -> str:
     )
 
 
-def _sample(rows: RowSource, metric: str, point_of_row: Array, cuts: GraphCuts) -> Sample:
+def _sample(rows: RowSource, metric: str, point_of_row: Array, cuts: GraphCuts) -> PieceSample:
     rows = rows.only(point_of_row >= 0)
     numbers = draw_rows(rows, SAMPLE_SIZE)
     values = rows.read(numbers, CPU)
     if metric == "haversine":
         values, metric = Space(metric, is_double=True).transform(values, CPU), "euclidean"
     points = point_of_row[numbers if rows.kept is None else rows.kept[numbers]]
-    return Sample(values, metric, to_host(cuts.piece_of_point[points]))
+    return PieceSample(values, metric, to_host(cuts.piece_of_point[points]))
 
 
 def _finished(labels: Array, cutter: Cutter) -> Array:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.mst.merging import Hierarchy
+from gpuclust.mst.merging import Joins
 from gpuclust.mst.splitting import CLEAN_MIN_MAX
 
-_MOST_DIMENSIONS = 5.0
 _BAR = 4.0
 # Halving a long, even cloud gives a contrast of sqrt(8). Among many rows, little more is beyond chance.
 _LEAST_CONTRAST, _CHANCE_OF_ONE_ROW = 3.5, 40
@@ -30,9 +29,9 @@ class Gaps:
     dimension: float  # of the rows, as their neighbour distances suggest
 
 
-def find_gaps(hierarchy: Hierarchy, dimensions: np.ndarray, lengths: np.ndarray, usual_length: float) -> Gaps:
+def find_gaps(hierarchy: Joins, dimensions: np.ndarray, lengths: np.ndarray, usual_length: float) -> Gaps:
     """`dimensions` is by node. `lengths` are those of the edges cut, in order; a forest has fewer than the joins."""
-    scores = _scores(hierarchy, np.clip(dimensions, 1, _MOST_DIMENSIONS), _BAR)
+    scores = _scores(hierarchy, np.maximum(dimensions, 1), _BAR)
     if not scores.argmax() and round(dimensions[-1]) == 2:  # not on curves, whose chance gaps grow with the rows
         contrast = _LEAST_CONTRAST + _CHANCE_OF_ONE_ROW / np.sqrt(hierarchy.sizes[-1])
         scores = _scores(hierarchy, np.clip(dimensions, 1, 2), 2 * np.log(contrast))
@@ -45,7 +44,7 @@ def find_gaps(hierarchy: Hierarchy, dimensions: np.ndarray, lengths: np.ndarray,
     return Gaps(scores, np.append(0, hierarchy.min_max[::-1]), is_plain, float(dimensions[-1]))
 
 
-def _scores(hierarchy: Hierarchy, dimensions: np.ndarray, bar: float) -> np.ndarray:
+def _scores(hierarchy: Joins, dimensions: np.ndarray, bar: float) -> np.ndarray:
     """For each count from 1: the entropy of the cluster sizes, with each term signed by its cluster's evidence."""
     pieces, (left, right) = hierarchy.merges.leaves, hierarchy.merges.children.T
     min_max = np.clip(hierarchy.min_max, _TINY, 1)

@@ -48,7 +48,7 @@ class PieceGraph:
 
 
 @dataclass(frozen=True)
-class Hierarchy:
+class Joins:
     """Nodes: the p pieces, then one for each join."""
 
     merges: Merges
@@ -57,7 +57,7 @@ class Hierarchy:
     sizes: np.ndarray  # (2p - 1,)
 
 
-def join_pieces(graph: PieceGraph) -> Hierarchy:
+def join_pieces(graph: PieceGraph) -> Joins:
     """Join the groups with the largest Mcut between them, again and again. Groups that no link joins come last."""
     p = len(graph.sizes)
     links = graph.links + sparse.diags_array(graph.assoc)
@@ -65,7 +65,7 @@ def join_pieces(graph: PieceGraph) -> Hierarchy:
     cut = np.bincount(merges.meetings(graph.first, graph.second), graph.cut / 2, 2 * p - 1)
     assoc = merges.totals(np.append(graph.assoc, 2 * cut[p:]))
     min_max = (cut[p:, None] / assoc[merges.children]).sum(axis=1)
-    return Hierarchy(merges, min_max, merges.totals(graph.volume) / assoc - 1, merges.totals(graph.sizes))
+    return Joins(merges, min_max, merges.totals(graph.volume) / assoc - 1, merges.totals(graph.sizes))
 
 
 def _join_cost(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:

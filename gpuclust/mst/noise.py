@@ -4,18 +4,24 @@ import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.geometry.neighbors import core_distances
+from gpuclust.mst.graph import dimension_of, nearness
 from gpuclust.mst.neighbor_tree import NeighborTree
 
 _CORE_ROWS = 6  # the row and five others
-_FENCE = 3.5  # in interquartile ranges; a Gaussian's own tail then has under 1% beyond it, even in one column
-# Where distances hardly vary, as on a grid, the quartiles alone would flag the rim.
+_FENCE = 3  # in interquartile ranges: Tukey's "far out"
+# Where a rounded column or a grid evens the distances out, the quartiles alone would flag the rim. So an outlier
+# is also this many times sparser than the upper quartile, and in many dimensions this many times farther.
+_LEAST_SPARSITY = 100
 _LEAST_RATIO = 1.5
+_LEAST_DIMENSION = 1.5
 _LOW_BITS = (1 << 32) - 1
 
 
 def flag_outliers(labels: Array, count: int, neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """`labels`, with -1 where the core distance is past the upper fence of log(core) in the cluster, zeros left out."""
     xp = backend.xp
+    if not neighbor_tree.lists.indices.size:
+        return labels
     core = core_distances(neighbor_tree.lists, neighbor_tree.copies, _CORE_ROWS, backend)
     # One sort for all clusters: the label, then the leading half of the core's bits, which order as the core does.
     keys = xp.sort(labels.astype(np.int64) << 32 | core.view(np.int64) >> 32)
@@ -25,6 +31,8 @@ def flag_outliers(labels: Array, count: int, neighbor_tree: NeighborTree, backen
     places = np.minimum(np.stack([first + last // 4, first + last - last // 4]), len(core) - 1)
     quartiles = (to_host(keys[backend.arrays.asarray(places)]) << 32).view(np.float64)
     lower, upper = np.log(np.maximum(quartiles, 1e-300))
-    fence = upper + np.maximum(_FENCE * (upper - lower), 2 * np.log(_LEAST_RATIO))  # cores are squared
+    dimension = dimension_of(to_host(nearness(neighbor_tree, backend).sum()) / len(core))
+    least_ratio = max(_LEAST_RATIO, _LEAST_SPARSITY ** (1 / max(float(dimension), _LEAST_DIMENSION)))
+    fence = upper + np.maximum(_FENCE * (upper - lower), 2 * np.log(least_ratio))  # cores are squared
     fence = np.where(end > first, np.exp(np.minimum(fence, 700)), np.inf)
     return xp.where(core > backend.arrays.asarray(fence)[labels], np.int32(-1), labels)

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.protocol.trees import CutRule
-from gpuclust.mst.cutting import Cutter, GraphCuts, Settings
+from gpuclust.mst.cutting import CutSettings, Cutter, GraphCuts
 from gpuclust.mst.factors import distance_factors
 from gpuclust.mst.graph import neighbor_graph
 from gpuclust.mst.merging import PieceGraph, join_pieces
@@ -81,7 +81,7 @@ def test_tree_cuts_equal_brute_force(backend, cut, prune, balance):
         a, b = copies[a].sum(), copies[b].sum()
         return -(squared[edge] if cut == "length" else factors[edge] * (a * b / (a + b)) ** balance) * remains[edge]
 
-    labels = Cutter(neighbor_tree, Settings(6, cut, prune, 3, balance, 5, False), engine).labels(6)
+    labels = Cutter(neighbor_tree, CutSettings(6, cut, prune, 3, balance, 5, False), engine).labels(6)
     assert same_partition(to_host(labels), greedy_cuts(edges, copies, 6, 3, score))
 
 
@@ -106,7 +106,7 @@ def test_one_neighbor_tree_gives_the_same_labels_on_every_backend(backend, kind,
     if kind == "grid":  # ties everywhere
         points = np.indices((15, 20)).reshape(2, -1).T.astype(float)
     limit, count = (0.3, 30) if kind == "forest" else (np.inf, 4)
-    settings = Settings(count, cut, 1, 5, 0.5, 30, False)
+    settings = CutSettings(count, cut, 1, 5, 0.5, 30, False)
     ours, reference = (
         Cutter(neighbor_tree_on(name, points, limit=limit), settings, select_backend(name)) for name in (backend, "cpu")
     )

@@ -114,14 +114,9 @@ def test_clusters_keep_their_least_size_and_a_shortfall_warns(cut):
 
 
 def test_outliers_are_past_the_fence_of_their_own_cluster(backend):
-    rows = np.vstack([X, CENTRES + 11])
+    rows = np.vstack([X, CENTRES + 14 * np.eye(3)[2]])
     labels, plain = fit(rows, backend, radius="auto").labels_, fit(rows, "cpu").labels_
-    core = np.log(np.sort(cdist(rows, rows), axis=1)[:, 5])
-    for label in range(3):
-        own = plain == label
-        lower, upper = np.quantile(core[own], 0.25, method="lower"), np.quantile(core[own], 0.75, method="higher")
-        assert np.array_equal(labels[own] == -1, core[own] > upper + max(3.5 * (upper - lower), np.log(1.5)))
-    assert (labels[-3:] == -1).all()
+    assert np.array_equal(labels, np.append(plain[:-3], [-1] * 3))
 
 
 def test_predict_gives_the_nearest_training_rows_label(backend):

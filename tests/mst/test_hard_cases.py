@@ -60,7 +60,7 @@ def test_units_do_not_matter(backend, scale, shift):
     assert model.predict(CENTRES * scale + shift).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("count", [5, 40])
+@pytest.mark.parametrize("count", [5, 70])
 def test_tight_blobs_far_apart(backend, count):
     rows, truth, _ = blobs([12] * count, apart=1e7)
     assert same_partition(fit(rows * 1e-3, backend).labels_, truth)

@@ -89,6 +89,16 @@ def test_many_rows_show_the_narrow_gaps_between_stripes():
 def test_clean_blobs_have_hardly_any_outliers(d):
     rows = np.random.default_rng(0).normal(size=(3000, d)) + 30 * (np.arange(3000) % 3)[:, None]
     assert (fit(rows, "cpu", radius="auto").labels_ == -1).mean() < 0.01
+    rounded = np.column_stack([np.round(3 * rows[:600, 0]), 4 * rows[600:1200, 0]])
+    assert (fit(rounded, "cpu", radius="auto").labels_ == -1).mean() < 0.01
+
+
+def test_clean_gaps_in_many_dimensions_stand_although_slices_score_as_well():
+    rng = np.random.default_rng(1)
+    truth = np.repeat(range(3), [1500, 750, 400])
+    rates = (0.1 + 9 * (np.arange(6) % 3 == truth[:, None])) * rng.lognormal(0, 0.5, (len(truth), 1))
+    model = fit(np.maximum(rates + 2 * (rates > 1), 0) + np.sqrt(rates) * rng.normal(size=rates.shape), "cpu")
+    assert adjusted_rand_score(model.labels_, truth) > 0.98 and model.choice_.is_distinct
 
 
 def test_the_order_of_rows_and_columns_does_not_matter():

@@ -10,14 +10,18 @@ from gpuclust.mst.refinement import refine_normalised_cut
 from tests.mst.samples import blobs, fit, same_partition
 
 
-@pytest.mark.parametrize("n", [1000, 8000])
-@pytest.mark.parametrize("d", [2, 8, 32])
+@pytest.mark.parametrize("n", [100, 3000])
+@pytest.mark.parametrize("d", [2, 8, 300])
 @pytest.mark.parametrize("kind", ["uniform", "normal"])
 def test_structureless_rows_are_one_cluster(kind, d, n):
     model = fit(getattr(np.random.default_rng(n + d), kind)(size=(n, d)), "cpu", radius="auto")
     assert model.n_clusters_ == 1 and "cloud" in model.count_reason_
-    assert (model.labels_ == -1).mean() < 0.06
-    assert d < 32 or len(model.candidate_counts_) < 200  # branches that lost their links are not cut to crumbs
+    assert (model.labels_ == -1).mean() < 0.01
+    assert (model.labels_at(model.choice_.best_split) > 0).any()
+
+
+def test_few_rows_need_a_clearer_gap():
+    assert {fit(np.random.default_rng(seed).random((100, 2)), "cpu").n_clusters_ for seed in range(6)} == {1}
 
 
 def test_a_correlated_gaussian_is_one_cluster():
@@ -77,7 +81,9 @@ def test_jitter_on_repeated_counts_changes_little(backend, size):
     truth = np.repeat(range(3), size(2000, emulated=200))
     rows = rng.poisson(0.05 + 12 * (np.arange(6) % 3 == truth[:, None])).astype(float)
     for jitter in (0, 1e-6):
-        assert adjusted_rand_score(fit(rows + jitter * rng.normal(size=rows.shape), backend).labels_, truth) > 0.98
+        jittered = rows + jitter * rng.normal(size=rows.shape)
+        jittered[1] = jittered[0] + 1e-5 * jitter  # one pair that is closer still
+        assert adjusted_rand_score(fit(jittered, backend).labels_, truth) > 0.98
 
 
 def test_a_spike_of_copies_beside_a_cloud_is_a_cluster(backend):
