@@ -29,7 +29,9 @@ class CondensedTree:
             "lambda_val": np.append(to_host(self.birth)[1:], to_host(self.row_density)),
             "child_size": np.append(to_host(self.size)[1:], np.ones(n, np.int64)),
         }
-        return np.asarray(np.rec.fromarrays(list(columns.values()), names=list(columns)))
+        return np.asarray(
+            np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
+        )
 
 
 def density_at(distances: Array) -> Array:

@@ -269,7 +269,7 @@ class HDBSCAN(DensityClusterer):
         )
         self._floors, self._peaks = to_host(flat.floor), to_host(flat.peak)
         for name in ("centroids_", "medoids_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.store_centers:
             rows = RowSource(open_matrix(self.training_rows_) if matrix is None else matrix)
             members = rows, to_host(flat.labels), to_host(flat.probabilities), count

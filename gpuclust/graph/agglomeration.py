@@ -112,7 +112,7 @@ def _pairs(
     is_due = (cost < below) & (cost <= np.partition(cost, rank)[rank])
     stay = np.flatnonzero((partner[partner] == groups) & (groups < partner) & is_due)
     if not stay.size:  # rounding or a tie has hidden that the cheapest pair is reciprocal
-        stay = cost.argmin(keepdims=True)
+        stay = cost.argmin(axis=0, keepdims=True)
     return stay, partner[stay]
 
 
@@ -120,9 +120,9 @@ class WardLinkage:
     """A merge costs the squared error that it adds: W_a W_b / (W_a + W_b) |v_a - v_b|²."""
 
     def __init__(self, centers: np.ndarray, weights: np.ndarray) -> None:
-        self.sizes = weights.astype(np.float64)
+        self.sizes: np.ndarray = weights.astype(np.float64)
         self._centers = centers - np.average(centers, axis=0, weights=self.sizes)
-        self._partner = np.full(len(centers), -1)
+        self._partner: np.ndarray = np.full(len(centers), -1)
 
     def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
         centers, lightness = self._centers, 1 / self.sizes
@@ -145,7 +145,7 @@ class WardLinkage:
     def merge(self, numbers: np.ndarray) -> None:
         sizes, merged = np.bincount(numbers, self.sizes), (np.bincount(numbers) > 1)[numbers]
         shares = sparse.csr_array((self.sizes / sizes[numbers], (numbers, np.arange(len(numbers)))))
-        partner = np.empty(len(sizes), np.int64)
+        partner: np.ndarray = np.empty(len(sizes), np.int64)
         # A merge brings nothing nearer, so a group whose partner is unchanged keeps it.
         partner[numbers] = np.where(merged | merged[self._partner], -1, numbers[self._partner])
         self.sizes, self._centers, self._partner = sizes, shares @ self._centers, partner

@@ -33,7 +33,7 @@ def gap_choice(cuts: GraphCuts) -> Choice:
     """By the tree's gaps alone, which cost nothing more to weigh."""
     fewest, gaps = cuts.pieces.trees, cuts.gaps
     counts, scores = np.arange(fewest, len(gaps.scores) + 1), gaps.scores[fewest - 1 :]
-    ranked, open_scores = [], scores.copy()
+    ranked, open_scores = list[int](), scores.copy()
     while open_scores.max() > 0 and len(ranked) < _MOST_LEVELS:
         ranked.append(counts[open_scores.argmax()])
         open_scores[(2 * counts > ranked[-1]) & (counts < 2 * ranked[-1])] = 0
