@@ -14,7 +14,7 @@ from gpuclust.backends import CPU, Array, to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.ants import CELLS
 from gpuclust.core.checkpoint import Checkpoint
-from gpuclust.core.estimator import like_input, rows_to_keep
+from gpuclust.core.estimator import like_input, numbers_by_size, rows_to_keep
 from gpuclust.core.extent import measure_extent
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.rows import RowSource
@@ -134,10 +134,10 @@ class AntClustering(LevelClusterer):
                 result = Result(xp.zeros(len(rows), np.int16), np.arange(len(rows)), positions, choice)
         # The last piece is that of the rows without a place.
         pieces = to_host(rows.spread(result.pieces, len(result.heaps))).astype(np.uint16)
-        self._colony, self._piece_sizes = result.colony, np.bincount(pieces, minlength=len(result.heaps) + 1)
+        self._colony = result.colony
         count = result.choice.n_clusters
         others = [self._colony.best[other] for other in result.choice.ranked if other != count] if self._colony else []
-        self._levels = Labellings(pieces, np.array([self._by_size(heaps) for heaps in [result.heaps, *others]]))
+        self._levels = Labellings(pieces, _numbered([result.heaps, *others], pieces))
         self._record(result.choice)
         self.labels_ = like_input(self._levels.at(count), matrix)
         self.positions_ = like_input(rows.spread(result.positions), matrix)
@@ -157,15 +157,11 @@ class AntClustering(LevelClusterer):
             labels = self._levels.at(n_clusters)
         else:
             _check_room_on_plane(n_clusters)
-            labels = self._by_size(self._colony.at_count(n_clusters, CPU))[self._levels.pieces]
+            pieces = self._levels.pieces
+            labels = _numbered([self._colony.at_count(n_clusters, CPU)], pieces)[0][pieces]
         if X is None:
             return like_input(labels, self.labels_)
         return nearest_labels(self, self._matrix(X, fitting=False), labels=labels)
-
-    def _by_size(self, heaps: np.ndarray) -> np.ndarray:
-        """Each piece's label, from the largest cluster down."""
-        order = np.argsort(-np.bincount(heaps, self._piece_sizes[:-1]), kind="stable")
-        return np.append(np.argsort(order)[heaps], -1).astype(np.int32)
 
     def _rule(self) -> MemoryRule | ClassicRule:
         check_choice("rule", self.rule, RULES)
@@ -188,6 +184,17 @@ class AntClustering(LevelClusterer):
             return None
         check_integer(name, value, 1)
         return int(value)
+
+
+def _numbered(levels: list[np.ndarray], pieces: np.ndarray) -> np.ndarray:
+    """(levels, pieces) labels from the largest cluster down, given each piece's heap and each row's piece."""
+    size = len(levels[0]) + 1
+    firsts = np.full(size, len(pieces))
+    np.minimum.at(firsts, pieces, np.arange(len(pieces)))
+    order = np.argsort(firsts, kind="stable")
+    rows = np.bincount(pieces, minlength=size)[order]
+    table = [np.append(heaps, -1).astype(np.int32) for heaps in levels]
+    return np.array([numbers_by_size(heaps[order], heaps.max() + 1, CPU, rows)[heaps] for heaps in table])
 
 
 def _check_room_on_plane(count: int) -> None:

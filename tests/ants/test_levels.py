@@ -85,3 +85,9 @@ def test_a_few_near_copies_are_counted():
     rows, truth = blobs(15, 5, 3, spread=0.01)
     rows[3:9] = rows[[np.flatnonzero(truth == label)[0] for label in truth[3:9]]]
     assert same_groups(AntClustering().fit_predict(rows), truth)
+
+
+def test_digits_that_look_alike_are_not_cut_through():
+    rows, digits = load_digits(return_X_y=True)
+    is_kept = np.isin(digits, [1, 3, 5, 8, 9])
+    assert adjusted_rand_score(digits[is_kept], AntClustering(metric="euclidean").fit_predict(rows[is_kept])) > 0.7
