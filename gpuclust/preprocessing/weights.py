@@ -41,6 +41,7 @@ def step_weights(features: np.ndarray, steps: np.ndarray, owners: np.ndarray, ro
     if near > 0:
         # Four times the rows would bring the eighth neighbour as close as the second is now.
         reach = _STEP_SHARE * far * (near / far) ** (np.log(rows / len(sample)) / np.log(4))
+        reach *= reach > _LEAST_GAP / 10  # shorter steps say nothing, yet would make a group's tails look sparse
         weights[stepped] = np.clip(reach / steps[stepped], weights[stepped], 1)
     return np.rint(weights / _LEAST_WEIGHT) * _LEAST_WEIGHT  # the last bits depend on the order of the columns
 

@@ -6,6 +6,7 @@ from scipy.cluster.hierarchy import linkage
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
+from gpuclust import MSTClustering
 from gpuclust.io.tables import load_table
 
 ROWS = 800
@@ -93,6 +94,7 @@ def test_any_number_of_random_flags_fades(load, rng, flags):
     dataset = load((300.0 * GROUPS + rng.normal(0, 25, ROWS))[:, None], extra)
     heights = linkage(dataset.features, "single")[::-1, 2]
     assert heights[2] > 2 * heights[3]  # three gaps, and no fourth
+    assert (MSTClustering().fit_predict(dataset.features) < 0).mean() < 0.02
     assert_finds_the_groups(dataset)
 
 
