@@ -7,12 +7,12 @@ from gpuclust.core.validation import check_choice
 from gpuclust.errors import InputError
 from gpuclust.preprocessing.scaling import EARTH_RADIUS_KM
 from gpuclust.registry import METHODS, Method
+from gpuclust.report.words import DISTANCES
 
 AUTO = "auto"
 _DEFAULT_METHODS = {"table": AUTO, "logs": "fuzzy", "docs": "ants"}
 # These say nothing of which method is wanted.
 _GENERAL = {"n_clusters", "metric", "random_state", "backend", "memory_limit", "checkpoint"}
-_DISTANCES = ("radius", "eps", "cluster_selection_epsilon")
 
 
 def choose_method(kind: str, method: str, settings: Mapping[str, Any]) -> Method | None:
@@ -58,7 +58,7 @@ def make_estimator(method: Method, settings: Mapping[str, Any]) -> Any:
     if method.name != "mst" and taken.get("radius", 0) is None:
         del taken["radius"]
     if taken.get("metric") == "haversine":
-        for name in parameters.keys() & _DISTANCES:
+        for name in parameters.keys() & DISTANCES:
             if isinstance(kilometres := taken.get(name, parameters[name]), int | float):
                 taken[name] = kilometres / EARTH_RADIUS_KM
     return method.estimator_type(**taken)

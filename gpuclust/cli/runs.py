@@ -54,7 +54,7 @@ def _working(job: JobOptions, paths: list[Path], reading: dict[str, Any], warnin
     """The run, in the place and within the limits that `job` names."""
     try:
         with terminal.progress_bars(), limited_to(job.memory_limit), workplace(job) as hand_over:
-            yield Run(paths, reading, paths, job.report_rows, warnings, hand_over)
+            yield Run(paths, reading, paths, job.report_rows, warnings, hand_over, is_command=True)
     except InputError as error:
         raise InputError(in_flags(str(error))) from error
 

@@ -110,9 +110,7 @@ def heat_map(report: Report, clusters: list[Cluster], with_outliers: bool) -> He
     if report.dataset.kind == "table":
         clustered = sorted(report.measures, key=lambda measures: -strength(measures, report.shares))
     else:
-        traits = dict(zip((cluster.number for cluster in report.clusters), report.traits, strict=True))
-        leading = [traits[cluster.number] for cluster in shown]
-        clustered = [[measure] for measure in measure_entries(report.sample, report.sizes.size, leading)]
+        clustered = [[measure] for measure in measure_entries(report.sample, report.sizes.size, shown)]
     groups: list[list[Measure]] = []
     for measures in report.described + clustered:
         if sum(map(len, groups)) < _MOST_LINES:

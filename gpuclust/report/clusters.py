@@ -12,7 +12,7 @@ from gpuclust.io.dataset import Dataset
 from gpuclust.report.places import locate, name_place
 from gpuclust.report.sample import ReportSample, as_euclidean, identify
 from gpuclust.report.traits import Amount, Trait, Traits, find_traits
-from gpuclust.report.words import shortened
+from gpuclust.report.words import listed, shortened
 
 _TYPICAL_MEMBERS, _CANDIDATES = 4, 3000
 _COMPARATIVES = {"high": "higher", "low": "lower", "late": "later", "early": "earlier"}
@@ -34,18 +34,15 @@ class Cluster:
     traits: tuple[Trait, ...]
     typical: tuple[Member, ...]
     typical_rows: tuple[int, ...]  # theirs, among the usable items
+    trait_places: tuple[int, ...]  # among the variables, pages or terms
 
 
 def describe_clusters(
-    dataset: Dataset,
-    sample: ReportSample,
-    metric: str,
-    sizes: np.ndarray,
-    numbers: np.ndarray,
-    all_traits: list[Traits],
+    dataset: Dataset, sample: ReportSample, metric: str, sizes: np.ndarray, numbers: np.ndarray, may_quote: bool
 ) -> list[Cluster]:
-    """The clusters with these ascending `numbers`."""
-    wording = name_clusters(dataset, sample, metric, numbers, all_traits)
+    """The clusters with these ascending `numbers`. With `may_quote`, a name may come from one of their rows."""
+    all_traits = [{} for _ in numbers] if metric == "haversine" else find_traits(sample, numbers, dataset.profile_names)
+    wording = _names_and_gists(dataset, sample, metric, numbers, all_traits)
     typical = [
         _most_typical(sample, np.flatnonzero(sample.labels == label)[:_CANDIDATES], traits, metric)
         for label, traits in zip(numbers, all_traits, strict=True)
@@ -55,14 +52,25 @@ def describe_clusters(
     for label, words, traits, places in zip(numbers.tolist(), wording, all_traits, typical, strict=True):
         members = tuple(Member(next(ids), about(dataset, sample, place, list(traits))) for place in places.tolist())
         rows = tuple(sample.rows[places].tolist())
-        clusters.append(Cluster(label, int(sizes[label]), *words, tuple(traits.values()), members, rows))
+        if dataset.is_embedding and (not traits or (may_quote and dataset.captions is not None)):
+            words = _by_example(dataset, members, rows) if may_quote else (f"cluster {label}",) * 2
+        clusters.append(Cluster(label, int(sizes[label]), *words, tuple(traits.values()), members, rows, tuple(traits)))
     return clusters
 
 
-def name_clusters(
+def _by_example(dataset: Dataset, members: Sequence[Member], rows: Sequence[int]) -> tuple[str, str]:
+    """An embedding's columns say nothing, so its clusters go by their most typical rows."""
+    if dataset.captions is not None:
+        first, *others = (dataset.captions[row] or "" for row in rows)
+        return f"like {shortened(first, 60)}", "like " + "; ".join(shortened(each, 55) for each in [first, *others[:1]])
+    ids = [shortened(member.id, 30) for member in members]
+    lead = "like row " if ids[0].isdecimal() else "like "
+    return lead + ids[0], lead + listed(ids, "or")
+
+
+def _names_and_gists(
     dataset: Dataset, sample: ReportSample, metric: str, numbers: np.ndarray, all_traits: list[Traits]
 ) -> list[tuple[str, str]]:
-    """Each cluster's name and gist."""
     if metric == "haversine":
         return [name_place(*locate(sample, label)) for label in numbers]
     wording = [_name_and_gist(dataset.kind, tuple(traits.values())) for traits in all_traits]

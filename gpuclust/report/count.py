@@ -1,17 +1,23 @@
-"""Why a method settled on its number of clusters, and which numbers came next."""
+"""Why a method settled on its number of clusters, whether they are distinct, and which numbers came next."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuclust.errors import InputError
-from gpuclust.registry import Method
-from gpuclust.report.words import Nouns
+from gpuclust.report.words import number, settings_of
 from gpuclust.selection.choice import Choice
+from gpuclust.selection.score import Scorer
+
+if TYPE_CHECKING:
+    from gpuclust.report.explanation import Report
 
 _RUNNERS_UP = 3
 _MOST_COUNTS = 40
+_LEAK_ACROSS_GAPS = 0.002  # halving one of ten round groups leaks more
 
 
 @dataclass(frozen=True)
@@ -20,35 +26,55 @@ class CountNotes:
 
     count: int
     reason: str
-    next_best: tuple[int, ...]
-    separation: str  # whether the clusters are distinct; empty where that was not weighed
-    counts: np.ndarray  # those near `count`, ascending
-    scores: np.ndarray
-
-    @property
-    def advice(self) -> str:
-        if not self.next_best:
-            return ""
-        if self.count == 1:
-            return f"To divide them anyway, name a count with -k, such as {self.next_best[0]}."
-        return f"Also worth a look: {', '.join(map(str, self.next_best))} (run again with -k {self.next_best[0]})."
+    advice: str = ""
+    next_best: tuple[int, ...] = ()
+    separation: str = ""  # whether the clusters are distinct
+    is_weighed: bool = True  # by the method, whose `reason` then covers `separation`
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # those near `count`, ascending
+    scores: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
-def count_notes(estimator: Any, method: Method, nouns: Nouns) -> CountNotes | None:
-    if not method.has_levels:
-        return None
+def count_notes(report: Report) -> CountNotes | None:
+    if not report.method.has_levels:
+        return _density_notes(report)
     try:
-        choice: Choice = estimator.choice_
+        choice: Choice = report.estimator.choice_
     except InputError:  # a version-1 model
         return None
     count, ranked = choice.n_clusters, choice.ranked.tolist()
-    next_best = tuple(other for other in ranked if other != count)[:_RUNNERS_UP]
-    separation = ""
-    if choice.is_distinct and count > 1:
-        separation = f"These {nouns.cluster}s are distinct groups."
-    elif ranked[:1] == [count]:
-        separation = f"These {nouns.cluster}s are slices of one cloud: they shade into each other, without gaps."
+    next_best, advice = tuple(other for other in ranked if other != count)[:_RUNNERS_UP], ""
+    if next_best:
+        lead = "To divide them anyway" if count == 1 else f"Also worth a look: {', '.join(map(str, next_best))}"
+        again = f"run again with {report.asking_for(next_best[0])}"
+        advice = f"{lead}, {again}." if count == 1 else f"{lead} ({again})."
+    is_weighed = "given" not in choice.reason and (ranked[:1] == [count] or bool(report.method_reason))
     near = np.isin(choice.counts, next_best)
     near[np.argsort(abs(np.log(choice.counts / max(count, 1))), kind="stable")[:_MOST_COUNTS]] = True
     near &= np.isfinite(choice.scores)
-    return CountNotes(count, choice.reason, next_best, separation, choice.counts[near], choice.scores[near])
+    separation = _separation(report, choice, is_weighed) if count > 1 else ""
+    return CountNotes(
+        count, choice.reason, advice, next_best, separation, is_weighed, choice.counts[near], choice.scores[near]
+    )
+
+
+def _separation(report: Report, choice: Choice, is_weighed: bool) -> str:
+    clusters, sample = f"{report.nouns.cluster}s", report.sample
+    if is_weighed and not choice.is_distinct:
+        return f"These {clusters} are slices of one cloud: they shade into each other."
+    if not choice.is_distinct:
+        members = np.flatnonzero(sample.labels >= 0)
+        if Scorer(sample.features[members], report.estimator.metric).leak(sample.labels[members]) > _LEAK_ACROSS_GAPS:
+            return f"Some or all of these {clusters} are slices of one cloud: they shade into each other."
+    return f"These {clusters} are distinct groups."
+
+
+def _density_notes(report: Report) -> CountNotes:
+    estimator, settings = report.estimator, settings_of(report.estimator)
+    reason, advice = estimator.count_reason_, ""
+    if report.is_on_globe and "eps" in settings:
+        reason = reason.replace(f"a distance of {estimator.eps:.4g}", f"{number(settings['eps'])} km")
+    if not report.sizes.size:
+        change = "Raise {} or lower {}." if "eps" in settings else "Lower {} or {}."
+        names = ("eps" if "eps" in settings else "min_cluster_size", "min_samples")
+        advice = change.format(*(f"--{name.replace('_', '-')}" if report.is_command else name for name in names))
+    return CountNotes(report.sizes.size, reason, advice)

@@ -20,7 +20,7 @@ from gpuclust.persistence.output import whole_file
 from gpuclust.registry import method_of
 from gpuclust.report import plots
 from gpuclust.report.clusters import describe_clusters
-from gpuclust.report.count import count_notes
+from gpuclust.report.count import CountNotes, count_notes
 from gpuclust.report.drift import Drift, find_drift
 from gpuclust.report.layout import Map, draw_map
 from gpuclust.report.outliers import Furthest, find_furthest
@@ -28,7 +28,6 @@ from gpuclust.report.page import MOST_CARDS, render_page
 from gpuclust.report.profile import Finding, Measure, find_differences, measure_column, measure_places
 from gpuclust.report.sample import cluster_sizes, draw_sample
 from gpuclust.report.stability import Stability, measure_stability
-from gpuclust.report.traits import find_traits
 from gpuclust.report.variables import variables_of
 from gpuclust.report.words import NOUNS, counted
 
@@ -57,6 +56,8 @@ class Report:
         For the top of the page: the input, what the run warned of, and why this method was taken.
     rows : bool
         False leaves every row, id and quotation of the input out of the page.
+    is_command : bool
+        Whether advice names a command's options, and not Python's parameters.
     fitted_shares, fitted_quartiles : arrays, optional
         `shares` and `quartiles` of the report on the fit, against which `predicted` is checked for drift.
 
@@ -85,6 +86,7 @@ class Report:
         warnings: Sequence[str] = (),
         rows: bool = True,
         method_reason: str = "",
+        is_command: bool = False,
         fitted_shares: np.ndarray | None = None,
         fitted_quartiles: np.ndarray | None = None,
     ) -> None:
@@ -94,7 +96,9 @@ class Report:
         self.source, self.warnings, self.shows_rows, self.method_reason = source, warnings, rows, method_reason
         self.is_fit, self.fewest_shown = predicted is None, 1 if rows else _FEWEST_WITHOUT_ROWS
         self.labels = to_host(estimator.labels_ if predicted is None else predicted)
-        self.choice = count_notes(estimator, method, self.nouns) if self.is_fit else None
+        self.is_command, self.is_on_globe = is_command, estimator.metric == "haversine"
+        # A fuzzy model holds nothing of a single row, so neither may the names in it.
+        self.may_quote = rows and method.keeps_rows
         self.positions = estimator.positions_ if self.is_fit and method.draws_map else None
         sizes = cluster_sizes(self.labels, int(estimator.n_clusters_))
         self.sizes, self.outliers, self.shares = sizes[:-1], int(sizes[-1]), sizes / max(self.labels.size, 1)
@@ -102,16 +106,14 @@ class Report:
         largest = np.argsort(-self.sizes, kind="stable")[:_MOST_DESCRIBED]
         numbers = np.sort(largest[self.sizes[largest] > 0])
         self.sample = draw_sample(dataset, self.labels, sizes, numbers)
-        self.is_on_globe = estimator.metric == "haversine"
-        self.traits = (
-            [{} for _ in numbers] if self.is_on_globe else find_traits(self.sample, numbers, dataset.profile_names)
-        )
-        self.clusters = describe_clusters(dataset, self.sample, estimator.metric, sizes, numbers, self.traits)
+        self.fitted_shares = None if fitted_shares is None else np.asarray(fitted_shares, np.float64)
+        self.clusters = describe_clusters(dataset, self.sample, estimator.metric, sizes, numbers, self.may_quote)
+        if not method.has_levels:  # which keep scikit-learn's numbers
+            self.clusters.sort(key=lambda cluster: -cluster.size)
         self.names = [f"{self.nouns.cluster} {number}" for number in range(self.sizes.size)]
         for cluster in self.clusters:
             self.names[cluster.number] = cluster.name
         self.rename(dict(zip(range(self.sizes.size), names, strict=False)))
-        self.fitted_shares = None if fitted_shares is None else np.asarray(fitted_shares, np.float64)
         self.drift: Drift | None = None
         if self.fitted_shares is not None:
             self.drift = find_drift(sizes, self.fitted_shares, self.sample.variables, fitted_quartiles, self.nouns)
@@ -137,10 +139,16 @@ class Report:
             return f"{clusters} among {items}"
         return f"{items} assigned to {clusters if self.sizes.any() else f'no {self.nouns.cluster}'}"
 
-    @property
-    def separation(self) -> str:
-        """Whether the clusters are distinct, unless `method_reason` says so."""
-        return self.choice.separation if self.choice and not self.method_reason else ""
+    @cached_property
+    def choice(self) -> CountNotes | None:
+        return count_notes(self) if self.is_fit else None
+
+    def asking_for(self, count: int) -> str:
+        """The options that give this method's clusters at another count. Left to choose, a run may take another."""
+        options, method = f"-k {count}", f" --method {self.method.name}"
+        if not self.is_command:
+            options, method = f"n_clusters={count}", f", method='{self.method.name}'"
+        return options + method * bool(self.method_reason)
 
     @property
     def findings(self) -> list[str]:
@@ -163,7 +171,8 @@ class Report:
         """The figures of each clustered column, over the sample."""
         if self.is_on_globe:
             return measure_places(self.sample, self.sizes.size, [cluster.number for cluster in self.clusters])
-        return [measure_column(each, self.sample.labels, self.sizes.size) for each in self.sample.variables]
+        variables = [] if self.dataset.is_embedding else self.sample.variables
+        return [measure_column(each, self.sample.labels, self.sizes.size) for each in variables]
 
     @cached_property
     def differences(self) -> list[Finding]:
@@ -289,7 +298,7 @@ def _figures_of(estimator: Any) -> dict[str, Any]:
     }
 
 
-def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Report:
+def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None, report_rows: bool = True) -> Report:
     """Describe the clusters of a fitted estimator or Pipeline.
 
     Behind a scaler, columns keep their own units. Behind a TableVectorizer, a ColumnTransformer or a selector, only
@@ -302,6 +311,8 @@ def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Repo
         What it was fitted on.
     columns : sequence of str, optional
         The names of the columns, if `X` has none.
+    report_rows : bool
+        False leaves every row, id and quotation out of the page.
 
     Examples
     --------
@@ -318,4 +329,4 @@ def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None) -> Repo
     dataset = X if isinstance(X, Dataset) else dataset_of(model, X, estimator.metric, columns)
     if (count := dataset.features.shape[0]) != len(estimator.labels_):
         raise InputError(f"X has {count:,} rows, but the model was fitted on {len(estimator.labels_):,}")
-    return Report(estimator, dataset)
+    return Report(estimator, dataset, rows=report_rows)

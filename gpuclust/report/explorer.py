@@ -52,14 +52,15 @@ def explorer_data(report: Report, levels: Sequence[MapLevel], dot: float, most_b
         "y": (FRAME[1] - chart.points[:, 1]).round(2).tolist(),
         "levels": [_level(level, chart.points) for level in levels],
     }
-    columns = [_column(variable) for variable in _variables(report)[:_MOST_COLUMNS]]
+    variables = _variables(report)
+    columns = [_column(variable) for variable in variables[:_MOST_COLUMNS]]
     texts = {"ids": identify(dataset, dots.rows)}
     if dataset.kind != "table":
         if dataset.captions is not None:
             texts["captions"] = [dataset.captions[row] for row in dots.rows.tolist()]
         leading = (dots.leading_entries(place, _ENTRIES_OF_AN_ITEM) for place in range(dots.rows.size))
         texts["entries"] = [", ".join(dataset.profile_names[j] for j in each) for each in leading]
-        entries = list(leading_entries(report.traits).items())[: _MOST_COLUMNS - len(columns)]
+        entries = list(leading_entries(report.clusters).items())[: _MOST_COLUMNS - len(columns)]
         holders = (dots.entries[:, [j for j, _ in entries]] > 0).T.tocsr()
         rows = np.split(holders.indices, holders.indptr[1:-1])
         data["entryColumns"] = [[shortened(name), own.tolist()] for (_, name), own in zip(entries, rows, strict=False)]
@@ -70,7 +71,7 @@ def explorer_data(report: Report, levels: Sequence[MapLevel], dot: float, most_b
         text = json.dumps(data | cut | {"columns": kept}, ensure_ascii=False, separators=(",", ":"))
         text = text.replace("<", "\\u003c")  # nothing in it can end its element
         if (size := len(text.encode())) <= most_bytes or not share:
-            return Explorer(text, len(kept), len(report.described) + len(dots.variables))
+            return Explorer(text, len(kept), len(variables))
         share = share * np.clip(most_bytes / size, 0, 0.85) if share > 0.02 else 0
 
 
@@ -91,6 +92,8 @@ def _level(level: MapLevel, points: np.ndarray) -> dict[str, Any]:
 def _variables(report: Report) -> list[Variable]:
     """The described columns, then the clustered ones, the most telling first."""
     data, dots = report.dataset, report.map.dots
+    if data.is_embedding:
+        return dots.variables
     described = None if data.described is None else take(data.described, dots.rows)
     strengths = {
         each.column: strength(measures, report.shares) for measures in report.measures for each in measures[:1]

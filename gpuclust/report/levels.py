@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuclust.backends import to_host
-from gpuclust.report.clusters import name_clusters
-from gpuclust.report.traits import find_traits
+from gpuclust.report.clusters import describe_clusters
 
 if TYPE_CHECKING:
     from gpuclust.report.explanation import Report
@@ -36,8 +35,7 @@ def other_levels(report: Report) -> list[MapLevel]:
         sizes = np.bincount(labels % slots, dots.weights, slots)
         numbers = np.flatnonzero(sizes[:-1])[:_MOST_NAMED]
         relabelled = replace(dots, labels=labels)
-        traits = find_traits(relabelled, numbers, report.dataset.profile_names)
-        wording = name_clusters(report.dataset, relabelled, estimator.metric, numbers, traits)
-        names = {number: name for number, (name, _) in zip(numbers.tolist(), wording, strict=True)}
+        clusters = describe_clusters(report.dataset, relabelled, estimator.metric, sizes, numbers, may_quote=True)
+        names = {cluster.number: cluster.name for cluster in clusters}
         levels.append(MapLevel(count, labels, names, sizes.round().astype(np.int64)))
     return levels

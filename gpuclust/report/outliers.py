@@ -73,7 +73,8 @@ def find_furthest(dataset: Dataset, sample: ReportSample, labels: np.ndarray, me
     far, items = read_sample(dataset, ascending, labels[ascending], np.ones(rows.size)), []
     homes = np.where(labels[rows] < 0, owners[nearest[places]], labels[rows]).tolist()
     for name, place, home in zip(identify(dataset, rows), np.searchsorted(ascending, rows), homes, strict=True):
-        columns = _deviations(sample, [variable.values[place] for variable in far.variables], home)
+        values = [] if dataset.is_embedding else [variable.values[place] for variable in far.variables]
+        columns = _deviations(sample, values, home)
         words = "" if columns else about(dataset, far, place)
         items.append(Outlier(name, int(far.labels[place]), home, columns, words))
     return Furthest(items, rows, candidates.size, total) if items else None

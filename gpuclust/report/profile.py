@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpuclust.report.clusters import Cluster
 from gpuclust.report.places import locate
 from gpuclust.report.sample import ReportSample
-from gpuclust.report.traits import Traits
 from gpuclust.report.variables import Variable
 from gpuclust.report.words import Nouns, degrees, listed, number, percent, shortened
 
@@ -89,15 +89,17 @@ def strength(measures: Sequence[Measure], shares: np.ndarray) -> float:
     return round(max(parts, default=0), 9)
 
 
-def leading_entries(traits: Sequence[Traits]) -> dict[int, str]:
+def leading_entries(clusters: Sequence[Cluster]) -> dict[int, str]:
     """The first few pages or terms of each cluster, by position."""
-    depth = max(_ENTRIES_OF_A_CLUSTER, _FEWEST_ENTRIES // max(len(traits), 1))
-    return {j: trait.name for each in traits for j, trait in list(each.items())[:depth]}
+    depth = max(_ENTRIES_OF_A_CLUSTER, _FEWEST_ENTRIES // max(len(clusters), 1))
+    return {
+        j: trait.name for each in clusters for j, trait in zip(each.trait_places[:depth], each.traits, strict=False)
+    }
 
 
-def measure_entries(sample: ReportSample, count: int, traits: Sequence[Traits]) -> Iterator[Measure]:
+def measure_entries(sample: ReportSample, count: int, clusters: Sequence[Cluster]) -> Iterator[Measure]:
     """The share of each cluster that has each of the leading pages or terms."""
-    leading = leading_entries(traits)
+    leading = leading_entries(clusters)
     places = sample.labels % (count + 1), np.arange(sample.labels.size)
     members = sparse.csr_array((sample.weights, places), (count + 1, sample.labels.size))
     holders, sizes = (members @ (sample.entries[:, list(leading)] > 0)).toarray().T, members.sum(axis=1)

@@ -24,7 +24,7 @@ class ReportSample:
     labels: np.ndarray
     weights: np.ndarray  # how many items each sampled row stands for
     features: Any
-    variables: list[Variable]  # a table's columns
+    variables: list[Variable]  # a table's clustered columns; of an embedding, the described ones
     entries: Any  # or the weight of each page or term, as CSR
 
     def among(self, places: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "ReportSample":
@@ -47,6 +47,10 @@ def take(matrix: Any, rows: np.ndarray) -> Any:
 
 def read_sample(dataset: Dataset, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> ReportSample:
     features = take(dataset.features, rows)
+    if dataset.is_embedding:
+        described = None if dataset.described is None else take(dataset.described, rows)
+        variables = variables_of(described, dataset.described_names, dataset.described_columns, weights)
+        return ReportSample(rows, labels, weights, features, list(variables), None)
     profile = features if dataset.profile is dataset.features else take(dataset.profile, rows)
     if dataset.kind != "table":
         return ReportSample(rows, labels, weights, features, [], sparse.csr_array(profile, dtype=np.float64))

@@ -17,9 +17,9 @@ from gpuclust.errors import InputError
 from gpuclust.registry import Method
 from gpuclust.report.sample import cluster_sizes, take
 
-_RUNS, _RUNS_OF_THE_TREE, _KEPT_SHARE = 3, 8, 0.7  # the tree is quickest on few rows
-_USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1000, 2500, 40
-_DENSITY_CELLS = 20_000
+_RUNS, _RUNS_OF_THE_TREE, _KEPT_SHARE = 2, 4, 0.5  # the tree is quickest on few rows
+_USUAL_ROWS, _MOST_ROWS, _ROWS_FOR_A_CLUSTER = 1000, 2000, 25
+_DENSITY_CELLS, _KEPT_FOR_A_DENSITY = 20_000, 0.7
 _LEAST_SHARE_FOR_A_DENSITY = 0.25  # a thinner sample leaves too few neighbours to count
 _FEWEST_MEMBERS = 5  # in a run, for the cluster to be judged by it
 _VERDICTS = ((0.75, "stable"), (0.5, "fairly stable"), (0, "unstable"))
@@ -44,9 +44,10 @@ def measure_stability(
 ) -> Stability | None:
     """None where runs of bounded size cannot tell."""
     size = int(np.clip(_ROWS_FOR_A_CLUSTER * count, _USUAL_ROWS, _MOST_ROWS))
-    if not method.has_levels:
-        size = max(size, _DENSITY_CELLS // features.shape[1])
-    size = min(size, int(_KEPT_SHARE * labels.size))
+    if method.has_levels:
+        size = min(size, int(_KEPT_SHARE * labels.size))
+    else:
+        size = min(max(size, _DENSITY_CELLS // features.shape[1]), int(_KEPT_FOR_A_DENSITY * labels.size))
     if count < 2 or size < _FEWEST_MEMBERS * count:
         return None
     overlaps = []

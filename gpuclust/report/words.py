@@ -9,6 +9,7 @@ from typing import Any
 
 # Control codes, the marks that reverse the direction of text, and the halves of undecodable file names.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+DISTANCES = ("radius", "eps", "cluster_selection_epsilon")  # the parameters that are radians between places
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,15 @@ def degrees(value: float) -> str:
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
-    """The parameters that shape an estimator's result, in JSON's types."""
-    return {
+    """The parameters that shape an estimator's result, in JSON's types. Places are kilometres apart."""
+    from gpuclust.preprocessing.scaling import EARTH_RADIUS_KM  # late: `gpuclust --help` imports this module
+
+    settings = {
         name: value if isinstance(value, str | int | float | None) else shortened(value)
         for name, value in estimator.get_params().items()
         if name not in ("backend", "memory_limit", "checkpoint")
     }
+    for name in DISTANCES if estimator.metric == "haversine" else ():
+        if isinstance(radians := settings.get(name), int | float):
+            settings[name] = float(f"{radians * EARTH_RADIUS_KM:.12g}")
+    return settings

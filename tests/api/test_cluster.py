@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def frame():
     return frame.set_axis(random.permutation(1000)[:300])
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def result(frame):
     return gpuclust.cluster(frame, describe="churn")
 
@@ -79,13 +80,14 @@ def test_arrays_and_texts_are_known_by_their_form(data, method):
 
 def test_files_are_known_by_their_name_or_their_options(tmp_path):
     log, corpus = (samples.write_input(kind, tmp_path) for kind in ("logs", "docs"))
-    for result in (gpuclust.cluster(log), gpuclust.cluster([str(log)])):
+    for result in (gpuclust.cluster(log, method="mst"), gpuclust.cluster([str(log)], method="mst")):
         assert result.summary()["command"] == "logs"
     for options in ({"text_column": "text"}, {"kind": "docs"}):
-        assert_planted(gpuclust.cluster(corpus, **options).labels)
+        assert_planted(gpuclust.cluster(corpus, method="mst", **options).labels)
 
 
-def test_new_names_reach_the_profile_the_page_the_files_and_the_model(result, tmp_path):
+def test_new_names_reach_the_profile_the_page_the_files_and_the_model(frame, tmp_path):
+    result = gpuclust.cluster(frame, method="mst")
     result.names = {1: "=loyal"}
     result.names[0] = "<b>big, new</b>"
     result.save(tmp_path)
@@ -168,7 +170,39 @@ def test_places_have_radii_in_kilometres_and_no_seam():
     assert gpuclust.cluster(places, method="fuzzy", n_clusters=2).labels[:20].nunique() == 1
 
 
+def test_places_are_told_in_kilometres():
+    places = pd.DataFrame({"latitude": np.arange(40) % 2 * 1e-4, "longitude": np.arange(40) / 10})
+    summary = gpuclust.cluster(places, eps=11.0).summary()
+    assert summary["parameters"]["eps"] == 11 and "within 11 km gives no cluster" in summary["count"]["reason"]
+
+
+def test_an_embedding_is_named_by_its_rows_or_by_described_columns_and_never_by_a_dimension():
+    groups = samples.groups(60)
+    frame = pd.DataFrame({"embedding": list(samples.blobs(60, 128)), "plays": groups == 0})
+    titled = frame.assign(title=[f"On {('sport', 'food', 'money')[group]}, part {n}" for n, group in enumerate(groups)])
+
+    def names(data, **options):
+        result = gpuclust.cluster(data, **{"method": "mst", "radius": None, "n_clusters": 3} | options)
+        assert not [name for name in result.profile if "embedding" in name]
+        assert (", part " in result._repr_html_()) == (data is titled and "report_rows" not in options)
+        return [result.names[label] for label in result.labels[:3]]
+
+    assert [name.partition(",")[0] for name in names(titled)] == ["like On sport", "like On food", "like On money"]
+    assert [int(name.removeprefix("like row ")) % 3 for name in names(frame)] == [0, 1, 2]
+    assert names(frame, describe="plays")[0] == "plays"
+    for private in ({"report_rows": False}, {"method": "fuzzy"}):
+        assert sorted(names(titled, **private)) == ["cluster 0", "cluster 1", "cluster 2"]
+
+
+def test_advice_names_parameters_and_not_a_commands_options(frame):
+    result = gpuclust.cluster(frame.drop(columns="customer_id").reset_index(drop=True), method="mst")
+    page = result.report.to_html()
+    assert "report_rows=False" in page and not re.search(r" -k \d| --(id|method|no-report-rows)\b", page)
+    with pytest.raises(InputError, match="leave out id_column="):
+        gpuclust.cluster(frame, group_by="plan", id_column="customer_id")
+
+
 def test_a_notebook_shows_the_report_and_rows_can_be_left_out(frame, result):
     assert "c297" in result._repr_html_()
-    assert "c297" not in gpuclust.cluster(frame, report_rows=False)._repr_html_()
+    assert "c297" not in gpuclust.cluster(frame, method="mst", report_rows=False)._repr_html_()
     assert json.loads(json.dumps(result.summary()))["n_items"] == 300

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +74,7 @@ def test_the_default_run_prints_its_clusters_and_writes_nothing(gpuclust, tmp_pa
 
 
 def test_json_prints_the_summary_and_nothing_else(gpuclust, tmp_path):
-    result = gpuclust("table", samples.write_input("table", tmp_path), "--json", "-o", "run")
+    result = gpuclust("table", samples.write_input("table", tmp_path), "--method", "mst", "--json", "-o", "run")
     assert json.loads(result.out) == summary_of("run")
 
 
@@ -88,15 +89,16 @@ def test_options_reach_the_reader_and_the_estimator(gpuclust, tmp_path):
 
 def test_membership_is_the_estimators_own(gpuclust, tmp_path):
     table = samples.write_input("table", tmp_path)
-    gpuclust("table", table, "--method", "fuzzy", "-m", 2.5, "-o", "run")
+    gpuclust("table", table, "--method", "fuzzy", "-k", 3, "-m", 2.5, "-o", "run")
     model = library.load("run")
     expected = model.estimator.memberships(model.read(table).features).max(axis=1)
     np.testing.assert_allclose([float(row["membership"]) for row in rows_of("run")], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", EXTRA_COLUMNS)
-def test_a_memory_limit_and_a_checkpoint_change_no_byte(gpuclust, tmp_path, method):
-    command = ["table", samples.write_input("table", tmp_path), "--method", method]
+def test_a_memory_limit_and_a_checkpoint_change_no_byte(gpuclust, tmp_path, monkeypatch, method):
+    monkeypatch.setattr("gpuclust.report.explanation.measure_stability", lambda *_: None)  # takes neither option
+    command = ["table", samples.write_input("table", tmp_path, count=60), "--method", method]
     gpuclust(*command, "-o", "plain")
     for folder in ("first", "resumed"):
         assert gpuclust(*command, "-o", folder, "--memory-limit", "200MB", "--checkpoint", "state").status == 0
@@ -139,7 +141,7 @@ def test_a_mistake_gets_one_line(gpuclust, tmp_path, arguments, cause):
 
 def test_predict_leaves_its_run_alone(gpuclust, tmp_path):
     table = samples.write_input("table", tmp_path)
-    gpuclust("table", table, "-o", "run")
+    gpuclust("table", table, "--method", "dbscan", "-o", "run")
     before = summary_of("run")
     assert "holds a run and its model" in gpuclust("predict", "run", table, "-o", "run").err
     assert summary_of("run") == before
@@ -151,7 +153,7 @@ def test_predict_explains_a_model_saved_from_python(gpuclust, tmp_path):
 
 
 def test_predict_counts_documents_of_unknown_words(gpuclust, tmp_path):
-    gpuclust("docs", samples.write_input("docs", tmp_path), "-o", "run")
+    gpuclust("docs", samples.write_input("docs", tmp_path), "--method", "mst", "-o", "run")
     Path("new.jsonl").write_text('{"id": "odd", "text": "xylophone zeppelin"}\n')
     assert gpuclust("predict", "run", "new.jsonl", "-o", "new").status == 0
     assert (labels_of("new").tolist(), summary_of("new")["n_skipped"]) == ([-1], 1)
@@ -159,7 +161,7 @@ def test_predict_counts_documents_of_unknown_words(gpuclust, tmp_path):
 
 def test_users_text_is_printed_as_text(gpuclust, tmp_path):
     table = samples.write_table(tmp_path / "t.csv", names=("[red]a[/]", "b\x1b[2J\x07", ":smile:", "d"))
-    printed = gpuclust("table", table).out
+    printed = gpuclust("table", table, "--method", "mst").out
     assert "[red]a[/]" in printed and ":smile:" in printed
     assert not {"\x1b", "\x07"} & set(printed + gpuclust("table", "no\x1b[2Jfile").err)
 
@@ -205,7 +207,14 @@ def test_a_column_of_yes_or_blank_can_describe_a_cluster(gpuclust, tmp_path):
     assert "member: yes (100% against 0%)" in gpuclust("table", "t.csv", "-k", 2, "--radius", "none").out
 
 
+def test_a_density_says_what_it_found_and_lists_its_largest_cluster_first(gpuclust, tmp_path):
+    np.save(tmp_path / "t.npy", np.r_[np.arange(6), 100 + np.arange(20)][:, None] * 1.0)
+    printed = gpuclust("table", "t.npy", "--scale", "none", "--eps", 3).out
+    assert "gives 2 clusters" in printed and re.findall(r"^ +(\d) +(\d+) ", printed, re.M) == [("1", "20"), ("0", "6")]
+    assert "Raise --eps or lower --min-samples" in gpuclust("table", "t.npy", "--scale", "none", "--eps", 0.1).out
+
+
 def test_one_cloud_comes_with_a_way_forward(gpuclust, tmp_path):
     np.save(tmp_path / "t.npy", np.random.default_rng(0).normal(size=(100, 3)))
-    assert "name a count with -k" in gpuclust("table", "t.npy", "--method", "mst").out
+    assert "To divide them anyway, run again with -k" in gpuclust("table", "t.npy", "--method", "mst").out
     assert "-k is 500, but" in gpuclust("table", "t.npy", "-k", 500).err

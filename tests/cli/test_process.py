@@ -74,10 +74,10 @@ def test_an_interrupted_run_leaves_the_earlier_result(gpuclust, tmp_path, monkey
             raise RuntimeError("Query interrupted") from None  # as DuckDB does
 
     table = samples.write_input("table", tmp_path)
-    gpuclust("table", table, "-o", "run")
+    gpuclust("table", table, "--method", "dbscan", "-o", "run")
     before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
     monkeypatch.setattr(models, "save", save)
-    assert main("table", table, "-k", 2, "-o", "run") == (128 + signal.Signals[name], b"", b"")
+    assert main("table", table, "--method", "hdbscan", "-o", "run") == (128 + signal.Signals[name], b"", b"")
     assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
 
 
@@ -90,7 +90,9 @@ def test_typer_fetches_the_arguments_itself_and_so_expands_wildcards_on_windows(
 
 def test_json_in_a_pipe_is_utf8(tmp_path, main):
     table = samples.write_table(tmp_path / "t.csv", names=("收入", "b", "c", "d"))
-    assert "收入" in json.loads(main("table", table, "--json")[1])["input"]["columns_used"]["number"]
+    assert (
+        "收入" in json.loads(main("table", table, "--method", "dbscan", "--json")[1])["input"]["columns_used"]["number"]
+    )
 
 
 @posix_only

@@ -159,13 +159,21 @@ def test_degenerate_input_gives_a_clean_report(rows):
 
 
 @pytest.mark.parametrize(
-    "is_distinct, count, words", [(True, 3, "distinct groups"), (False, 3, "slices of one cloud"), (False, 2, "")]
+    "is_distinct, count, words",
+    [(True, 3, "distinct groups"), (False, 3, "These clusters are slices"), (False, 2, "Some or all")],
 )
 def test_the_methods_choice_is_told_in_plain_words(is_distinct, count, words):
     weighed = Choice(count, "So.", is_distinct, np.arange(1, 7), np.array([0, 2, 9, -1, 5, 1.0]), np.array([3, 5, 2]))
     report = planted_report(samples.blobs(), np.arange(150) % count, choice=weighed)
     assert report.choice.next_best == tuple(other for other in (3, 5, 2) if other != count)
-    assert words in report.separation and bool(words) == bool(report.separation)
+    assert words in report.choice.separation
+
+
+@pytest.mark.parametrize("count, words", [(2, "distinct groups"), (3, "distinct groups"), (4, "slices of one cloud")])
+def test_a_given_count_is_distinct_unless_it_cuts_through_a_group(count, words):
+    rows, groups = samples.blobs(3000), samples.groups(3000)
+    labels = np.where((groups == 0) & (rows[:, 3] > 0), 3, groups) if count == 4 else groups.clip(max=count - 1)
+    assert words in planted_report(rows, labels).choice.separation
 
 
 def test_a_place_across_the_date_line_is_named_and_drawn_whole():

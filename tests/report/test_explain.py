@@ -24,7 +24,7 @@ def test_each_method_is_explained(method, backend):
     model = method.estimator_type(backend=backend, **({"eps": 5} if method.name == "dbscan" else {})).fit(rows)
     report = explain(model, rows)
     assert report.headline == "3 clusters among 90 rows" and min(report.profile["stability"]) > 0.85
-    assert ("Why 3 clusters?" in report.to_html()) == method.has_levels
+    assert "Why 3 clusters?" in report.to_html()
     assert report.map.method == ("ants" if method.draws_map else "projection")
     assert Report(model, report.dataset, method_reason="Auto took it.").map.method == "projection"
 
