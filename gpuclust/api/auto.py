@@ -71,7 +71,7 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
     if settings["metric"] not in METHODS["ants"].metrics:
         return _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
     if dataset.is_embedding:
-        return _Winner("ants", ants := trial("ants"), "since the rows are embeddings without clean gaps", ants.choice_)
+        return _Winner("ants", ants := trial("ants"), "since the rows are embeddings", ants.choice_)
     trials = {"ants": trial("ants"), "mst": tree, "fuzzy": trial("fuzzy")}
     asked = settings.get("n_clusters")
     levels = [
