@@ -3,6 +3,7 @@
 One language's function word is another's noun (die, war, son, car), so a list applies only to a corpus that uses it.
 """
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import stopwordsiso
 from scipy import sparse
 
-from gpuclust.text.terms import folded
+from gpuclust.text.terms import count_terms, folded
 
 _EVERYWHERE = ("en", "zh")
 _ENOUGH = 3  # function words, for a document to show a language
@@ -86,14 +87,25 @@ _ADDED = {
     "ko": """같은 같습니다 것은 것을 것이 것입니다 경우 너무 대한 대해 되는 됩니다 많이 매우 모든 않는 않습니다
         않아요 없는 없습니다 없어요 위한 위해 이는 이를 입니다 있는 있습니다 있어요 저는 정말 통해 하고 하는
         합니다 해요 했습니다""",
-    "th": "ผม ฉัน ดิฉัน คุณ ครับ ค่ะ คะ นะ มัน พวก",
+    "th": "ไม่มี ไม่ใช่ ผม ฉัน ดิฉัน คุณ ครับ ค่ะ คะ นะ มัน พวก",
 }
 _UNFIT = {"ms"}  # a list of frequent words in the news; Indonesian serves for Malay
 
 # A text of these and function words alone, such as "No comment", is no answer.
-NON_ANSWERS = """add additional answer applicable comment comments fine good idea idk know moment na nil nope
-    null ok okay opinion particular really remarks right sure thank thanks think time unknown unsure yes
-    不知 知道 清楚 意见 暂无 暂时 谢谢""".split()  # noqa: SIM905
+_FILLERS = {
+    "en": """add additional answer applicable comes comment comments complaints concerns fine good great idea idk issue
+        issues know mind moment na nil nope null ok okay opinion particular prefer problem problems questions really
+        remarks right suggestions sure thank thanks think time unknown unsure yes""",
+    "zh": "不知 知道 清楚 意见 问题 暂无 暂时 谢谢",
+    "de": "ahnung angabe danke gut keine kommentar nein nichts probleme weiß",
+    "fr": "aucun aucune avis commentaire idée merci non problème rien sais signaler",
+    "es": "aplica bien comentario comentarios gracias nada ninguno ningún problema problemas sé",
+    "ru": "знаю комментариев нет проблем спасибо хорошо",
+    "ja": "なし 特に 無し コメント 問題 大丈夫",
+    "th": "ขอบคุณ ความ คิด เห็น ทราบ ปัญหา ไม่มี",
+}
+NON_ANSWERS = " ".join(_FILLERS.values()).split()
+_LONGEST_NON_ANSWER = 60  # characters
 
 
 def function_words(words: pa.Array, presence: sparse.csr_matrix) -> np.ndarray:
@@ -111,6 +123,17 @@ def function_words(words: pa.Array, presence: sparse.csr_matrix) -> np.ndarray:
         used.append(int(votes.argmax()))
         fits = fits[~fits[:, used[-1]]]
     return np.asarray(listed[:, used].any(axis=1))
+
+
+def are_non_answers(texts: Iterable[str]) -> np.ndarray:
+    """Which texts hold only one language's fillers and function words. "Car" is no French function word alone."""
+    words = count_terms([text if len(text) <= _LONGEST_NON_ANSWER else "long" for text in texts])
+    found = np.zeros(words.counts.shape[0], bool)
+    for language, listed in _FILLERS.items():
+        is_filler = is_among(words.terms, listed.split())
+        is_other = ~is_filler & ~is_among(words.terms, _lists()[language])
+        found |= (words.counts @ is_other == 0) & ((words.counts @ is_filler > 0) | (language in _EVERYWHERE))
+    return found
 
 
 def is_among(words: pa.Array, listed: pa.Array | list[str]) -> np.ndarray:

@@ -35,8 +35,8 @@ def log(tmp_path):
 
 @pytest.mark.parametrize(("gap", "robots"), [(20, 1), (0, 0)])
 def test_a_burst_of_one_page_is_a_robot_unless_the_clock_is_coarse(log, gap, robots):
-    people = [line(f"h{person}", gap * view, f"/{view}") for person in range(20) for view in range(3)]
-    found = interest_matrix(log(people + [line("burst", 0, "/0")] * 12))
+    people = [line(f"h{person}", gap * view, f"/{view}", agent="-") for person in range(20) for view in range(3)]
+    found = interest_matrix(log(people + [line("burst", 0, "/0", agent="-")] * 12))
     assert (len(found.users), found.accounting["lines"]["robot"]) == (21 - robots, 12 * robots)
 
 

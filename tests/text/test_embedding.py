@@ -72,6 +72,12 @@ def test_rows_are_the_models_and_terms_the_words(hub, monkeypatch):
     assert (vectorizer.terms_, done) == (["card", "parcel"], [3, 1, 3])
 
 
+def test_stock_answers_are_left_out_and_rare_words_kept(hub, monkeypatch):
+    monkeypatch.setattr("gpuclust.text.vectorizer._EMBEDDED_AT_ONCE", 3)
+    stock, rare = ["No comment", "N/A", "Je ne sais pas", "特になし"], ["Car", "Car problem", "Dialysis"]
+    assert load_documents([*TEXTS, *stock, *rare], embed="m-a").usable.tolist() == [True] * 4 + [False] * 4 + [True] * 3
+
+
 def test_a_model_file_downloads_nothing_and_refuses_other_weights(hub, tmp_path):
     vectors = (fitted := DocumentVectorizer(model="m-a")).fit_transform(TEXTS)
     save(fitted, tmp_path / "model")

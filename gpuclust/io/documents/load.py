@@ -24,6 +24,7 @@ from gpuclust.io.dataset import Dataset
 from gpuclust.io.documents.corpus import Corpus
 from gpuclust.io.documents.folders import Document, decode, row_document
 from gpuclust.io.files import Paths, path_list
+from gpuclust.text.stopwords import are_non_answers
 from gpuclust.text.vectorizer import DocumentVectorizer, as_texts
 
 _CAPTION_LENGTH = 160
@@ -130,8 +131,10 @@ def load_documents(
                 advance(1)
         if not recipe:
             _require_several(len(texts), len(ids), unreadable)
+        # An embedding model gives "No comment" a vector too, which would join some topic.
+        wanted = ~are_non_answers(texts) if vectorizer.model and texts else np.ones(len(texts), bool)
         blocks = vectorizer.weigh(texts, fit=not recipe)
-        has_terms, features, profile = _collect(blocks, vectorizer, len(texts), texts.offsets[-1])
+        has_terms, features, profile = _collect(blocks, vectorizer, wanted, texts.offsets[-1])
     usable = np.array(has_text, bool)
     usable[usable.copy()] = has_terms
     accounting = {
@@ -208,15 +211,20 @@ def _require_several(texts: int, documents: int, unreadable: list[dict[str, str]
 
 
 def _collect(
-    blocks: Iterator[tuple[sparse.csr_matrix, np.ndarray]], vectorizer: DocumentVectorizer, texts: int, size: int
+    blocks: Iterator[tuple[sparse.csr_matrix, np.ndarray]],
+    vectorizer: DocumentVectorizer,
+    wanted: np.ndarray,
+    size: int,
 ) -> tuple[np.ndarray, np.ndarray, sparse.csr_matrix]:
-    """Which texts have a known term, their vectors, and their term weights. Large arrays go to temporary files."""
+    """Which `wanted` texts have a known term, their vectors and term weights. Large arrays go to temporary files."""
+    texts, done = len(wanted), 0
     vectors = Spool((texts, len(vectorizer.get_feature_names_out())), np.float32)
     entries = min(size + texts, texts * len(vectorizer.terms_))  # a text has fewer terms than bytes
     weights, columns = Spool((entries,), np.float32), Spool((entries,), np.int32)
     has_terms, lengths = [np.empty(0, bool)], [np.zeros(1, np.int64)]
     for block_weights, block_vectors in blocks:
         has_terms.append(np.linalg.norm(block_vectors, axis=1) > 0)
+        has_terms[-1] &= wanted[done : (done := done + len(block_vectors))]
         vectors.append(block_vectors[has_terms[-1]])
         kept = block_weights[has_terms[-1]]
         weights.append(kept.data)

@@ -56,8 +56,7 @@ def cut_common(block: pa.Table) -> pa.Table:
     batches = []
     for batch in filter(len, block.to_batches()):
         cells, is_regular = _cut(batch)
-        others = batch.take(np.flatnonzero(~is_regular))
-        if not len(others) or (tidied := _tidied(others)) == others:
+        if is_regular.all() or (tidied := _tidied(others := batch.filter(~is_regular))) == others:
             batches.append(cells)
         else:
             batches += [cells.filter(is_regular), _cut(tidied)[0]]
@@ -106,13 +105,17 @@ def _cut(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
         "origin": between(starts, bracket),
         "stamp": between(bracket + 1, quote[0]),
         "request": between(quote[0] + 1, quote[1]),
-        "status": has_status * (digits * np.array([[100], [10], [1]])).sum(axis=0),
+        "status": has_status * (digits[0] * np.int16(100) + digits[1] * np.int16(10) + digits[2]),
         "agent": between(np.where(has_agent, quote[4] + 1, ends), quote[5]),
         "forwarded": between(quote[6] + 1, quote[7]),
     }
     # The pattern is slow, so some lines first show whether the address stands elsewhere among the last fields.
-    tail, some = np.where(has_agent, quote[5], quote[1]), np.arange(0, len(lines), len(lines) // 200 + 1)
-    if _addresses(between(tail[some], ends[some])).null_count < _addresses(cells["forwarded"].take(some)).null_count:
+    tail = np.where(has_agent, quote[5], quote[1])
+    some = np.flatnonzero(ends - tail >= len('" ::1'))
+    some = some[:: len(some) // 100 + 1]
+    if len(some) and (
+        _addresses(between(tail[some], ends[some])).null_count < _addresses(cells["forwarded"].take(some)).null_count
+    ):
         cells["forwarded"] = _addresses(between(tail, ends)).fill_null("")
     return pa.record_batch({"number": batch["number"], "line": lines, **cells}), is_regular
 

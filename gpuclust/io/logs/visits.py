@@ -69,11 +69,12 @@ CREATE TABLE kept AS
 SELECT visitor, address, has_query, time, coalesce(site, host) AS site
 FROM requests JOIN sources USING (sender) JOIN outcomes USING (ask) WHERE outcome = 'kept' AND NOT robot"""
 
-# Nobody asks for one page ten times in an instant, and for no other. Where many seem to, the log's clock is coarse.
+# With no agent to go by: nobody asks for one page ten times in an instant, and for no other.
+# Where many seem to, the log's clock is coarse.
 _BURSTS = """
 SELECT visitor FROM (
     SELECT visitor, count(*) AS views, min(time) = max(time) AS at_once, min(address) = max(address) AS one_page
-    FROM kept GROUP BY visitor HAVING views > 1)
+    FROM kept WHERE visitor IN (SELECT visitor FROM visitors WHERE device = '') GROUP BY visitor HAVING views > 1)
 QUALIFY at_once AND one_page AND views >= 10 AND avg(at_once::INTEGER) OVER () < 0.1"""
 _DROP_BURSTS = f"""
 CREATE TABLE bursts AS {_BURSTS};
