@@ -21,7 +21,8 @@ def measure(contender: Contender, labelled: LabelledSet) -> dict[str, float]:
     rows, references = labelled.content
     # Documents without a known term have no vector. Together they count as one more cluster.
     is_placed = rows.any(axis=1) if labelled.metric == "cosine" else np.ones(len(rows), bool)
-    labels, results = np.full(len(rows), -1), []
+    labels = np.full(len(rows), -1)
+    results: list[dict[str, float]] = []
     for reference in references:
         classes, is_scored = int(reference.max()) + 1, reference >= 0
         if contender.is_told or not results:

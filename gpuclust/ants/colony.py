@@ -46,6 +46,7 @@ class Colony:
         if count == 1 or count in self.choice.levels:
             return self.best[count]
         starts = [[level for level in ladder if level.count >= count][-1:] for ladder in self.ladders]
+        ways: list[tuple[Memory, Rung | None]]
         ways = [(memory, start[0]) for memory, start in zip(self.memories, starts, strict=True) if start]
         found = [
             Gatherer(_moved(memory, backend.arrays.asarray), self.seed, backend).steer(start, count).heaps

@@ -78,9 +78,9 @@ def choose(
     splits = np.flatnonzero(counts > 1)
     if not splits.size:
         return Choice(1, "The rows cannot be divided.", counts=np.ones(1, np.int64), scores=np.zeros(1)), {}
-    counts, grades = counts[splits], scorer.grade_all([candidates[place] for place in splits])
+    counts, grades = counts[splits], scorer.grade_all([candidates[place] for place in splits.tolist()])
     scores = np.array([grade.score for grade in grades]) - (0 if penalties is None else penalties[splits])
-    sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits]
+    sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits.tolist()]
     best = _pick(sampled, scores / noise, grades)
     # The winner stands for those that it beat on other grounds than the score, so it takes the best of theirs.
     scores[best] = np.nextafter(scores.max(), np.inf)

@@ -50,11 +50,12 @@ def test_a_tight_group_inside_a_cluster_stays_in_it():
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "metric"), [(2000, 128, "euclidean"), (200, 10, "euclidean"), (1000, 2, "euclidean"), (500, 3, "cosine")]
+    ("n", "d", "metric"), [(600, 300, "euclidean"), (200, 10, "euclidean"), (1000, 2, "euclidean"), (500, 2, "cosine")]
 )
 def test_structureless_rows_give_one_cluster(n, d, metric):
-    X = np.random.default_rng(0).standard_normal((n, d))
-    assert AntClustering(metric=metric).fit(X).n_clusters_ == 1
+    random = np.random.default_rng(0)
+    for X in (random.standard_normal((n, d)), random.random((n, d))):
+        assert AntClustering(metric=metric).fit(X).n_clusters_ == 1
 
 
 def test_hundreds_of_small_blobs_are_counted_or_merged_whole():

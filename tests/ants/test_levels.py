@@ -87,6 +87,11 @@ def test_a_few_near_copies_are_counted():
     assert same_groups(AntClustering().fit_predict(rows), truth)
 
 
+def test_a_few_hundred_digits_are_not_lumped_together():
+    rows, digits = load_digits(return_X_y=True)
+    assert adjusted_rand_score(digits[::3], AntClustering(metric="euclidean").fit_predict(rows[::3])) > 0.74
+
+
 def test_digits_that_look_alike_are_not_cut_through():
     rows, digits = load_digits(return_X_y=True)
     is_kept = np.isin(digits, [1, 3, 5, 8, 9])
