@@ -80,16 +80,18 @@ class Scorer:
         own = clusters[: len(self._ranks)]
         mates, is_mate = np.where(names >= 0, sizes - 1, 0)[own], clusters == own[:, None]
 
-        def share_of_mates(depths: np.ndarray) -> float:
+        def share_of_mates(depths: np.ndarray) -> np.ndarray:
             depths = np.minimum(depths, n - 1).astype(np.int16)
             is_hit = self._ranks < depths[:, None]
             is_hit &= is_mate
-            return float(np.mean(np.bitwise_count(np.packbits(is_hit, axis=1)).sum(axis=1) * (mates > 0) / depths))
+            return np.bitwise_count(np.packbits(is_hit, axis=1)).sum(axis=1) * (mates > 0) / depths
 
         entropy, at_random = float(-shares @ np.log(shares)), float(np.mean(mates)) / (n - 1)
         chance = at_random + chance_precision(self._variances, entropy, n)
-        precision = share_of_mates(np.maximum(mates // 2, _LEAST_DEPTH))
-        separation = (share_of_mates(np.maximum(mates, 2)) - at_random) / (1 - at_random)  # a pair is no group
+        precision = float(share_of_mates(np.maximum(mates // 2, _LEAST_DEPTH)).mean())
+        # A pair is no group. But a sample of very many groups holds some only once or twice, and those are excused.
+        is_judged = (mates >= 2) | (names[own] < 0) | (n < SAMPLE_SIZE or np.median(mates) < 2)
+        separation = (float(share_of_mates(np.maximum(mates, 2))[is_judged].mean()) - at_random) / (1 - at_random)
         return Grade(precision - chance, 1 - chance, entropy, separation)
 
     @cached_property

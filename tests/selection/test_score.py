@@ -45,6 +45,11 @@ def test_weights_are_copies_and_sparse_rows_are_rows():
     assert Scorer(sparse.csr_array(X)).score(labels) == Scorer(X).score(labels)
 
 
+def test_a_thousand_groups_are_separate_though_the_sample_holds_few_of_each():
+    X, labels = blobs(12_000, 32, 1000)
+    assert Scorer(X).grade(labels).separation > 0.99
+
+
 def test_a_sliver_is_not_separate_merely_for_being_small():
     X = np.random.default_rng(0).standard_normal((1000, 2))
     is_sliver = (X[:, 0] > 2.3).astype(int)
