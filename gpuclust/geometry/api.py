@@ -73,7 +73,10 @@ def minimum_spanning_tree(
         refuse_zero_rows(placed.is_zero)
         limit, distinct = placed.space.squared_limit(radius), distinct_points(placed.points, engine)
         cores = partial(core_distances, copies=distinct.copies, min_samples=int(min_samples), backend=engine)
-        lists, forest = connect(distinct.points, k, limit, engine, cores=cores if min_samples > 1 else None)
+        has_cores = min_samples > 1
+        lists, forest = connect(
+            distinct.points, k, limit, engine, cores=cores if has_cores else None, wants_lists=has_cores
+        )
         tree = tree_of_rows(forest, distinct, placed.space, engine, core=cores(lists), limit=limit)
     return SpanningTree(like_input(tree.edges, matrix), like_input(tree.weights, matrix))
 

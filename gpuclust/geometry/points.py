@@ -100,8 +100,12 @@ def connect(
     *,
     cores: Callable[[Neighbors], Array] | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
+    wants_lists: bool = True,
 ) -> tuple[Neighbors, Forest]:
-    """Distinct points' k nearest neighbours, and their forest: under mutual reachability if `cores` is given."""
+    """Distinct points' k nearest neighbours, and their forest: under mutual reachability if `cores` is given.
+
+    Unless the caller `wants_lists`, they may hold only what the forest needs.
+    """
     if isinstance(points, StreamedPoints):
         if cores is None:
             return pairs.lists_and_forest(points, k, None, limit, backend, checkpoint)
@@ -109,6 +113,6 @@ def connect(
         lists, _ = pairs.lists_and_forest(points, k, None, 0.0, backend, NO_CHECKPOINT)
         return pairs.lists_and_forest(points, k, cores(lists), limit, backend, checkpoint)
     index = build_index(points, backend)
-    lists = neighbor_lists(index, k, backend, checkpoint)
+    lists = neighbor_lists(index, k, backend, checkpoint, for_tree=not wants_lists)
     core = None if cores is None else cores(lists)
     return lists, spanning_forest(index, lists, backend, core=core, limit=limit, checkpoint=checkpoint)

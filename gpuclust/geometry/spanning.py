@@ -30,15 +30,17 @@ class SpanningTree:
     weights: Array  # (e,) float64
 
 
-def neighbor_lists(index: SearchIndex, k: int, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT) -> Neighbors:
-    """Each point's k nearest others, or all others where there are fewer."""
+def neighbor_lists(
+    index: SearchIndex, k: int, backend: Backend, checkpoint: Checkpoint = NO_CHECKPOINT, *, for_tree: bool = False
+) -> Neighbors:
+    """Each point's k nearest others, or all others where there are fewer. Lists `for_tree` may stop sooner."""
     n = len(index.points)
     if n == 1:
         return Neighbors(backend.xp.empty((1, 0)), backend.xp.empty((1, 0), np.int32))
     if stored := checkpoint.load("lists"):
         return Neighbors(backend.arrays.asarray(stored["squared"]), backend.arrays.asarray(stored["indices"]))
     with progress.task("Finding neighbours"):
-        lists = index.nearest(min(k, n - 1))
+        lists = backend.search.lists_for_tree(index, k) if for_tree and k < n - 1 else index.nearest(min(k, n - 1))
     checkpoint.save("lists", squared=lists.squared, indices=lists.indices)
     return lists
 

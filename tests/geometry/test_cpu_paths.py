@@ -86,7 +86,8 @@ def test_a_projection_changes_no_result(kind, noise, dtype, monkeypatch):
     def search():
         index, tree = NeighborIndex(X, "euclidean", CPU), minimum_spanning_tree(X, min_samples=3, backend="cpu")
         radius = np.median(index.nearest(30)[0])
-        return [*vars(tree).values(), *index.nearest(30), *index.nearest(9, new), *index.within(radius, new)]
+        trees = *vars(tree).values(), *vars(minimum_spanning_tree(X, backend="cpu")).values()
+        return [*trees, *index.nearest(30), *index.nearest(9, new), *index.within(radius, new)]
 
     expected = search()
     centre, axes = X[0].astype(float), np.linalg.svd(X - X[0].astype(float))[2][:4].T
@@ -102,6 +103,17 @@ def test_a_projection_is_chosen_where_the_spectrum_falls(decay, is_chosen):
     X = np.random.default_rng(0).normal(size=(3000, 96)) * decay ** np.arange(96)
     tiles, limits = Tiles.of(X, partition(X, 3000, CPU)), nearest_neighbors(X, 5)[0][:, -1] ** 2
     assert bool(projection.choose_projection(tiles, tiles, np.ones((1, 1), bool), limits)) == is_chosen
+
+
+def test_lists_for_a_tree_are_complete_as_far_as_they_reach(monkeypatch):
+    monkeypatch.setattr(tile_index, "may_pay", lambda *_: True)
+    X = sample("uniform", 1500, 30)
+    lists = CPU.search.lists_for_tree(CPU.search.tile_index(X, partition(X, 50, CPU)), 8)
+    squared, indices = truth.nearest(truth.squared_distances(X), 8)
+    is_cut = lists.indices == np.arange(len(X))[:, None]
+    assert is_cut.mean() > 0.5
+    assert_equal(lists.indices[~is_cut], indices[~is_cut])
+    assert (lists.squared[is_cut] <= squared[is_cut] * (1 + 1e-12)).all()
 
 
 def test_rows_that_fill_few_of_their_dimensions_get_a_tree():

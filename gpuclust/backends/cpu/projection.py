@@ -15,6 +15,7 @@ from gpuclust.backends.protocol import Array
 
 _FEWEST_COLUMNS = 96
 _SAMPLE_ROWS, _SAMPLE_QUERIES = 2048, 256
+_ROWS_FOR_AN_AXIS = 48
 _COST_OF_A_SURVIVOR = 36  # in products of two whole rows
 _COST_WORTH_HAVING = 0.85
 
@@ -52,6 +53,16 @@ def may_pay(targets: Tiles, queries: Tiles, is_visited: Array) -> bool:
     return d >= _FEWEST_COLUMNS and pairs > 6 * d * (n + len(queries.rows) + _SAMPLE_ROWS + 8 * d)
 
 
+def _principal_axes(columns: Array, centre: Array) -> Array:
+    """From many more rows than the sample that judges them, which axes of its own would flatter."""
+    d, n = columns.shape
+    sample, scatter = columns[:, :: max(1, n // (_ROWS_FOR_AN_AXIS * d))], np.zeros((d, d))
+    for span in spans(sample.shape[1], _SAMPLE_ROWS):
+        offsets = sample[:, span] - centre[:, None]
+        scatter += offsets @ offsets.T
+    return np.linalg.eigh(scatter)[1][:, ::-1]
+
+
 def choose_projection(targets: Tiles, queries: Tiles, is_visited: Array, limits: Array) -> Projection | None:
     """The one that a sample of these visits finds cheapest, if any saves much. `limits` are by query position."""
     d = len(targets.columns)
@@ -64,12 +75,13 @@ def choose_projection(targets: Tiles, queries: Tiles, is_visited: Array, limits:
     rows -= centre
     tiles = np.searchsorted(targets.starts, ours, "right") - 1, np.searchsorted(queries.starts, theirs, "right") - 1
     is_counted = is_visited[np.ix_(*tiles)]
-    left = np.where(is_counted, limits.take(theirs), -1)
+    # Among one set of rows, a product mostly serves both sides of a pair.
+    left = np.where(is_counted, np.maximum(limits.take(theirs), limits[ours, None] if queries is targets else 0), -1)
     # Rounding blurs the projected distances in proportion to the farthest row, so one wild row ends all this.
     left += 2.0**-32 * (np.linalg.norm(targets.centres - centre, axis=1) + targets.radii).max() ** 2 * is_counted
     costs, step = {}, d // 24
     with one_blas_thread():
-        axes = np.linalg.eigh(rows.T @ rows)[1][:, ::-1]
+        axes = _principal_axes(targets.columns, centre)
         rows, asking = rows @ axes, (asking - centre) @ axes
         for width in range(step, int(_COST_WORTH_HAVING * d), step):
             x, y = rows[:, width - step : width], asking[:, width - step : width]

@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 from gpuclust.backends.cpu.tile_index import HostTileIndex
 from gpuclust.backends.cpu.tree_index import KdTreeIndex
 from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.search import Neighbors
 
 tile_index = HostTileIndex
 tree_index = KdTreeIndex
@@ -36,6 +37,10 @@ def reads_as_is(dtype: Any, d: int) -> bool:
 def tile_rows(n: int, d: int) -> int:
     # Tiles grow with n, so that tables over pairs of tiles do not.
     return max(1024, n // 1000)
+
+
+def lists_for_tree(index: HostTileIndex | KdTreeIndex, k: int) -> Neighbors:
+    return index.nearest(k, for_tree=True) if isinstance(index, HostTileIndex) else index.nearest(k)
 
 
 def list_length(n: int, d: int) -> int:

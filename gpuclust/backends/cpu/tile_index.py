@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust import progress
 from gpuclust.backends.cpu.arrays import available_bytes
+from gpuclust.backends.cpu.bottlenecks import cut_at_bottlenecks
 from gpuclust.backends.cpu.frames import TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
 from gpuclust.backends.cpu.pairs import (
     ForeignEdges,
@@ -61,7 +62,7 @@ class HostTileIndex(HostRadiusSearch):
     def _planes(self, source: "HostTileIndex") -> Planes:
         return self._own_planes if source is self else Planes.between(self.tiles, source.tiles)
 
-    def nearest(self, k: int, queries: Self | None = None) -> Neighbors:
+    def nearest(self, k: int, queries: Self | None = None, *, for_tree: bool = False) -> Neighbors:
         """Seed each list from the nearest tiles, then sweep the tiles that could still improve it."""
         if queries and (found := self._scanned(k, queries.points)):
             return found
@@ -82,7 +83,11 @@ class HostTileIndex(HostRadiusSearch):
             # Most neighbours lie in the nearer tiles. Once they are listed, a coarser filter serves for the rest.
             is_near = planes.lengths <= np.quantile(planes.lengths, _SHARE_OF_NEAR_TILES, axis=0)
             is_near = is_left & (is_near if queries else is_near | is_near.T)
+            if for_tree:
+                cut_at_bottlenecks(lists)
             self._improve(lists, source, planes, is_near)
+            if for_tree:
+                cut_at_bottlenecks(lists)
             is_left &= ~is_near
             target, source = self._narrowed(source, is_left, lists.squared[source.tiles.rows, -1])
             target._improve(lists, source, planes if target is self else target._planes(source), is_left)

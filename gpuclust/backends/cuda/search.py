@@ -14,7 +14,7 @@ from gpuclust.backends.cuda.tile_index import SWEEP_ON_TENSOR_CORES, TileIndex, 
 from gpuclust.backends.cuda.tree_index import COMPILED_DIMENSIONS, BvhIndex
 from gpuclust.backends.cuda.wide_index import WideIndex, trial_answers, trial_rows
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Tiling
+from gpuclust.backends.protocol.search import Neighbors, Tiling
 
 _SCALES_OF_STRAYS = 3
 
@@ -37,6 +37,10 @@ def tile_rows(n: int, d: int) -> int:
     # A level of splitting takes as long as filtering 3e9 pairs. Growing with the root of n keeps the table of tile
     # pairs linear in n.
     return n if n <= 16384 else max(8192, 6 * math.isqrt(n))
+
+
+def lists_for_tree(index: DirectIndex | BvhIndex, k: int) -> Neighbors:
+    return index.nearest(k)
 
 
 def list_length(n: int, d: int) -> int:
