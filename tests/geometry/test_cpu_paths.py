@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from gpuclust import minimum_spanning_tree, nearest_neighbors
 from gpuclust.backends import CPU
-from gpuclust.backends.cpu import frames, pairs, projection, tile_index
+from gpuclust.backends.cpu import frames, pairs, projection, tile_foreign, tile_index
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.geometry.tiles import partition, suits_tree
@@ -42,6 +42,24 @@ def test_thousands_of_rows_on_threads(kind, dimension, monkeypatch):
 def test_tiles_that_hold_several_clumps(size, spread, monkeypatch):
     monkeypatch.setattr(CPU.search, "tile_rows", lambda n, d: 500)
     check_against_brute_force(clumps(2500, 12, size, spread))
+
+
+@pytest.mark.parametrize("min_samples", [1, 4])
+def test_one_search_among_close_clusters_spares_most_rows_from_the_next(min_samples, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(30, 90)).repeat(50, axis=0) + random.random((1500, 1)) * random.normal(size=(1500, 90))
+    compared, compare = [], tile_foreign.ForeignSearch._compare
+
+    def counting(search, frame, placed, columns, masked):
+        compared.append(len(placed.positions) * len(columns))
+        return compare(search, frame, placed, columns, masked)
+
+    monkeypatch.setattr(CPU.search, "tile_rows", lambda n, d: 200)
+    monkeypatch.setattr(tile_foreign.ForeignSearch, "_compare", counting)
+    with threadpool_limits(3):
+        tree = minimum_spanning_tree(X, min_samples=min_samples, backend="cpu")
+    truth.assert_is_least_forest(tree, truth.reachability(np.sqrt(truth.squared_distances(X)), min_samples))
+    assert 0 < sum(compared) < 1.5 * len(X) ** 2
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

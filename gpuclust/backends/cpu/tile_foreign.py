@@ -1,6 +1,7 @@
 """The search, among tiles, for each component's lightest edge to another."""
 
 from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gpuclust.backends.cpu.pairs import LARGEST, ForeignEdges, radix_order
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.cpu.tiles import SHORTEST, Planes, Tiles
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Tiling
+from gpuclust.backends.protocol.search import Components, Tiling
 
 _MIXED = -1
 _LEAST_ROWS_PER_BALL = 4
@@ -33,6 +34,34 @@ def tiles_by_component(tiles: Tiles, component: Array) -> Tiling | None:
     order = radix_order(component)
     starts = np.flatnonzero(np.diff(component.take(order), prepend=-1) | np.diff(old_tile.take(order), prepend=0))
     return Tiling(tiles.rows.take(order), np.append(starts, n)) if len(starts) <= count + _MOST_NEW_TILES else None
+
+
+def planes_may_part(tiles: Tiles, planes: Planes) -> bool:
+    """Whether most pairs of rows lie across a gap nearly as wide as a likely edge to the nearest other tile."""
+    spreads = tiles.typical_radii**2
+    edges = planes.lengths**2 + spreads + spreads[:, None]
+    np.fill_diagonal(edges, np.inf)
+    is_parted = planes.gaps > 0.7 * np.sqrt(edges.min(axis=0))
+    return bool(2 * tiles.sizes @ is_parted @ tiles.sizes > len(tiles.rows) ** 2)
+
+
+class Floors:
+    """The least that each row's edges to other components can weigh. It still holds after components merge.
+
+    Where clusters are close beside their width, no tile is skipped. One search then spares most rows from the next.
+    """
+
+    def __init__(self, membership: Components) -> None:
+        self._membership, self.weights = membership, np.zeros(len(membership.component))
+
+    def kept_for(self, membership: Components) -> "Floors":
+        """These, if `membership` only merges their components. Else new ones."""
+        before, merged_into = self._membership, np.empty(self._membership.component.max() + 1, np.int32)
+        merged_into[before.component] = membership.component
+        if before.core is not membership.core or (merged_into.take(before.component) != membership.component).any():
+            return Floors(membership)
+        self._membership = membership
+        return self
 
 
 @dataclass(frozen=True)
@@ -71,13 +100,22 @@ class ForeignSearch:
     """Offers `edges` every edge to `targets` that may be the lightest of its component."""
 
     def __init__(
-        self, targets: Tiles, queries: Tiles, planes: Planes, edges: ForeignEdges, balls: dict[int, Balls]
+        self,
+        targets: Tiles,
+        queries: Tiles,
+        planes: Planes,
+        edges: ForeignEdges,
+        balls: dict[int, Balls],
+        floors: Floors,
     ) -> None:
-        """`balls`, by target tile, outlives the search, which adds to it."""
+        """`balls`, by target tile, and `floors` outlive the search, which adds to them."""
         self.targets, self.queries, self.planes, self.edges, self.balls = targets, queries, planes, edges, balls
         self.ours, self.theirs = edges.component.take(targets.rows), edges.component.take(queries.rows)
         self.credit = _FIRST_CREDIT * len(targets.rows)  # in pairs filtered, less what the survivors cost
         self.gave_up = False
+        # By query position: the least weight that the filter has shown, and how many of the targets it has covered.
+        self.floors, self._lock = floors, Lock()
+        self.least, self.covered = np.full(len(queries.rows), np.inf), np.zeros(len(queries.rows), np.int64)
         self.our_tiles = _sole_components(self.ours, targets.starts[:-1])
         self.their_tiles = np.full(len(queries.centres), _MIXED)
         self.their_tiles[queries.sizes > 0] = _sole_components(self.theirs, queries.starts[:-1][queries.sizes > 0])
@@ -88,7 +126,13 @@ class ForeignSearch:
         is_first = self._first_visits()
         self._visit_all(is_first)
         self._visit_all(is_foreign & ~is_first & (self.queries.sizes > 0))
-        return not self.gave_up
+        if self.gave_up:
+            return False
+        sole = np.flatnonzero(self.our_tiles != _MIXED)
+        own = np.bincount(self.our_tiles[sole], self.targets.sizes[sole], len(self.edges.bound))
+        done = np.flatnonzero(self.covered + own.take(self.theirs) == len(self.targets.rows))
+        np.maximum.at(self.floors.weights, self.queries.rows.take(done), self.least.take(done))
+        return True
 
     def _first_visits(self) -> Array:
         """For each component with no bound yet, the pair of tiles most likely to give it a tight one."""
@@ -135,17 +179,23 @@ class ForeignSearch:
         common = sample[len(sample) // 2]
         others, rest = np.flatnonzero(ours != common), np.flatnonzero(ours == common)
         groups = (is_near & (theirs == common), others), (is_near & (theirs != common), np.append(others, rest))
-        return all(
+        is_sharp = all(
             self._compare(frame, placed.where(is_asked), columns, len(others))
             for is_asked, columns in groups
             if columns.size and is_asked.any()
         )
+        if is_sharp:
+            with self._lock:
+                self.covered[placed.positions[is_near & (theirs != self.our_tiles[frame.tile])]] += len(ours)
+        return is_sharp
 
     def _is_near(self, frame: TileFrame, placed: Placed, chosen: Array, theirs: Array, ours: Array) -> Array:
         tile, limits, core = frame.tile, self.edges.bound.take(theirs), self.edges.core
         is_near = frame.in_reach(placed, self.queries, chosen, self.planes, limits)
+        rows = self.queries.rows.take(placed.positions)
+        is_near &= self.floors.weights.take(rows) <= limits
         if core is not None:
-            is_near &= core.take(self.queries.rows.take(placed.positions)) <= limits
+            is_near &= core.take(rows) <= limits
         # Making and testing balls costs about as much as comparing a hundred rows with the tile.
         if self.our_tiles[tile] != _MIXED or np.count_nonzero(is_near) < 100 + len(is_near) // 16:
             return is_near
@@ -171,6 +221,8 @@ class ForeignSearch:
                 np.copyto(lower[:, :masked], np.inf, where=theirs[span, None] == ours)
             nearest = lower.argmin(axis=1)
             least = lower[np.arange(len(lower)), nearest]
+            with self._lock:  # a core distance may have been rounded up
+                np.minimum.at(self.least, placed.positions[span], least * np.float64(1 - frame.slack) - frame.floor)
             hopeful = np.flatnonzero(least <= frame.raised(edges.bound.take(theirs[span])))
             if hopeful.size:
                 edges.tighten(rows[span].take(hopeful), partners.take(nearest.take(hopeful)))

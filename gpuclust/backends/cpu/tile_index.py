@@ -23,7 +23,7 @@ from gpuclust.backends.cpu.pairs import (
 from gpuclust.backends.cpu.projection import Guide, choose_projection, may_pay
 from gpuclust.backends.cpu.scan import Scan
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
-from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, tiles_by_component
+from gpuclust.backends.cpu.tile_foreign import Balls, Floors, ForeignSearch, planes_may_part, tiles_by_component
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
@@ -46,6 +46,7 @@ class HostTileIndex(HostRadiusSearch):
         self._balls: dict[int, Balls] = {}
         self._for_foreign: HostTileIndex | None = None  # the same rows, on fewer dimensions or tiled anew
         self._may_retile = True
+        self._floors: Floors | None = None
 
     @cached_property
     def tiles(self) -> Tiles:
@@ -239,13 +240,16 @@ class HostTileIndex(HostRadiusSearch):
         if self._may_retile and 4 * len(rows) > len(self.points):
             self._may_retile = False
             partition = tiles_by_component(self.tiles, membership.component)
-            guide = (self._for_foreign or self)._guide
-            self._for_foreign = HostTileIndex(self.points, partition, guide) if partition else self._for_foreign
+            if partition:
+                retiled = HostTileIndex(self.points, partition, (self._for_foreign or self)._guide)
+                # Otherwise the floors must do the work, and they are sharpest at full width.
+                self._for_foreign = retiled if planes_may_part(retiled.tiles, retiled._own_planes) else None
+        self._floors = floors = self._floors.kept_for(membership) if self._floors else Floors(membership)
         edges = ForeignEdges(self.points, membership, bound)
         while len(rows):
             target = self._for_foreign or self
             asking = target.tiles.only(positions_of(rows, target.tiles.rows))
-            if ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls).run():
+            if ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls, floors).run():
                 break
             self._for_foreign = (
                 None if target._partition is self._partition else HostTileIndex(self.points, target._partition)
