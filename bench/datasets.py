@@ -76,6 +76,7 @@ def embeddings(n: int, d: int, *, seed: int = 0, xp: Any = np) -> tuple[Any, Any
     """(float32 unit rows, fields): stand-ins for sentence embeddings, made by NumPy or CuPy.
 
     A row is the sum of vectors for its field, topic and story, of very unequal popularity, and noise of its own size.
+    A story leans towards a second topic, so that topics touch.
     The spectrum and the weights follow all-MiniLM-L6-v2's embeddings of short English texts.
     """
     random, host = xp.random.default_rng(seed), np.random.default_rng(seed)
@@ -83,14 +84,17 @@ def embeddings(n: int, d: int, *, seed: int = 0, xp: Any = np) -> tuple[Any, Any
     spectrum = np.sqrt((1 - rank) / (rank + 0.2))
     turn = np.linalg.qr(host.standard_normal((d, d)))[0] * (spectrum / np.linalg.norm(spectrum))[:, None]
     turn, fields, topics = xp.asarray(turn, np.float32), 20, 20 * max(1, round(n**0.5 / 10))
-    centres = 0.55 * random.standard_normal((topics, d), dtype=np.float32)
-    centres += 0.35 * random.standard_normal((fields, d), dtype=np.float32)[xp.arange(topics) % fields]
+    centres = 0.7 * random.standard_normal((topics, d), dtype=np.float32)
+    centres += 0.5 * random.standard_normal((fields, d), dtype=np.float32)[xp.arange(topics) % fields]
     centres += 0.15 * random.standard_normal(d, dtype=np.float32)
     rows, labels = xp.empty((n, d), np.float32), xp.empty(n, np.int64)
     for first in range(0, n, _ROWS_AT_ONCE):
         size = min(_ROWS_AT_ONCE, n - first)
         topic = (topics * random.random(size // 4 + 1) ** 2).astype(np.int64)
-        stories = centres[topic] + 0.55 * random.standard_normal((len(topic), d), dtype=np.float32)
+        angle = np.pi / 4 * random.random((len(topic), 1), dtype=np.float32)
+        second = (topics * random.random(len(topic)) ** 2).astype(np.int64)
+        stories = xp.cos(angle) * centres[topic] + xp.sin(angle) * centres[second]
+        stories += 0.55 * random.standard_normal((len(topic), d), dtype=np.float32)
         story = (len(topic) * random.random(size) ** 2).astype(np.int64)
         noise = 0.1 + 0.9 * random.random((size, 1), dtype=np.float32)
         block = (stories[story] + noise * random.standard_normal((size, d), dtype=np.float32)) @ turn

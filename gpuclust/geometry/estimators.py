@@ -82,7 +82,8 @@ class _Neighbors(Estimator):
             pass
 
     def _check_parameters(self) -> None:
-        check_integer("n_neighbors", self.n_neighbors, 1)
+        if self.n_neighbors is not None:  # scikit-learn allows none, for radius searches
+            check_integer("n_neighbors", self.n_neighbors, 1)
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
 
 
@@ -259,4 +260,5 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_integer("n_neighbors", self.n_neighbors, 1)
         check_choice("mode", self.mode, _MODES)

@@ -61,6 +61,13 @@ def test_a_row_comes_first_among_its_copies(memory_limit):
     assert lists[[0, 3, 199]].tolist() == [[0, 2, 4, 6], [3, 1, 5, 7], [199, 1, 3, 5]]
 
 
+def test_a_radius_search_needs_no_count_of_neighbours():
+    searcher = NearestNeighbors(n_neighbors=None, radius=1).fit([[0], [1], [3]])
+    assert searcher.radius_neighbors_graph().indices.tolist() == [1, 0]
+    with pytest.raises(InputError, match="n_neighbors"):
+        searcher.kneighbors()
+
+
 def test_device_rows_give_device_results(cuda):
     asarray = select_backend(cuda).arrays.asarray
     model = KNeighborsTransformer(1, backend=cuda)

@@ -80,6 +80,7 @@ class HostTileIndex(HostRadiusSearch):
                 keep_nearest(lists, pairs if queries else pairs.where(pairs.rows != pairs.partners), first=True)
 
         run_blocks(seed, range(len(source.tiles.centres)))
+        is_left &= planes.gaps <= np.sqrt(source.tiles.largest(lists.squared[source.tiles.rows, -1]))
         if may_pay(self.tiles, source.tiles, is_left):
             # Most neighbours lie in the nearer tiles. Once they are listed, a coarser filter serves for the rest.
             is_near = planes.lengths <= np.quantile(planes.lengths, _SHARE_OF_NEAR_TILES, axis=0)
