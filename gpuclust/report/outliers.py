@@ -105,10 +105,10 @@ def _deviations(sample: ReportSample, values: list[float], home: int) -> tuple[D
     for j in np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS]:
         if sizes[j] > _NOTICEABLE * sizes.max():
             variable = sample.variables[j]
-            tally = variable.tally(members)
             if variable.is_amount:
-                usual = variable.spell(variable.quantiles(tally)[1])
+                usual = variable.spell(variable.among(members, variable.weights[members]).quartiles[1])
             else:
+                tally = variable.tally(members)
                 commonest = shortened(variable.spell(variable.distinct[tally.argmax()]), 40)
                 usual = f"{commonest} in {percent(tally.max() / tally.sum())}"
             deviations.append(Deviation(shortened(variable.name), shortened(variable.spell(values[j])), usual))

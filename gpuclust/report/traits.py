@@ -137,15 +137,17 @@ def _sides(variable: Variable, members: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _trait(variable: Variable, members: np.ndarray, shift: float) -> Trait:
-    here, rest = _sides(variable, members)
     if not variable.is_amount:
-        return _level_trait(variable, here, rest)
-    offsets, is_date = variable.distinct_ranks - 0.5, variable.kind == "date"
-    if abs(rise := (here - rest) @ offsets) >= 0.6 * shift:
+        return _level_trait(variable, *_sides(variable, members))
+    part, is_date = variable.among(members, variable.weights[members]), variable.kind == "date"
+    mean_rank = np.average(np.interp(part.distinct, variable.distinct, variable.distinct_ranks), weights=part.totals)
+    rise = (mean_rank - 0.5) / (1 - part.up_to[-1] / variable.up_to[-1])  # above the mean rank of the rest
+    if abs(rise) >= 0.6 * shift:
         level = (("low", "high"), ("early", "late"))[is_date][bool(rise > 0)]
     else:
-        level = "extreme" if (here - rest) @ abs(offsets) > 0 else "mid-range"
-    own, others = variable.quantiles(here).tolist(), variable.quantiles(rest).tolist()
+        is_extreme = np.subtract(*_sides(variable, members)) @ abs(variable.distinct_ranks - 0.5) > 0
+        level = "extreme" if is_extreme else "mid-range"
+    own, others = part.quartiles.tolist(), variable.quartiles_without(part).tolist()
     ranks = np.interp([*own, others[1]], variable.distinct, variable.distinct_ranks)
     return Amount(variable.name, level, tuple(own), tuple(others), tuple(ranks.tolist()), is_date)
 

@@ -12,6 +12,7 @@ from gpuclust.preprocessing.fields import Field
 from gpuclust.report.words import amount, degrees
 
 _NO_LEVEL = ("(other)", "(empty)")
+_QUARTERS = np.add.outer([-1e-9, 1e-9], [0.25, 0.5, 0.75])  # just below, and just above
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,24 @@ class Variable:
     def ranks(self) -> np.ndarray:
         return np.append(self.distinct_ranks, np.nan)[self.codes]
 
-    def quantiles(self, tally: np.ndarray, shares: Sequence[float] = (0.25, 0.5, 0.75)) -> np.ndarray:
-        """Halfway between two values where a share falls between them, as a median does."""
-        if not tally.any():
-            return np.full(len(shares), np.nan)
-        up_to = tally.cumsum() / tally.sum()
-        below, above = (self.distinct[np.searchsorted(up_to, np.add(shares, side))] for side in (-1e-11, 1e-11))
-        return below / 2 + above / 2
+    @cached_property
+    def up_to(self) -> np.ndarray:
+        """The weight of the rows up to each distinct value."""
+        return self.totals.cumsum()
 
     @cached_property
     def quartiles(self) -> np.ndarray:
-        return self.quantiles(self.totals)
+        """Halfway between two values where one falls between them, as a median does."""
+        return self._reaching(_QUARTERS * self.up_to[-1]) if self.distinct.size else np.full(3, np.nan)
+
+    def quartiles_without(self, part: "Variable") -> np.ndarray:
+        """Those of the rows outside `part`, in a time that grows with the part alone."""
+        weights = _QUARTERS * (self.up_to[-1] - part.up_to[-1])
+        others_up_to = self.up_to[np.searchsorted(self.distinct, part.distinct)] - part.up_to
+        return self._reaching(weights + np.append(0, part.up_to)[np.searchsorted(others_up_to, weights)])
+
+    def _reaching(self, weights: np.ndarray) -> np.ndarray:
+        return (self.distinct[np.searchsorted(self.up_to, weights)] / 2).sum(axis=0)
 
     def spell(self, value: float) -> str:
         if not np.isfinite(value):

@@ -9,6 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from gpuclust.preprocessing.fields import Field
 from gpuclust.report import words
+from gpuclust.report.variables import Variable
 from gpuclust.selection.choice import Choice
 from tests.cli import samples
 from tests.report.planted import planted_report, table_report
@@ -174,6 +175,16 @@ def test_a_given_count_is_distinct_unless_it_cuts_through_a_group(count, words):
     rows, groups = samples.blobs(3000), samples.groups(3000)
     labels = np.where((groups == 0) & (rows[:, 3] > 0), 3, groups) if count == 4 else groups.clip(max=count - 1)
     assert words in planted_report(rows, labels).choice.separation
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_quartiles_of_the_rest_are_those_of_its_rows(seed):
+    random = np.random.default_rng(seed)
+    values, weights = random.integers(random.integers(2, 40), size=24) * 1.0, random.integers(1, 3, 24)
+    part, rest = np.split(random.permutation(24), [random.integers(1, 23)])
+    whole = Variable("x", "number", values, weights / 3)
+    expected = np.quantile(values[rest].repeat(weights[rest]), [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
+    np.testing.assert_array_equal(whole.quartiles_without(whole.among(part, weights[part] / 3)), expected)
 
 
 def test_a_place_across_the_date_line_is_named_and_drawn_whole():
