@@ -36,16 +36,20 @@ def map_drawing(chart: Map, *, is_blurred: bool) -> MapDrawing:
     points, labels = chart.points * [1, -1] + [0, FRAME[1]], chart.labels
     dot = round(float(np.clip(300 / np.sqrt(len(points)), 3.6, 10)), 1)
     if is_blurred:
-        cells, times = np.unique(np.column_stack([points // _BLUR_CELL, labels]), axis=0, return_counts=True)
+        cells, times = np.unique(np.column_stack([blurred(points), labels]), axis=0, return_counts=True)
         cells = cells[np.argsort(-times, kind="stable")]
         cells = cells[np.unique(cells[:, :2], axis=0, return_index=True)[1]]
-        points, labels, dot = (cells[:, :2] + 0.5) * _BLUR_CELL, cells[:, 2].astype(np.int64), _BLUR_CELL - 2
+        points, labels, dot = cells[:, :2], cells[:, 2].astype(np.int64), _BLUR_CELL - 2
     points = np.rint(points).astype(np.int64)
     paths = {label: _dots(points[labels == label]) for label in np.unique(labels).tolist()}
     outline = _dots(points[np.unique(points // _OUTLINE_CELL @ [1, FRAME[0]], return_index=True)[1]])
     return MapDrawing(
         dot, paths, outline, (*(points.min(axis=0) - 30).tolist(), *(np.ptp(points, axis=0) + 60).tolist())
     )
+
+
+def blurred(points: np.ndarray) -> np.ndarray:
+    return (points // _BLUR_CELL + 0.5) * _BLUR_CELL
 
 
 def _dots(points: np.ndarray) -> str:

@@ -14,6 +14,7 @@ from gpuclust.report.sample import ReportSample, as_euclidean, identify
 from gpuclust.report.traits import Amount, Trait, Traits, find_traits
 from gpuclust.report.words import listed, shortened
 
+LIKE = "like "  # starts a name that quotes a row
 _TYPICAL_MEMBERS, _CANDIDATES = 4, 3000
 _COMPARATIVES = {"high": "higher", "low": "lower", "late": "later", "early": "earlier"}
 _FEW_SHARE_IT = 0.35  # a segment is "mixed" if no telling page was seen by this share of its visitors
@@ -62,9 +63,9 @@ def _by_example(dataset: Dataset, members: Sequence[Member], rows: Sequence[int]
     """An embedding's columns say nothing, so its clusters go by their most typical rows."""
     if dataset.captions is not None:
         first, *others = (dataset.captions[row] or "" for row in rows)
-        return f"like {shortened(first, 60)}", "like " + "; ".join(shortened(each, 55) for each in [first, *others[:1]])
+        return LIKE + shortened(first, 60), LIKE + "; ".join(shortened(each, 55) for each in [first, *others[:1]])
     ids = [shortened(member.id, 30) for member in members]
-    lead = "like row " if ids[0].isdecimal() else "like "
+    lead = LIKE + "row " * ids[0].isdecimal()
     return lead + ids[0], lead + listed(ids, "or")
 
 

@@ -13,6 +13,7 @@ _MOVED_SHARE, _MORE_OUTLIERS = 0.1, 0.05
 _CHANCE = 1e-3
 _FEWEST_ITEMS = 30  # to say that nothing has changed
 _MOST_COLUMNS = 3
+_POOLED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def find_drift(
     moved = [] if quartiles is None or len(quartiles) != len(variables) else _moved_columns(variables, quartiles)
     for variable, before in moved[:_MOST_COLUMNS]:
         now = variable.spell(variable.quartiles[1])
-        signs.append(f"the median of {shortened(variable.name)} is {now}, against {variable.spell(before)}")
+        signs.append(f"the median of {shortened(variable.name)} is {now}, against about {variable.spell(before)}")
     if signs:
         sentence = f"The data has drifted since the fit: {'; '.join(signs)}. Check the input, or fit again."
     elif total < _FEWEST_ITEMS:
@@ -50,6 +51,17 @@ def find_drift(
     else:
         sentence = f"No sign of drift: the {nouns.cluster}s' shares are in line with those at the fit."
     return Drift(bool(signs), sentence, float(abs(change).sum() / 2), tuple(variable.name for variable, _ in moved))
+
+
+def pooled_quartiles(variable: Variable) -> np.ndarray:
+    """Each is the mean of the rows around it. Exact ones, in columns that rise together, would be one row's values."""
+    values = np.sort(variable.values[np.isfinite(variable.values)])
+    if values.size < _POOLED_ROWS:
+        return np.full(3, np.nan)
+    ends = [np.searchsorted(values, variable.quartiles, side) for side in ("left", "right")]
+    starts = ((ends[0] + ends[1] - _POOLED_ROWS) // 2).clip(0, values.size - _POOLED_ROWS)
+    pools = values[starts[:, None] + np.arange(_POOLED_ROWS)]
+    return pools.mean(axis=1).clip(pools[:, 0], pools[:, -1])  # equal values stay exact
 
 
 def _is_beyond_chance(counts: np.ndarray, total: int, shares: np.ndarray, tests: int) -> np.ndarray:

@@ -19,9 +19,9 @@ from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.output import whole_file
 from gpuclust.registry import method_of
 from gpuclust.report import plots
-from gpuclust.report.clusters import describe_clusters
+from gpuclust.report.clusters import LIKE, describe_clusters
 from gpuclust.report.count import CountNotes, count_notes
-from gpuclust.report.drift import Drift, find_drift
+from gpuclust.report.drift import Drift, find_drift, pooled_quartiles
 from gpuclust.report.layout import Map, draw_map
 from gpuclust.report.outliers import Furthest, find_furthest
 from gpuclust.report.page import MOST_CARDS, render_page
@@ -113,7 +113,9 @@ class Report:
         self.names = [f"{self.nouns.cluster} {number}" for number in range(self.sizes.size)]
         for cluster in self.clusters:
             self.names[cluster.number] = cluster.name
-        self.rename(dict(zip(range(self.sizes.size), names, strict=False)))
+        hides_examples = dataset.is_embedding and not rows
+        given = zip(range(self.sizes.size), names, strict=False)
+        self.rename({number: name for number, name in given if not (hides_examples and name.startswith(LIKE))})
         self.drift: Drift | None = None
         if self.fitted_shares is not None:
             self.drift = find_drift(sizes, self.fitted_shares, self.sample.variables, fitted_quartiles, self.nouns)
@@ -156,8 +158,8 @@ class Report:
 
     @property
     def quartiles(self) -> np.ndarray:
-        """(columns, 3) of a table, for `fitted_quartiles`."""
-        return np.array([variable.quartiles for variable in self.sample.variables]).reshape(-1, 3)
+        """(columns, 3) of a table, for `fitted_quartiles`. Each stands for ten rows or more."""
+        return np.array(list(map(pooled_quartiles, self.sample.variables))).reshape(-1, 3)
 
     @cached_property
     def described(self) -> list[list[Measure]]:

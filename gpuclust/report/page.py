@@ -52,8 +52,8 @@ def render_page(report: Report, *, is_framed: bool = False) -> str:
         chart, names = report.map, {cluster.number: words.printable(cluster.name) for cluster in clusters}
         parts["drawing"] = charts.map_drawing(chart, is_blurred=not report.shows_rows)
         parts["earth"] = charts.earth_drawing(chart) if chart.method == "earth" else None
-        tags = make_tags(chart.points, chart.labels, dict(list(names.items())[:MOST_TAGS]))
-        parts["tags"] = place_tags(chart.points, tags)
+        points = chart.points if report.shows_rows else charts.blurred(chart.points)  # a name is tied to a dot
+        parts["tags"] = place_tags(points, make_tags(points, chart.labels, dict(list(names.items())[:MOST_TAGS])))
     if not script:
         return template.render(parts, explorer=None)
     levels = parts["levels"] = [MapLevel(report.sizes.size, chart.labels, names, report.sizes), *other_levels(report)]

@@ -166,10 +166,19 @@ def test_new_rows_from_the_same_source_are_not_called_drift():
         assert not predicted(labels, rows, fitted_quartiles=[[-0.67, 0, 0.67]]).drift.has_drifted
 
 
+def test_the_quartiles_that_a_model_keeps_are_no_rows_values():
+    rows = np.sort(np.random.default_rng(0).lognormal(size=(101, 5)), axis=0)
+    kept = planted_report(rows, np.arange(101) % 2).quartiles
+    np.testing.assert_allclose(kept.T, [rows[start : start + 10].mean(axis=0) for start in (20, 45, 70)])
+    assert np.isnan(planted_report(rows[:9], np.arange(9) % 2).quartiles).all()
+    steps = np.repeat([0.1, 0.2, 0.3], 30)[:, None]
+    assert planted_report(steps, np.arange(90) % 2).quartiles.tolist() == [[0.1, 0.2, 0.3]]
+
+
 def test_drift_names_the_column_that_moved():
     labels, euros = np.repeat([0, 1, 2], [50, 30, 20]), np.arange(100.0)[:, None]
     fit = planted_report(euros, labels)
     report = predicted(labels, 100 * euros, fitted_shares=fit.shares, fitted_quartiles=fit.quartiles)
-    assert "the median of spend is 4,950, against 49.5" in report.drift.sentence
+    assert "the median of spend is 4,950, against about 49.5" in report.drift.sentence
     assert report.drift.sentence in report.to_html() and "Now and at the fit" in report.to_html()
     assert predicted(labels, fitted_shares=None).drift is None
