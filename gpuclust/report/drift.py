@@ -25,18 +25,25 @@ class Drift:
 
 
 def find_drift(
-    sizes: np.ndarray, fitted_shares: np.ndarray, variables: list[Variable], quartiles: np.ndarray | None, nouns: Nouns
+    sizes: np.ndarray,
+    total: int,
+    fitted_shares: np.ndarray,
+    variables: list[Variable],
+    quartiles: np.ndarray | None,
+    nouns: Nouns,
 ) -> Drift:
-    """`sizes` and `fitted_shares` end with the outliers'. `quartiles` are those of each variable at the fit."""
-    total = int(sizes.sum())
-    shares = sizes / max(total, 1)
+    """`sizes` and `fitted_shares` end with the outliers', and lack the skipped. `quartiles` are those at the fit."""
+    sizes = np.append(sizes, total - sizes.sum())
+    shares, fitted_shares = sizes / max(total, 1), np.append(fitted_shares, max(round(1 - fitted_shares.sum(), 9), 0))
     change = shares - fitted_shares
     is_real = _is_beyond_chance(sizes, total, fitted_shares, sizes.size)
-    signs = []
-    if is_real[-1] and change[-1] >= _MORE_OUTLIERS:
-        signs.append(f"{percent(shares[-1])} of the {nouns.item}s are outliers, against {percent(fitted_shares[-1])}")
-    elif abs(change[is_real]).sum() >= _MOVED_SHARE and abs(change).sum() / 2 >= _MOVED_SHARE:
-        j = int(np.argmax(abs(change * is_real)[:-1]))
+    signs = [
+        f"{percent(shares[j])} of the {nouns.item}s {fate}, against {percent(fitted_shares[j])}"
+        for j, fate in ((-2, "are outliers"), (-1, "could not be used"))
+        if is_real[j] and change[j] >= _MORE_OUTLIERS
+    ]
+    if not signs and sizes.size > 2 and min(abs(change[is_real]).sum(), abs(change).sum() / 2) >= _MOVED_SHARE:
+        j = int(np.argmax((abs(change) * (1 + is_real))[:-2]))
         signs.append(
             f"{nouns.cluster} {j} holds {percent(shares[j])} of the {nouns.item}s, against {percent(fitted_shares[j])}"
         )

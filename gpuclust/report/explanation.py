@@ -72,7 +72,7 @@ class Report:
     findings : list of str
         Sentences on drift and on the described columns.
     shares : array
-        Each cluster's share of the usable items, and last that of the outliers.
+        Each cluster's share of all items, and last that of the outliers.
     """
 
     def __init__(
@@ -101,8 +101,8 @@ class Report:
         self.may_quote = rows and method.keeps_rows
         self.positions = estimator.positions_ if self.is_fit and method.draws_map else None
         sizes = cluster_sizes(self.labels, int(estimator.n_clusters_))
-        self.sizes, self.outliers, self.shares = sizes[:-1], int(sizes[-1]), sizes / max(self.labels.size, 1)
         self.total, self.skipped = dataset.usable.size, dataset.usable.size - self.labels.size
+        self.sizes, self.outliers, self.shares = sizes[:-1], int(sizes[-1]), sizes / max(self.total, 1)
         largest = np.argsort(-self.sizes, kind="stable")[:_MOST_DESCRIBED]
         numbers = np.sort(largest[self.sizes[largest] > 0])
         self.sample = draw_sample(dataset, self.labels, sizes, numbers)
@@ -118,7 +118,9 @@ class Report:
         self.rename({number: name for number, name in given if not (hides_examples and name.startswith(LIKE))})
         self.drift: Drift | None = None
         if self.fitted_shares is not None:
-            self.drift = find_drift(sizes, self.fitted_shares, self.sample.variables, fitted_quartiles, self.nouns)
+            self.drift = find_drift(
+                sizes, self.total, self.fitted_shares, self.sample.variables, fitted_quartiles, self.nouns
+            )
 
     def rename(self, names: Mapping[int, str] | Sequence[str]) -> None:
         """Give new names to some clusters, by number, or to all of them, in order."""
@@ -207,7 +209,7 @@ class Report:
     def profile(self) -> dict[str, list[Any]]:
         count = self.sizes.size
         table: dict[str, list[Any]] = {"cluster": list(range(count)), "name": list(self.names)}
-        table |= {"size": self.sizes.tolist(), "share": (self.sizes / max(self.total, 1)).tolist()}
+        table |= {"size": self.sizes.tolist(), "share": self.shares[:-1].tolist()}
         table |= {name.replace("_", " "): cells for name, cells in self._checks().items()}
         for measure in (measure for measures in self.described + self.measures for measure in measures):
             table[measure.title] = measure.cells()

@@ -159,6 +159,16 @@ def test_drift_needs_a_change_that_matters_and_is_no_chance(sizes, has_drifted, 
     assert report.profile["share at fit"] == [0.5, 0.3, 0.2]
 
 
+@pytest.mark.parametrize("skipped, words", [(200, "No sign"), (1200, "60% of the rows could not be used, against 20%")])
+def test_shares_count_the_skipped_items_and_more_of_those_are_drift(skipped, words):
+    labels, rows = np.repeat([0, 1, 2], [400, 240, 160]), np.zeros((800, 1))
+    fit = planted_report(rows, labels, usable=np.arange(1000) < 800)
+    options = {"predicted": labels, "fitted_shares": fit.shares}
+    report = planted_report(rows, labels, usable=np.arange(800 + skipped) < 800, options=options)
+    assert report.profile["share at fit"] == fit.profile["share"] == [0.4, 0.24, 0.16]
+    assert words in report.drift.sentence
+
+
 def test_new_rows_from_the_same_source_are_not_called_drift():
     random = np.random.default_rng(0)
     for size in random.integers(3, 300, 60):
