@@ -62,7 +62,7 @@ def cluster(
     }
     if kind is None:
         kind = kind_of_input(data, paths)
-        if paths and (unknown := options.keys() - _reading_options(kind)):
+        if (unknown := options.keys() - _reading_options(kind)) and (paths or "text_column" in unknown):
             kind = next((other for other in READERS if unknown & _reading_options(other)), kind)
     check_choice("kind", kind, READERS)
     reading = {name: options.pop(name) for name in options.keys() & _reading_options(kind)}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from gpuclust.api.settings import choose_method, make_estimator
 from gpuclust.core.validation import check_choice
 from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
-from gpuclust.persistence.runs import RunModel, reader_of
+from gpuclust.persistence.runs import RunModel, read_input
 from gpuclust.registry import METRICS
 from gpuclust.report.explanation import Report
 from gpuclust.report.words import counted
@@ -44,7 +45,7 @@ class Run:
             reading["metric"] = metric or ("euclidean" if method and "haversine" not in method.metrics else None)
         elif metric is not None:
             check_choice("metric", metric, ("euclidean", "cosine"))
-        dataset = self._read(reader_of(kind), reading)
+        dataset = self._read(partial(read_input, kind), reading)
         settings = {**settings, "metric": metric or dataset.metric}
         with progress.task("Clustering"):
             features = self.hand_over(dataset.features)

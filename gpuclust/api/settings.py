@@ -20,6 +20,7 @@ def choose_method(kind: str, method: str, settings: Mapping[str, Any]) -> Method
     check_choice("method", method, (AUTO, *METHODS))
     if method != AUTO:
         if refusal := _refusal(METHODS[method], settings):
+            _refuse_unknown(kind, settings)
             raise InputError(refusal)
         return METHODS[method]
     default, particular = _DEFAULT_METHODS[kind], {name: settings[name] for name in settings.keys() - _GENERAL}
@@ -30,10 +31,14 @@ def choose_method(kind: str, method: str, settings: Mapping[str, Any]) -> Method
     for name in sorted(METHODS, key=default.__ne__):
         if not _refusal(METHODS[name], particular):
             return choose_method(kind, name, {key: settings[key] for key in settings if key != "random_state"})
-    for name in particular:
+    _refuse_unknown(kind, particular)
+    raise InputError(f"no one method takes all of {', '.join(sorted(particular))}")
+
+
+def _refuse_unknown(kind: str, settings: Mapping[str, Any]) -> None:
+    for name in settings:
         if not any(name in _parameters(each) for each in METHODS.values()):
             raise InputError(f"{name} is not an option of any method, nor for reading {kind} input")
-    raise InputError(f"no one method takes all of {', '.join(sorted(particular))}")
 
 
 def _parameters(method: Method) -> dict[str, Any]:

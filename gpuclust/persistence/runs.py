@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends import to_host
+from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.labels import all_labels
 from gpuclust.registry import method_of, resolve
@@ -21,6 +22,18 @@ READERS = {
 def reader_of(kind: str) -> Callable[..., Dataset]:
     """Only this reader's libraries are imported."""
     return resolve(READERS[kind])
+
+
+def read_input(kind: str, data: Any, **options: Any) -> Dataset:
+    """Files or data in memory. Of a frame of documents, the reader takes the one column."""
+    if kind == "docs" and (columns := getattr(data, "columns", None)) is not None:
+        name = options.get("text_column") or (options["recipe"].text_column if "recipe" in options else None)
+        if name not in list(columns):
+            raise InputError(f"text_column must name the frame's column of texts, not {name!r}")
+        if options.get("id_column"):
+            raise InputError("a frame's documents keep its order and index; leave out id_column")
+        data = data[name]
+    return reader_of(kind)(data, **options)
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class RunModel:
 
     def read(self, data: Any, **options: Any) -> Dataset:
         """New input, prepared as the run prepared its own. `options` are the reader's, such as `sheet`."""
-        return reader_of(self.kind)(data, recipe=self.recipe, **options)
+        return read_input(self.kind, data, recipe=self.recipe, **options)
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
         """The cluster of each item of a frame, an array, texts or files; -1 for an outlier or an unusable one."""

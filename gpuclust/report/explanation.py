@@ -23,6 +23,7 @@ from gpuclust.report.clusters import LIKE, describe_clusters
 from gpuclust.report.count import CountNotes, count_notes
 from gpuclust.report.drift import Drift, find_drift, pooled_quartiles
 from gpuclust.report.layout import Map, draw_map
+from gpuclust.report.levels import MapLevel, other_levels
 from gpuclust.report.outliers import Furthest, find_furthest
 from gpuclust.report.page import MOST_CARDS, render_page
 from gpuclust.report.profile import Finding, Measure, find_differences, measure_column, measure_places
@@ -204,6 +205,10 @@ class Report:
         # The ants' plane parts their clusters even where no gap does, so it is for those who asked for ants.
         positions = None if self.method_reason else self.positions
         return draw_map(self.dataset, self.sample, self.labels, rows, self.estimator.metric, positions)
+
+    @cached_property
+    def other_levels(self) -> list[MapLevel]:
+        return other_levels(self)
 
     @property
     def profile(self) -> dict[str, list[Any]]:

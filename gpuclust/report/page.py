@@ -15,7 +15,7 @@ from gpuclust import __version__
 from gpuclust.report import charts, words
 from gpuclust.report.explorer import explorer_data
 from gpuclust.report.layout import FRAME
-from gpuclust.report.levels import MapLevel, other_levels
+from gpuclust.report.levels import MapLevel
 from gpuclust.report.style import color
 from gpuclust.report.tags import BADGE, LINE, MOST_TAGS, make_tags, place_tags
 from gpuclust.report.traits import Amount
@@ -56,7 +56,7 @@ def render_page(report: Report, *, is_framed: bool = False) -> str:
         parts["tags"] = place_tags(points, make_tags(points, chart.labels, dict(list(names.items())[:MOST_TAGS])))
     if not script:
         return template.render(parts, explorer=None)
-    levels = parts["levels"] = [MapLevel(report.sizes.size, chart.labels, names, report.sizes), *other_levels(report)]
+    levels = parts["levels"] = [MapLevel(report.sizes.size, chart.labels, names, report.sizes), *report.other_levels]
     explorer = explorer_data(report, levels, parts["drawing"].dot, _DATA_BYTES)
     page = template.render(parts, explorer=explorer)
     if (excess := len(page.encode()) - _PAGE_BYTES) > 0:

@@ -86,6 +86,16 @@ def test_files_are_known_by_their_name_or_their_options(tmp_path):
         assert_planted(gpuclust.cluster(corpus, method="mst", **options).labels)
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frames_text_column_is_clustered_and_predicted(library):
+    reviews = library.DataFrame({"stars": range(60), "review": samples.texts(60)})
+    result = gpuclust.cluster(reviews, text_column="review", method="mst", radius=None)
+    assert_planted(result.labels)
+    assert isinstance(result.labels, library.Series) and list(result.predict(reviews)) == list(result.labels)
+    with pytest.raises(InputError, match="text_column must name"):
+        gpuclust.cluster(reviews, kind="docs")
+
+
 def test_new_names_reach_the_profile_the_page_the_files_and_the_model(frame, tmp_path):
     result = gpuclust.cluster(frame, method="mst")
     result.names = {1: "=loyal"}
@@ -153,7 +163,12 @@ def test_an_option_of_one_method_selects_it(options, method):
 
 @pytest.mark.parametrize(
     "options, cause",
-    [({"colums": ["a"]}, "colums is not an option"), ({"method": "kmeans"}, "method"), ({"kind": "tables"}, "kind")],
+    [
+        ({"colums": ["a"]}, "colums is not an option"),
+        ({"k": 3, "method": "mst"}, "k is not an option"),
+        ({"method": "kmeans"}, "method"),
+        ({"kind": "tables"}, "kind"),
+    ],
 )
 def test_a_bad_option_is_named(options, cause):
     with pytest.raises(InputError, match=cause):
