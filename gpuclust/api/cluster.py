@@ -1,6 +1,8 @@
 """`gpuclust.cluster`: what the commands do, for data in Python."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from inspect import signature
 from typing import Any
 
@@ -66,8 +68,23 @@ def cluster(
             kind = next((other for other in READERS if unknown & _reading_options(other)), kind)
     check_choice("kind", kind, READERS)
     reading = {name: options.pop(name) for name in options.keys() & _reading_options(kind)}
-    with limited_to(options.get("memory_limit")):
-        return Run(paths or data, reading, paths, report_rows).fit(kind, method, options)
+    with limited_to(options.get("memory_limit")), _noted_warnings() as noted:
+        return Run(paths or data, reading, paths, report_rows, noted).fit(kind, method, options)
+
+
+@contextmanager
+def _noted_warnings() -> Iterator[list[str]]:
+    """Warnings are shown as usual, and kept for the report's reader."""
+    noted: list[str] = []
+    show = warnings.showwarning
+
+    def note(message: Warning | str, *rest: Any, **named: Any) -> None:
+        noted.append(str(message))
+        show(message, *rest, **named)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note
+        yield noted
 
 
 def _reading_options(kind: str) -> set[str]:

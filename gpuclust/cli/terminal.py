@@ -69,9 +69,7 @@ def print_report(report: Report) -> None:
     if report.skipped:
         add_row(Text("-1"), report.skipped, "skipped")
     out.print(table)
-    notes = report.choice
-    count = [notes.reason, "" if notes.is_weighed else notes.separation, notes.advice] if notes else []
-    for sentences in (report.findings, [report.method_reason, *count]):
+    for sentences in (report.findings, [report.method_reason, report.choice.paragraph if report.choice else ""]):
         if paragraph := " ".join(filter(None, sentences)):
             out.print(f"\n{printable(paragraph)}", soft_wrap=True)
 

@@ -29,9 +29,13 @@ class CountNotes:
     advice: str = ""
     next_best: tuple[int, ...] = ()
     separation: str = ""  # whether the clusters are distinct
-    is_weighed: bool = True  # by the method, whose `reason` then covers `separation`
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # those near `count`, ascending
     scores: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def paragraph(self) -> str:
+        is_said = any(word in self.reason for word in ("distinct", "slices", "shade"))
+        return " ".join(filter(None, [self.reason, "" if is_said else self.separation, self.advice]))
 
 
 def count_notes(report: Report) -> CountNotes | None:
@@ -52,9 +56,7 @@ def count_notes(report: Report) -> CountNotes | None:
     near[np.argsort(abs(np.log(choice.counts / max(count, 1))), kind="stable")[:_MOST_COUNTS]] = True
     near &= np.isfinite(choice.scores)
     separation = _separation(report, choice, is_weighed) if count > 1 else ""
-    return CountNotes(
-        count, choice.reason, advice, next_best, separation, is_weighed, choice.counts[near], choice.scores[near]
-    )
+    return CountNotes(count, choice.reason, advice, next_best, separation, choice.counts[near], choice.scores[near])
 
 
 def _separation(report: Report, choice: Choice, is_weighed: bool) -> str:

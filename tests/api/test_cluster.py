@@ -217,6 +217,12 @@ def test_advice_names_parameters_and_not_a_commands_options(frame):
         gpuclust.cluster(frame, group_by="plan", id_column="customer_id")
 
 
+def test_a_warning_reaches_the_caller_and_the_report():
+    with pytest.warns(UserWarning, match="but there are 3"):
+        result = gpuclust.cluster(samples.blobs(60), n_clusters=2, radius=5.0, scale="none")
+    assert "but there are 3" in result.summary()["warnings"][0]
+
+
 def test_a_notebook_shows_the_report_and_rows_can_be_left_out(frame, result):
     assert "c297" in result._repr_html_()
     assert "c297" not in gpuclust.cluster(frame, method="mst", report_rows=False)._repr_html_()

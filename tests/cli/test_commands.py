@@ -61,7 +61,7 @@ def test_any_method_finds_and_then_predicts_the_groups_of_any_input(gpuclust, tm
 @pytest.mark.parametrize(
     "kind, words",
     [
-        ("table", ["3 clusters among 150 rows", "high income (130", "high age", "high visits"]),
+        ("table", ["3 clusters among 150 rows", "distinct groups", "high income (130", "high age", "high visits"]),
         ("logs", ["3 segments among 90 visitors", "/news/", "/shop/", "(100% against 0%)"]),
         ("docs", ["3 topics among 90 documents", "typical document", "利"]),
     ],
