@@ -7,8 +7,9 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
 
+from gpuclust import MSTClustering
 from gpuclust.preprocessing.fields import Field
-from gpuclust.report import words
+from gpuclust.report import explain, words
 from gpuclust.report.variables import Variable
 from gpuclust.selection.choice import Choice
 from tests.cli import samples
@@ -185,6 +186,12 @@ def test_the_quartiles_of_the_rest_are_those_of_its_rows(seed):
     whole = Variable("x", "number", values, weights / 3)
     expected = np.quantile(values[rest].repeat(weights[rest]), [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
     np.testing.assert_array_equal(whole.quartiles_without(whole.among(part, weights[part] / 3)), expected)
+
+
+def test_gaps_that_the_tree_does_not_trust_are_not_denied():
+    rows = np.column_stack([np.random.default_rng(0).normal(size=200), 9 * (np.arange(200) % 2)])
+    told = explain(MSTClustering().fit(rows), rows).choice.paragraph
+    assert "Gaps part the rows" in told and "set off only a flag" in told
 
 
 def test_a_place_across_the_date_line_is_named_and_drawn_whole():
