@@ -67,7 +67,7 @@ class HostTileIndex(HostRadiusSearch):
         """Seed each list from the nearest tiles, then sweep the tiles that could still improve it."""
         if queries and (found := self._scanned(k, queries.points)):
             return found
-        source = queries or self
+        source: HostTileIndex = queries or self
         n, planes, room = len(source.points), self._planes(source), pairs_at_once()
         lists = Neighbors(np.empty((n, k)), np.empty((n, k), np.int32))
         is_left = np.ones(planes.gaps.shape, bool)
@@ -185,7 +185,7 @@ class HostTileIndex(HostRadiusSearch):
         return is_close
 
     def close_pairs(self, limit: float, queries: Self | None = None) -> Iterator[Pairs]:
-        source = queries or self
+        source: HostTileIndex = queries or self
         limits = np.full(len(source.points), limit)
         target, source = self._narrowed(source, np.ones((len(self.tiles.sizes), len(source.tiles.sizes)), bool), limits)
         planes = target._planes(source)

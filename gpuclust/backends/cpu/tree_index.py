@@ -77,7 +77,7 @@ class KdTreeIndex(HostRadiusSearch):
 
     def close_pairs(self, limit: float, queries: Self | None = None) -> Iterator[Pairs]:
         source, top = queries or self, len(self._levels) - 1
-        asking = queries and boxes.BoxLevel.of_rows(queries.points.take(queries.order, axis=0))
+        asking = boxes.BoxLevel.of_rows(queries.points.take(queries.order, axis=0)) if queries else None
         step = boxes.close_children(self._levels, limit, asking)
         handover, roots = min(top, 4), np.arange(len(source.order) if queries else 1)
 
