@@ -15,13 +15,16 @@ from gpuclust.api.settings import make_estimator
 from gpuclust.backends import CPU
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
+from gpuclust.core.svd import principal_components
 from gpuclust.io.dataset import Dataset
+from gpuclust.preprocessing.fields import EMBEDDING_WIDTH
 from gpuclust.registry import METHODS, Method
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer, sample_scorer
 
 _TRIAL_ROWS = 12_000  # the methods compete on this many, since the tree's time can grow with n²
-_COMPACT_SEPARATIONS = (0.8, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
+_COMPACT_SEPARATIONS = (0.7, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
+_FLAT_SHARE = 0.99  # of the variance, on three axes
 _ROUNDNESS_BONUS = 0.03  # what fuzzy c-means gains because the score favours round clusters
 _NOISE_BETWEEN_METHODS = 0.06
 _MOST_SLICES = 12
@@ -63,31 +66,45 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
 
     tree = trial("mst")
     numbers, scorer = sample_scorer(rows, settings["metric"])
-    by_gaps = _Winner("mst", tree, "since gaps part the rows", tree.choice_)
-    if tree.choice_.is_distinct:
-        low, high = _COMPACT_SEPARATIONS
-        if rows.shape[1] <= 3 or not low < scorer.grade(tree.labels_[numbers]).separation < high:
-            return by_gaps
+    by_gaps = _Winner("mst", tree, "since gaps part the rows", tree.choice_) if tree.choice_.is_distinct else None
     if settings["metric"] not in METHODS["ants"].metrics:
-        return _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
+        return by_gaps or _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
+    if by_gaps and not _score_can_judge(rows[numbers], tree.labels_[numbers], scorer):
+        return by_gaps
+    ants = trial("ants")
+    if by_gaps and ants.n_clusters_ == tree.n_clusters_:
+        return by_gaps
+    has_categories = any(column.kind in ("category", "flag") for column in dataset.columns)
     if dataset.is_embedding:
-        return _Winner("ants", ants := trial("ants"), "since the rows are embeddings", ants.choice_)
-    trials = {"ants": trial("ants"), "mst": tree, "fuzzy": trial("fuzzy")}
+        return _Winner("ants", ants, "since the rows are embeddings", ants.choice_)
+    if rows.shape[1] >= EMBEDDING_WIDTH and not has_categories and ants.n_clusters_ > 1:
+        return _Winner("ants", ants, "which does best on many columns of numbers", ants.choice_)
+    trials = {"ants": ants, "mst": tree, "fuzzy": trial("fuzzy")}
     asked = settings.get("n_clusters")
+    # A fuzzy fit at another count moves its centres, so it offers only the count that it has.
     levels = [
         (name, np.asarray(each.labels_at(count, rows if name == "fuzzy" else None))[numbers])
         for name, each in trials.items()
-        for count in ([asked] if asked else each.levels_)
+        for count in ([asked] if asked else [each.choice_.best_split] if name == "fuzzy" else each.levels_)
     ]
     name, choice = _best_level(levels, scorer)
-    if tree.choice_.is_distinct and choice.n_clusters == tree.n_clusters_:
+    if by_gaps and choice.n_clusters == tree.n_clusters_:
         return by_gaps
-    # Crossing categories makes ever finer groups, and slices have no count of their own: keep both few enough to read.
-    has_categories = any(column.kind in ("category", "flag") for column in dataset.columns)
-    if not asked and choice.best_split > _MOST_SLICES and (has_categories or not choice.is_distinct):
+    # Crossing categories makes ever finer groups, and a cloud has no count of its own: keep both few enough to read.
+    if not asked and choice.best_split > _MOST_SLICES and (has_categories or choice.n_clusters == 1):
         readable = [level for level in levels if 0 < level[1].max() < _MOST_SLICES]
         name, choice = _best_level(readable or [("ants", trials["ants"].labels_at(_MOST_SLICES)[numbers])], scorer)
     return _Winner(name, trials[name], "whose clusters scored best", choice)
+
+
+def _score_can_judge(rows: np.ndarray, labels: np.ndarray, scorer: Scorer) -> bool:
+    """The score favours compact clusters, so it would slice rings and stripes. In three dimensions, gaps are plain."""
+    low, high = _COMPACT_SEPARATIONS
+    if not low < scorer.grade(labels).separation < high:
+        return False
+    offsets = rows - rows.mean(axis=0, dtype=np.float64)
+    offsets /= abs(offsets).max()
+    return bool(np.square(principal_components(offsets, 3)).sum() < _FLAT_SHARE * np.square(offsets).sum())
 
 
 def _best_level(levels: list[tuple[str, np.ndarray]], scorer: Scorer) -> tuple[str, Choice]:
