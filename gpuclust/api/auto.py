@@ -15,7 +15,7 @@ from gpuclust.api.settings import make_estimator
 from gpuclust.backends import CPU
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
-from gpuclust.core.svd import principal_components
+from gpuclust.core.svd import is_flat
 from gpuclust.io.dataset import Dataset
 from gpuclust.preprocessing.fields import EMBEDDING_WIDTH
 from gpuclust.registry import METHODS, Method
@@ -23,8 +23,7 @@ from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer, sample_scorer
 
 _TRIAL_ROWS = 12_000  # the methods compete on this many, since the tree's time can grow with n²
-_COMPACT_SEPARATIONS = (0.7, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
-_FLAT_SHARE = 0.99  # of the variance, on three axes
+_COMPACT_SEPARATIONS = (0.6, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
 _ROUNDNESS_BONUS = 0.03  # what fuzzy c-means gains because the score favours round clusters
 _NOISE_BETWEEN_METHODS = 0.06
 _MOST_SLICES = 12
@@ -100,11 +99,7 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
 def _score_can_judge(rows: np.ndarray, labels: np.ndarray, scorer: Scorer) -> bool:
     """The score favours compact clusters, so it would slice rings and stripes. In three dimensions, gaps are plain."""
     low, high = _COMPACT_SEPARATIONS
-    if not low < scorer.grade(labels).separation < high:
-        return False
-    offsets = rows - rows.mean(axis=0, dtype=np.float64)
-    offsets /= abs(offsets).max()
-    return bool(np.square(principal_components(offsets, 3)).sum() < _FLAT_SHARE * np.square(offsets).sum())
+    return low < scorer.grade(labels).separation < high and not is_flat(rows)
 
 
 def _best_level(levels: list[tuple[str, np.ndarray]], scorer: Scorer) -> tuple[str, Choice]:

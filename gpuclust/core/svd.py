@@ -89,3 +89,12 @@ def _whitening(gram: Any) -> np.ndarray:
     """What turns the columns with this Gram matrix into their left singular vectors."""
     values, vectors = _eigen(gram)
     return vectors / np.sqrt(values)
+
+
+def is_flat(rows: np.ndarray) -> bool:
+    """Whether three axes hold 99% of the variance, so that the rows are a shape that one could look at."""
+    offsets = rows - rows.mean(axis=0, dtype=np.float64)
+    if rows.shape[1] <= 3 or not offsets.any():
+        return True
+    offsets /= abs(offsets).max()
+    return bool(np.square(principal_components(offsets, 3)).sum() >= 0.99 * np.square(offsets).sum())

@@ -1,6 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.datasets import make_circles
+from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import gpuclust
@@ -14,6 +15,21 @@ def test_gaps_go_to_the_tree(monkeypatch, trial_rows):
     result = gpuclust.cluster(rows)
     assert result.method == "mst" and "gaps part the rows" in result.summary()["method_reason"]
     assert adjusted_rand_score(truth, result.labels) > 0.97
+
+
+@pytest.mark.parametrize("columns", [6, 24])
+def test_a_shape_keeps_its_gaps_among_more_columns(columns):
+    random = np.random.default_rng(0)
+    plane, truth = make_moons(900, noise=0.06, random_state=0)
+    rows = plane @ np.linalg.qr(random.normal(size=(columns, 2)))[0].T + random.normal(0, 0.01, (900, columns))
+    assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.97
+
+
+def test_crossed_categories_give_few_segments():
+    random = np.random.default_rng(0)
+    kinds = random.integers(30, size=900)
+    frame = pd.DataFrame({name: [f"k{kind}" for kind in kinds] for name in "ab"} | {"x": random.normal(size=900)})
+    assert 2 <= len(gpuclust.cluster(frame).names) <= 12
 
 
 def test_touching_groups_are_found_without_gaps():
