@@ -15,8 +15,10 @@ from gpuclust.core.jobs import Workers, choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import check_integer, check_number, checked_weights, float_type
 from gpuclust.density.base import DensityClusterer, placed_rows
+from gpuclust.density.close_pairs import cluster_pairs, few_pairs
 from gpuclust.density.neighborhoods import Neighborhoods
 from gpuclust.geometry.neighbors import search_seconds
+from gpuclust.geometry.pairs import StreamedPoints
 from gpuclust.geometry.points import connect, distinct_points, place
 from gpuclust.geometry.predict import TrainingSearch
 from gpuclust.graph.components import large_components
@@ -139,12 +141,20 @@ class DBSCAN(DensityClusterer):
         settings = {"dbscan": (self.effective_metric_, float(self.eps), int(self.min_samples))}
         checkpoint = Checkpoint.open(self.checkpoint, settings, matrix, *([] if weights is None else [weights]))
         distinct, limit = distinct_points(placement.points, backend), placement.space.squared_limit(self.eps)
+        totals = distinct.weigh(None if weights is None else weights[rows], backend)
+
+        def of_rows(of_points: Array, is_core: Array) -> tuple[Array, Array]:
+            labels[rows] = of_points[distinct.of_row]
+            return labels, rows[is_core[distinct.of_row]].astype(np.int64)
+
+        is_in_parts = self.checkpoint is not None or isinstance(distinct.points, StreamedPoints)
+        if not is_in_parts and (pairs := few_pairs(distinct.points, limit, backend)):
+            return of_rows(*cluster_pairs(*pairs, totals, int(self.min_samples), backend))
 
         def search(points: np.ndarray) -> tuple[Array, Array]:
             some = RowSource(matrix, workers).read(to_host(rows[distinct.first_rows[points]]))
             return TrainingSearch(self, self.effective_metric_, some).within(self.eps)[1:]
 
-        totals = distinct.weigh(None if weights is None else weights[rows], backend)
         around = Neighborhoods(limit, weights, totals, int(self.min_samples), search, backend)
         found: list[Array] = []
 
@@ -156,5 +166,4 @@ class DBSCAN(DensityClusterer):
         (is_core, is_open), of_row = found, xp.zeros(n, np.int32)
         of_row[rows] = distinct.of_row
         of_cores = large_components(forest.edges, is_core, 1, backend)[1]
-        labels[rows] = around.with_borders(of_cores, lists, is_open, of_row)[distinct.of_row]
-        return labels, rows[is_core[distinct.of_row]].astype(np.int64)
+        return of_rows(around.with_borders(of_cores, lists, is_open, of_row), is_core)

@@ -68,6 +68,8 @@ class HDBSCAN(DensityClusterer):
         Medoids take time that grows with the square of a cluster's size.
     metric_params, algorithm, leaf_size, n_jobs, copy
         Accepted as in scikit-learn. They change nothing here, and the input is never written to.
+    prediction_data, gen_min_span_tree
+        Accepted as in the `hdbscan` package and cuML. `predict` and `tree_` are always there.
     backend : "auto", "cuda" or "cpu"
     memory_limit : int or str, optional
         Bytes, or a size such as "2GB". It never changes the result.
@@ -121,6 +123,8 @@ class HDBSCAN(DensityClusterer):
         store_centers: str | None = None,
         copy: bool = True,
         *,
+        prediction_data: bool = False,
+        gen_min_span_tree: bool = False,
         backend: str = "auto",
         memory_limit: int | str | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -139,6 +143,8 @@ class HDBSCAN(DensityClusterer):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.prediction_data = prediction_data
+        self.gen_min_span_tree = gen_min_span_tree
         self.backend = backend
         self.memory_limit = memory_limit
         self.checkpoint = checkpoint

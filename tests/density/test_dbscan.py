@@ -46,6 +46,13 @@ def test_weights_whole_small_and_negative(backend, seed, low, high, unit):
     assert_equals_scikit_learn(uneven(seed), weights, eps=1, min_samples=3, backend=backend)
 
 
+@pytest.mark.parametrize("few", [-1, 999])
+def test_pairs_and_the_tree_give_the_same_labels(backend, monkeypatch, few):
+    monkeypatch.setattr("gpuclust.density.close_pairs._FEW_NEIGHBORS", few)
+    for weights in (None, np.random.default_rng(0).integers(-2, 9, 240) / 4):
+        assert_equals_scikit_learn(uneven(0).round(1), weights, eps=0.55, backend=backend)
+
+
 def test_streamed_rows_give_the_same_labels():
     rows = np.tile(uneven(0, 900), 30)
     for weights in (None, np.full(900, 0.25)):
