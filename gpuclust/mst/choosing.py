@@ -1,6 +1,6 @@
 """The number of clusters: that of the tree's gaps where they are clean, and otherwise the best by the shared score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -38,11 +38,13 @@ def gap_choice(cuts: GraphCuts) -> Choice:
         ranked.append(counts[open_scores.argmax()])
         open_scores[(2 * counts > ranked[-1]) & (counts < 2 * ranked[-1])] = 0
     count = int(counts[scores.argmax()])
+    is_clean = gaps.is_plain[count - 1] or gaps.min_max[:count].max() < _CLEAN_GAP
+    is_distinct = count > 1 and (is_clean or gaps.dimension < _FEW_DIMENSIONS)
     reason = f"Gaps part the rows into {count} clusters; more would cut through rows that belong together."
     if count == fewest > 1:
         reason = f"The radius parts the rows into {count} groups, and none of them has a clean split."
-    is_clean = gaps.is_plain[count - 1] or gaps.min_max[:count].max() < _CLEAN_GAP
-    is_distinct = count > 1 and (is_clean or gaps.dimension < _FEW_DIMENSIONS)
+    elif not is_distinct:
+        reason = f"The rows thin out between {count} clusters, which shade into each other."
     return Choice(count, reason, bool(is_distinct), counts, scores, np.array(ranked, np.int64))
 
 
@@ -51,7 +53,12 @@ def choose_count(cuts: GraphCuts, sample: PieceSample) -> Choice:
     count, has_gaps = by_gaps.n_clusters, by_gaps.is_distinct
     at_gaps = sample.labels(cuts.groups(count))
     is_flag = has_gaps and _rests_on_flags(sample, at_gaps)
-    by_gaps = replace(by_gaps, is_distinct=has_gaps and not is_flag and not _peels(sample, at_gaps))
+    if is_flag:
+        reason = f"Columns of few values set these {count} clusters apart; in the others, the rows mingle."
+        by_gaps = by_gaps.overruled(count, reason, is_distinct=False)
+    elif has_gaps and _peels(sample, at_gaps):
+        reason = "Most rows stay in one cluster, and only small groups lie apart from it."
+        by_gaps = by_gaps.overruled(count, reason, is_distinct=False)
     # Many flags tie so many distances that the rows seem to have few dimensions.
     is_thin = has_few_columns or (cuts.gaps.dimension < _FEW_DIMENSIONS and not is_flag)
     if count > 1 and (is_thin or cuts.pieces.trees > 1 or (has_gaps and count >= _LADDER[-1])):

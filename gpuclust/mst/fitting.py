@@ -14,8 +14,9 @@ from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
 from gpuclust.core.space import Space
 from gpuclust.errors import InputError
-from gpuclust.geometry.points import distinct_points, place
-from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
+from gpuclust.geometry.pairs import StreamedPoints
+from gpuclust.geometry.points import Points, distinct_points, place
+from gpuclust.geometry.spanning import SpanningTree, forest_of_edges, tree_of_rows
 from gpuclust.mst.choosing import PieceSample, choose_count, gap_choice
 from gpuclust.mst.cutting import BYTES_PER_POINT, CutSettings, Cutter, GraphCuts
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree, measure, near_duplicates
@@ -23,6 +24,9 @@ from gpuclust.mst.noise import flag_outliers
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.levels import Labellings
 from gpuclust.selection.score import SAMPLE_SIZE
+
+# Streamed rows are gathered on the host to be reordered, so they must be about as few as those of a sample.
+_MOST_REORDERED_ROWS, _MOST_REORDERED_VALUES = 4 * SAMPLE_SIZE, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,16 @@ def measure_rows(
     if wanted > len(points):
         raise InputError(f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={n})")
     backend.require(BYTES_PER_POINT * len(points), f"clustering {len(points):,} distinct rows")
-    neighbor_tree = measure(points, distinct.copies, limit, backend, checkpoint)
-    tree = tree_of_rows(neighbor_tree.forest, distinct, placement.space, backend, limit=limit)
+    order = None
+    if n <= min(_MOST_REORDERED_ROWS, _MOST_REORDERED_VALUES // matrix.shape[1]):
+        order, points = _by_value(points, rows[distinct.first_rows], RowSource(matrix, workers))
+    copies = distinct.copies if order is None else distinct.copies[order]
+    neighbor_tree = measure(points, copies, limit, backend, checkpoint)
+    forest = neighbor_tree.forest
+    if order is not None:
+        forest = forest_of_edges(order[forest.edges], forest.squared, len(order), backend)
+        of_row = xp.argsort(order)[of_row]
+    tree = tree_of_rows(forest, distinct, placement.space, backend, limit=limit)
     if radius is None and settings.cut != "length":
         sites = near_duplicates(neighbor_tree, settings.min_cluster_size, backend)
         if sites is not None and len(sites.copies) >= wanted:
@@ -69,6 +81,16 @@ def measure_rows(
     point_of_row = xp.full(n, -1, np.int32)
     point_of_row[rows] = of_row
     return SpanningTree(rows[tree.edges], tree.weights), Measured(neighbor_tree, point_of_row, settings)
+
+
+def _by_value(points: Points, row_of_point: Array, rows: RowSource) -> tuple[Array, Points]:
+    """(an int32 order that the points' values set, the points in it). Ties between distances go by that order."""
+    ranks = np.argsort(draw_rows(rows, len(rows)))
+    order = np.argsort(ranks[to_host(row_of_point)]).astype(np.int32)
+    on_backend = rows.workers.backend.arrays.asarray(order)
+    if isinstance(points, StreamedPoints):  # which are read in ascending order only
+        return on_backend, replace(points, source=rows.read(points.rows[order], CPU), rows=np.arange(len(order)))
+    return on_backend, points[on_backend]
 
 
 def find_levels(measured: Measured, rows: RowSource, metric: str) -> Levels:
@@ -85,7 +107,7 @@ def find_levels(measured: Measured, rows: RowSource, metric: str) -> Levels:
         else:
             choice = choose_count(cuts, _sample(rows, metric, measured.point_of_row, cuts))
         cut_scores = cuts.gaps.min_max[choice.counts - 1] if cuts and len(cuts.pieces) > trees else np.zeros(1)
-        found = {count: _finished(cutter.labels(count, cuts), cutter) for count in choice.levels.tolist()}
+        found = {count: _finished(cutter.labels(count, cuts), cutter, measured) for count in choice.levels.tolist()}
     # The allowed cuts may run out before a count, and a radius may leave more trees.
     labels, made = found[choice.n_clusters], {count: int(each.max()) + 1 for count, each in found.items()}
     ranked = np.array([count for count in choice.ranked.tolist() if made[count] == count], np.int64)
@@ -100,7 +122,7 @@ def labels_of_rows(measured: Measured, count: int, backend: Backend) -> Array:
     """As a fit with this count gives them."""
     measured = measured.on(backend)
     cutter = Cutter(measured.neighbor_tree, measured.settings, backend)
-    return _finished(cutter.labels(count), cutter)[measured.point_of_row]
+    return _finished(cutter.labels(count), cutter, measured)[measured.point_of_row]
 
 
 def only_count(count: int, reason: str) -> Choice:
@@ -125,10 +147,10 @@ def _sample(rows: RowSource, metric: str, point_of_row: Array, cuts: GraphCuts) 
     return PieceSample(values, metric, to_host(cuts.piece_of_point[points]))
 
 
-def _finished(labels: Array, cutter: Cutter) -> Array:
+def _finished(labels: Array, cutter: Cutter, measured: Measured) -> Array:
     """The points' labels with outliers flagged, numbered by size, and then a -1 for the rows that have no point."""
     backend, count = cutter.backend, int(labels.max()) + 1
     if cutter.settings.flags_outliers:
-        labels = flag_outliers(labels, count, cutter.neighbor_tree, backend)
-    numbers = numbers_by_size(labels, count, backend, cutter.neighbor_tree.copies)
-    return backend.xp.concatenate([numbers[labels], numbers[-1:]])
+        labels = flag_outliers(labels, count, cutter.neighbor_tree, backend, cutter.is_stray)
+    labels = backend.xp.concatenate([labels, backend.xp.full(1, -1, np.int32)])
+    return numbers_by_size(labels[measured.point_of_row], count, backend)[labels]

@@ -15,6 +15,7 @@ from gpuclust.mst.splitting import CLEAN_MIN_MAX
 _BAR = 4.0
 # Halving a long, even cloud gives a contrast of sqrt(8). Among many rows, little more is beyond chance.
 _LEAST_CONTRAST, _CHANCE_OF_ONE_ROW = 3.5, 40
+_LUCK = 0.05  # of the entropy: what the best of many like counts scores along an even bar or ring
 _PLAIN_GAP = 2.0
 _TINY = 1e-15
 
@@ -54,8 +55,10 @@ def _scores(hierarchy: Joins, dimensions: np.ndarray, bar: float) -> np.ndarray:
     made_by[left] = made_by[right] = np.maximum(hierarchy.min_max, _TINY)
     evidence = dimensions * np.log(within / np.sqrt(made_by * np.maximum(hierarchy.leak, _TINY)))
     share = hierarchy.sizes / hierarchy.sizes[-1]
-    terms = -share * np.log(share) * np.tanh(evidence - bar)
-    scores = np.cumsum((terms[left] + terms[right] - terms[pieces:])[::-1])
+    terms = -share * np.log(share) * np.stack([np.ones_like(share), np.tanh(evidence - bar)])
+    entropies, scores = np.cumsum((terms[:, left] + terms[:, right] - terms[:, pieces:])[:, ::-1], axis=1)
     # Of two good counts, the one whose next split is much worse is the more natural.
     worst = np.maximum.accumulate(np.append(min_max[::-1], CLEAN_MIN_MAX))
-    return np.append(0, np.where(scores > 0, scores * np.sqrt(1 - worst[:-1] / worst[1:]), scores))
+    likeness = worst[:-1] / worst[1:]
+    natural = scores * np.sqrt(1 - likeness) - _LUCK * entropies * likeness**2
+    return np.append(0, np.where(scores > 0, natural, scores))

@@ -4,8 +4,9 @@ import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.geometry.neighbors import core_distances
+from gpuclust.graph.components import large_components
 from gpuclust.mst.graph import dimension_of, nearness
-from gpuclust.mst.neighbor_tree import NeighborTree
+from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree
 
 _CORE_ROWS = 6  # the row and five others
 _FENCE = 3  # in interquartile ranges: Tukey's "far out"
@@ -17,14 +18,17 @@ _LEAST_DIMENSION = 1.5
 _LOW_BITS = (1 << 32) - 1
 
 
-def flag_outliers(labels: Array, count: int, neighbor_tree: NeighborTree, backend: Backend) -> Array:
-    """`labels`, with -1 where the core distance is past the upper fence of log(core) in the cluster, zeros left out."""
+def flag_outliers(
+    labels: Array, count: int, neighbor_tree: NeighborTree, backend: Backend, is_stray: Array | None = None
+) -> Array:
+    """`labels`, with -1 past the upper fence of log(core distance) in the cluster. Zeros and strays set no fence."""
     xp = backend.xp
     if not neighbor_tree.lists.indices.size:
         return labels
     core = core_distances(neighbor_tree.lists, neighbor_tree.copies, _CORE_ROWS, backend)
     # One sort for all clusters: the label, then the leading half of the core's bits, which order as the core does.
-    keys = xp.sort(labels.astype(np.int64) << 32 | core.view(np.int64) >> 32)
+    counted = core if is_stray is None else xp.where(is_stray, 0.0, core)
+    keys = xp.sort(labels.astype(np.int64) << 32 | counted.view(np.int64) >> 32)
     bounds = np.arange(count, dtype=np.int64) << 32
     first, end = to_host(xp.searchsorted(keys, backend.arrays.asarray(np.stack([bounds + 1, bounds + _LOW_BITS]))))
     last = np.maximum(end - first - 1, 0)
@@ -36,3 +40,11 @@ def flag_outliers(labels: Array, count: int, neighbor_tree: NeighborTree, backen
     fence = upper + np.maximum(_FENCE * (upper - lower), 2 * np.log(least_ratio))  # cores are squared
     fence = np.where(end > first, np.exp(np.minimum(fence, 700)), np.inf)
     return xp.where(core > backend.arrays.asarray(fence)[labels], np.int32(-1), labels)
+
+
+def strays(neighbor_tree: NeighborTree, backend: Backend) -> Array:
+    """(m,) bool: outliers among all rows, in groups too small to fill a neighbour list."""
+    edges, copies = neighbor_tree.forest.edges, neighbor_tree.copies
+    is_far = flag_outliers(backend.xp.zeros(len(copies), np.int32), 1, neighbor_tree, backend) < 0
+    among_far = edges[is_far[edges[:, 0]] & is_far[edges[:, 1]]]
+    return is_far & (large_components(among_far, copies, NEIGHBORS + 1, backend)[1] < 0)

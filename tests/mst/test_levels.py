@@ -67,6 +67,7 @@ def test_a_piece_peeled_off_is_distinct_only_beside_a_featureless_bulk():
     for rows, is_distinct in ((bulk, True), (np.exp(bulk / 2), False)):
         model = fit(np.vstack([rows, far]), "cpu")
         assert (model.n_clusters_, model.choice_.is_distinct) == (2, is_distinct)
+        assert model.count_reason_.startswith("Gaps part") == is_distinct
 
 
 @pytest.mark.parametrize("values", [2, 4])
@@ -76,6 +77,7 @@ def test_the_steps_of_a_flag_are_no_distinct_groups_unless_other_columns_agree(v
     for rows, is_distinct in ((noise, False), (noise + 9 * flag[:, None], True)):
         model = fit(np.column_stack([rows, 6 * flag]), "cpu")
         assert (model.n_clusters_, model.choice_.is_distinct) == (values, is_distinct)
+        assert model.count_reason_.startswith("Gaps part") == is_distinct
 
 
 def test_many_rows_show_the_narrow_gaps_between_stripes():
@@ -105,6 +107,28 @@ def test_the_order_of_rows_and_columns_does_not_matter():
     rng = np.random.default_rng(0)
     rows, order = rng.lognormal(0, 0.5, (900, 12)), rng.permutation(900)
     assert same_partition(fit(rows, "cpu", 6).labels_[order], fit(rows[order, ::-1], "cpu", 6).labels_)
+
+
+def test_ties_between_distances_do_not_fall_by_the_order_of_the_rows():
+    rng = np.random.default_rng(0)
+    rows, order = rng.poisson(3, (900, 8)), rng.permutation(900)
+    labels = fit(rows, "cpu", 6).labels_
+    assert same_partition(labels[order], fit(rows[order], "cpu", 6).labels_)
+    assert np.array_equal(labels, fit(rows, "cpu", 6, memory_limit="700kB").labels_)
+
+
+def test_a_few_scattered_wild_rows_are_outliers_and_a_tight_far_group_is_a_cluster(backend):
+    rng = np.random.default_rng(0)
+    for extra, count, outliers in ((10 ** rng.uniform(4, 5, (12, 2)), 4, 12), (1e4 + rng.normal(size=(12, 2)), 5, 0)):
+        model = fit(np.vstack([NESTED, extra]), backend, radius="auto")
+        assert (model.n_clusters_, np.count_nonzero(model.labels_[-12:] == -1)) == (count, outliers)
+
+
+def test_an_even_ring_does_not_crumble_at_chance_gaps():
+    for rng in map(np.random.default_rng, range(4)):
+        angles = rng.random(4000) * 2 * np.pi
+        ring = np.column_stack([np.cos(angles), np.sin(angles)]) + 0.01 * rng.normal(size=(4000, 2))
+        assert fit(ring, "cpu").n_clusters_ < 10
 
 
 def test_far_rows_are_outliers_unless_nothing_is_flagged():
