@@ -13,7 +13,7 @@ from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import Memory
 from gpuclust.errors import InputError
 from gpuclust.graph.agglomeration import WardLinkage, agglomerate
-from gpuclust.selection.choice import Choice, choose
+from gpuclust.selection.choice import Choice, adjusted_rand, choose
 from gpuclust.selection.score import Scorer
 
 MOST_SITES = 64  # so few distinct rows are too few for lists, and each, if repeated, may be a cluster
@@ -22,6 +22,10 @@ _FINEST_OF_WIDER_MEMORIES = 16
 _LEAK_WEIGHT, _IMBALANCE_WEIGHT = 0.6, 0.25
 _REBATE_PER_NAT, _COST_OF_FLAGS = 0.025, 0.08
 _SCORE_NOISE = 0.06
+_LEAK_OF_CLUMPS, _ENTROPY_OF_CLUMPS, _COST_OF_CLUMPS = 0.15, np.log(25), 0.3
+_AGREEMENT_OF_REAL_HEAPS = 0.75
+_EXCESS_OF_TOPICS = 2 / 3  # of their clumps'
+_NARROW_LADDERS = 2  # the smallest heaps', and the narrow memory's own
 _NEAREST_FOR_LEAK = 5
 _NEAREST_FOR_LINKS = 3
 _GRANULARITY_PER_SHARE = 0.45
@@ -90,8 +94,7 @@ def found_colony(memories: list[Memory], scorer: Scorer, points: Array, seed: in
         memories, ladders = [memories[0], *memories], [_smallest_heaps(memories[0], points), *ladders]
     candidates = [level.heaps for ladder in ladders for level in ladder]
     with progress.task("Choosing a level"):
-        penalties = _penalties(candidates, memories[0], scorer) if candidates else None
-        choice, places = choose(scorer, candidates, penalties, _SCORE_NOISE)
+        choice, places = _choose(scorer, ladders, memories[0]) if candidates else choose(scorer, [])
     best = {1: np.zeros(n, np.int16)} | {count: candidates[place] for count, place in places.items()}
     return Colony(memories, ladders, scorer, seed, choice, best)
 
@@ -107,13 +110,43 @@ def _smallest_heaps(narrow: Memory, points: Array) -> list[Rung]:
     return [Rung(components.astype(np.int16), count)] if count > 1 else []
 
 
+def _choose(scorer: Scorer, ladders: list[list[Rung]], narrow: Memory) -> tuple[Choice, dict[int, int]]:
+    """The shared choice, made again if it fell on mere clumps: many leaky heaps, which no other memory finds.
+
+    Short texts clump around single words, and the narrow memory chains the clumps. Their topics are the coarser heaps
+    of the wider memories. But many faint groups look like clumps too, and above those nothing stands out.
+    """
+    candidates = [level.heaps for ladder in ladders for level in ladder]
+    owners = np.repeat(np.arange(len(ladders)), [len(ladder) for ladder in ladders])
+    penalties, is_fine = _penalties(candidates, narrow, scorer), _entropies(candidates) > _ENTROPY_OF_CLUMPS
+    choice, places = choose(scorer, candidates, penalties, _SCORE_NOISE)
+    winner = places.get(choice.n_clusters)
+    if winner is None or not is_fine[winner] or _leaks([candidates[winner]], narrow)[0] <= _LEAK_OF_CLUMPS:
+        return choice, places
+    clumps = candidates[winner].astype(np.int64)
+    rivals = (candidates[place].astype(np.int64) for place in np.flatnonzero(owners != owners[winner]))
+    if any(adjusted_rand(clumps, rival) >= _AGREEMENT_OF_REAL_HEAPS for rival in rivals):
+        return choice, places
+    penalties += _COST_OF_CLUMPS * (is_fine | (owners < _NARROW_LADDERS))
+    coarser, coarser_places = choose(scorer, candidates, penalties, _SCORE_NOISE)
+    excess = scorer.grade(candidates[coarser_places[coarser.best_split]]).excess
+    return (coarser, coarser_places) if excess >= _EXCESS_OF_TOPICS * scorer.grade(clumps).excess else (choice, places)
+
+
+def _leaks(candidates: list[np.ndarray], narrow: Memory) -> np.ndarray:
+    nearest = narrow.lists[:, : min(_NEAREST_FOR_LEAK, narrow.length)].T.astype(np.intp, order="C")
+    return np.array([np.mean(heaps[nearest] != heaps) for heaps in candidates])
+
+
+def _entropies(candidates: list[np.ndarray]) -> np.ndarray:
+    shares = (np.bincount(heaps) / len(heaps) for heaps in candidates)
+    return np.array([-np.sum(share * np.log(share)) for share in shares])
+
+
 def _penalties(candidates: list[np.ndarray], narrow: Memory, scorer: Scorer) -> np.ndarray:
     """What counts against each level beside the shared score: that it parts near objects, and has unequal heaps."""
-    nearest = narrow.lists[:, : min(_NEAREST_FOR_LEAK, narrow.length)].T.astype(np.intp, order="C")
-    leaks = np.array([np.mean(heaps[nearest] != heaps) for heaps in candidates])
-    shares = [np.bincount(heaps) / len(heaps) for heaps in candidates]
-    entropies = np.array([-np.sum(share * np.log(share)) for share in shares])
-    imbalances = entropies + np.log([np.sum(share**2) for share in shares])
+    entropies = _entropies(candidates)
+    imbalances = entropies + np.log([np.sum((np.bincount(heaps) / len(heaps)) ** 2) for heaps in candidates])
     # The leak grows with the count, so a nat costs less. But a flag splits any heap without a leak.
     per_nat = _COST_OF_FLAGS * scorer.flag_share - _REBATE_PER_NAT
-    return _LEAK_WEIGHT * leaks + _IMBALANCE_WEIGHT * imbalances + per_nat * entropies
+    return _LEAK_WEIGHT * _leaks(candidates, narrow) + _IMBALANCE_WEIGHT * imbalances + per_nat * entropies

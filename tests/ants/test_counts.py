@@ -68,6 +68,34 @@ def test_hundreds_of_small_blobs_are_counted_or_merged_whole():
     assert len(set(zip(truth, fewer, strict=True))) == 400
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_short_texts_gather_by_topic_and_not_by_word(seed):
+    """A row sums three of 50 words: one of its topic's ten, and two that are mostly from any topic."""
+    random = np.random.default_rng(seed)
+    topics = random.permutation(1000) % 5
+    words = 0.25 * random.standard_normal((5, 1, 64)) + random.standard_normal((5, 10, 64))
+    is_stray = (random.random((1000, 3)) < 0.9) & (np.arange(3) > 0)
+    used = words[
+        np.where(is_stray, random.integers(5, size=(1000, 3)), topics[:, None]), random.integers(10, size=(1000, 3))
+    ]
+    X = used.transpose(0, 2, 1) @ 0.8 ** np.arange(3) + 0.4 * random.standard_normal((1000, 64))
+    assert 5 <= AntClustering().fit(X).n_clusters_ <= 20
+
+
+def test_many_faint_blobs_are_not_taken_for_clumps():
+    X, truth = blobs(2000, 64, 60, spread=11)
+    assert adjusted_rand_score(truth, AntClustering().fit_predict(X)) > 0.4
+
+
+def test_one_far_group_does_not_hide_the_near_ones():
+    """The split of the far group from the rest leaks least, but its heaps are unequal."""
+    random = np.random.default_rng(1)
+    truth, centres = random.permutation(600) % 4, random.standard_normal((4, 32))
+    centres[1:] *= 0.45
+    X = centres[truth] + random.standard_normal((600, 32))
+    assert AntClustering(metric="euclidean").fit(X).n_clusters_ == 4
+
+
 @pytest.mark.parametrize(("n", "d", "count", "spread", "seed"), [(2000, 2, 10, 0.15, 1), (3000, 1, 4, 0.1, 0)])
 def test_chance_gaps_in_few_dimensions_make_no_clusters(n, d, count, spread, seed):
     X, truth = blobs(n, d, count, spread, seed)
