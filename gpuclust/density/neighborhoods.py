@@ -29,7 +29,7 @@ class Neighborhoods:
         """(m,) bool each: the core points, and the others that have neighbours beyond their lists."""
         xp, (m, k) = self.backend.xp, lists.indices.shape
         totals = self.weights.copy()
-        for rank in range(k):
+        for rank in range(min(k, self.min_samples - 1) if self.row_weights is None else k):
             totals += self.weights[lists.indices[:, rank]] * (lists.squared[:, rank] <= self.limit)
         if self.row_weights is None or k == m - 1:
             return totals >= self.min_samples, xp.zeros(m, bool)

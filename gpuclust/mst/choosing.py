@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclust.backends import CPU
+from gpuclust.core.svd import is_flat, principal_components
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.cutting import GraphCuts
+from gpuclust.mst.gaps import Gaps
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
 _FEW_DIMENSIONS = 3  # up to here, neighbour lists show any valley in the density
 _CLEAN_GAP = 0.01  # of Mcut
+_THIN_LINE = 0.01  # of the variance along it
 _SCORE_MARGIN = 0.05
 _BULK = 0.8  # of the rows
 _FEW_VALUES = 10
@@ -29,9 +32,9 @@ class PieceSample:
         return np.append(groups, -1)[self.pieces]
 
 
-def gap_choice(cuts: GraphCuts) -> Choice:
+def gap_choice(cuts: GraphCuts, gaps: Gaps | None = None) -> Choice:
     """By the tree's gaps alone, which cost nothing more to weigh."""
-    fewest, gaps = cuts.pieces.trees, cuts.gaps
+    fewest, gaps = cuts.pieces.trees, gaps or cuts.gaps
     counts, scores = np.arange(fewest, len(gaps.scores) + 1), gaps.scores[fewest - 1 :]
     ranked, open_scores = list[int](), scores.copy()
     while open_scores.max() > 0 and len(ranked) < _MOST_LEVELS:
@@ -50,6 +53,10 @@ def gap_choice(cuts: GraphCuts) -> Choice:
 
 def choose_count(cuts: GraphCuts, sample: PieceSample) -> Choice:
     by_gaps, has_few_columns = gap_choice(cuts), sample.rows.shape[1] <= _FEW_DIMENSIONS
+    # Faint noise in many columns makes a flat shape seem to fill them all, and its chance gaps seem real.
+    seems_thick = not has_few_columns and cuts.gaps.dimension >= _FEW_DIMENSIONS and is_flat(sample.rows)
+    if seems_thick and (flat := gap_choice(cuts, cuts.gaps_within(_flat_dimension(sample.rows)))).is_distinct:
+        by_gaps, has_few_columns = flat, True
     count, has_gaps = by_gaps.n_clusters, by_gaps.is_distinct
     at_gaps = sample.labels(cuts.groups(count))
     is_flag = has_gaps and _rests_on_flags(sample, at_gaps)
@@ -78,6 +85,13 @@ def choose_count(cuts: GraphCuts, sample: PieceSample) -> Choice:
         return Choice(1, reason, False, counts, scores, by_score.ranked)
     reason = f"No clean gaps set the count. Of the tree's levels, {best} clusters keep similar rows together best."
     return by_score.overruled(best, reason, is_distinct=False)
+
+
+def _flat_dimension(rows: np.ndarray) -> int:
+    """1 for rows along a line, and otherwise 2."""
+    offsets = rows - rows.mean(axis=0, dtype=np.float64)
+    variances = principal_components(offsets / abs(offsets).max(), 2).var(axis=0)
+    return 1 if variances.min() < _THIN_LINE * variances.max() else 2
 
 
 def _rests_on_flags(sample: PieceSample, labels: np.ndarray) -> bool:

@@ -127,7 +127,13 @@ class GraphCuts:
         dimensions = dimension_of(self._joins.merges.totals(near) / self._joins.sizes)
         cut_edges = rooted.edge[backend.arrays.asarray(pieces.child[pieces.order[pieces.trees :]])]
         lengths, usual = np.sqrt(to_host(squared[cut_edges])), math.sqrt(float(squared[3 * len(squared) // 4]))
-        self.gaps: Gaps = find_gaps(self._joins, dimensions, lengths, usual)
+        self._evidence = dimensions, lengths, usual
+        self.gaps: Gaps = find_gaps(self._joins, *self._evidence)
+
+    def gaps_within(self, most_dimensions: float) -> Gaps:
+        """The gaps of rows that fill no more dimensions than these, whatever their neighbour distances suggest."""
+        dimensions, lengths, usual = self._evidence
+        return find_gaps(self._joins, np.minimum(dimensions, most_dimensions), lengths, usual)
 
     def groups(self, count: int) -> np.ndarray:
         """Each piece's cluster. Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""

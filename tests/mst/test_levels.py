@@ -1,5 +1,7 @@
 """Which count is taken, what is said of it, and the other counts on offer."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn import datasets
@@ -129,6 +131,14 @@ def test_an_even_ring_does_not_crumble_at_chance_gaps():
         angles = rng.random(4000) * 2 * np.pi
         ring = np.column_stack([np.cos(angles), np.sin(angles)]) + 0.01 * rng.normal(size=(4000, 2))
         assert fit(ring, "cpu").n_clusters_ < 10
+
+
+@pytest.mark.parametrize("make", [datasets.make_moons, partial(datasets.make_circles, factor=0.5)])
+def test_shapes_rotated_into_many_columns_keep_their_gaps(make):
+    rng, (flat, truth) = np.random.default_rng(0), make(2000, noise=0.04, random_state=0)
+    rows = flat @ np.linalg.qr(rng.normal(size=(24, 2)))[0].T + 0.01 * rng.normal(size=(2000, 24))
+    model = fit(rows, "cpu")
+    assert same_partition(model.labels_, truth) and model.choice_.is_distinct
 
 
 def test_far_rows_are_outliers_unless_nothing_is_flagged():
