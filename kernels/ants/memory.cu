@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(256, 2) nearest_members(
         if (first >= end) continue;
         i64 dots[POINTS][MEMBERS] = {};
         const uint4* column = (const uint4*)(known + tile) + lane;
-#pragma unroll 2
+#pragma unroll 1
         for (int k = 0; k < d; ++k, column += size / 4) {
             const uint4 low = column[0], high = column[WARP];
             const u32 values[MEMBERS] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};

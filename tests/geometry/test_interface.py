@@ -115,7 +115,8 @@ def test_what_is_no_matrix_of_numbers_is_refused(X, backend):
 
 
 def test_categories_dates_and_masked_cells_are_named():
-    pd = pytest.importorskip("pandas")
+    import pandas as pd
+
     for values, words in ((pd.Categorical(list("abcabc")), "text"), (pd.Timestamp("2020"), "a date")):
         with pytest.raises(InputError, match=f"{words} .* at row 0, column 2"):
             minimum_spanning_tree(pd.DataFrame(ROWS).assign(more=values))

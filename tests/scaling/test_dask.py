@@ -134,9 +134,9 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, X, estimator, stage,
 
 def test_workers_leave_ctrl_c_to_the_command(client):
     client.wait_for_workers(2)
-    assert all(
-        signal.SIGINT in blocked for blocked in client.run(signal.pthread_sigmask, signal.SIG_BLOCK, []).values()
-    )
+    # A worker that an earlier test killed may still be listed.
+    masks = client.run(signal.pthread_sigmask, signal.SIG_BLOCK, [], on_error="ignore")
+    assert masks and all(signal.SIGINT in blocked for blocked in masks.values())
     assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 

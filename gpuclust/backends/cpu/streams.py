@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends.cpu.threads import map_blocks
+from gpuclust.backends.cpu.threads import map_blocks, thread_count
+from gpuclust.backends.memory import limit_in_force
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.arrays import to_host
 from gpuclust.backends.protocol.streams import Prepare, Result
@@ -33,6 +34,8 @@ class HostStream:
 
         # Sliced on the calling thread, since a source may be a file reader with a position.
         n, step = self.shape[0], block_rows or max(1, _USUAL_BLOCK_VALUES // self.shape[1])
+        if block_rows is None and bytes_per_row and (limit := limit_in_force()):
+            step = max(1, min(step, limit // (bytes_per_row * thread_count())))
         blocks = ((first, self.source[first : min(first + step, n)]) for first in range(0, n, step))
         return map_blocks(convert_and_work, blocks)
 
