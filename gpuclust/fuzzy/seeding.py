@@ -42,9 +42,9 @@ def immune_seeds(sampler: Sampler, goal: Goal) -> Seeding:
     seeding = _seeding_of(antigens, goal, data.space.metric, data.backend)
     if size < len(sampler.rows):
         # Rows far beyond any of the sample may be an island that it was too thin to show.
-        strays = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, SAMPLE_SIZE // 4)
-        if len(strays) >= FEWEST_ROWS:
-            richer = present_antigens(sampler.with_distinct_rows(size, fewest, strays), fewest, data.backend)
+        far_rows = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, SAMPLE_SIZE // 4)
+        if len(far_rows) >= FEWEST_ROWS:
+            richer = present_antigens(sampler.with_distinct_rows(size, fewest, far_rows), fewest, data.backend)
             if richer.zones.any() or len(antigens.sample) == seeding.network.size:
                 return _seeding_of(richer, goal, data.space.metric, data.backend)
     return seeding

@@ -14,7 +14,7 @@ from gpuclust.mst.gaps import Gaps, find_gaps
 from gpuclust.mst.graph import dimension_of, nearness, neighbor_graph
 from gpuclust.mst.merging import PieceGraph, join_pieces
 from gpuclust.mst.neighbor_tree import NeighborTree
-from gpuclust.mst.noise import strays
+from gpuclust.mst.noise import far_outliers
 from gpuclust.mst.propagation import label_totals, propagate_labels
 from gpuclust.mst.refinement import refine_normalised_cut
 from gpuclust.mst.rooting import prune_leaves, root_forest
@@ -77,8 +77,8 @@ class Cutter:
 
     def split(self, cost: Array, exponent: float, graph: Graph | None, wanted: int) -> Pieces:
         xp, edge, copies = self.backend.xp, self.rooted.edge, self.neighbor_tree.copies
-        if self.settings.flags_outliers:  # strays count for nothing, so that no cut is spent on them
-            copies = copies * ~self.is_stray
+        if self.settings.flags_outliers:  # far outliers count for nothing, so that no cut is spent on them
+            copies = copies * ~self.is_far
         by_child = xp.where(edge >= 0, xp.where(self._remains, cost, np.inf)[edge], np.inf)
         rule = CutRule(by_child, edge, exponent, self.settings.min_cluster_size, graph is not None)
         return split_forest(self.rooted, self.roots, self.tree_of_point, copies, rule, graph, wanted, self.backend)
@@ -88,8 +88,8 @@ class Cutter:
         return root_forest(self.neighbor_tree.forest.edges, self._every_root, self.backend)
 
     @cached_property
-    def is_stray(self) -> Array:
-        return strays(self.neighbor_tree, self.backend)
+    def is_far(self) -> Array:
+        return far_outliers(self.neighbor_tree, self.backend)
 
     @cached_property
     def _local_cost(self) -> Array:

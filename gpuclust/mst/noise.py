@@ -19,15 +19,15 @@ _LOW_BITS = (1 << 32) - 1
 
 
 def flag_outliers(
-    labels: Array, count: int, neighbor_tree: NeighborTree, backend: Backend, is_stray: Array | None = None
+    labels: Array, count: int, neighbor_tree: NeighborTree, backend: Backend, is_far: Array | None = None
 ) -> Array:
-    """`labels`, with -1 past the upper fence of log(core distance) in the cluster. Zeros and strays set no fence."""
+    """`labels`, with -1 past the upper fence of log(core distance) in the cluster. Zeros and `is_far` set no fence."""
     xp = backend.xp
     if not neighbor_tree.lists.indices.size:
         return labels
     core = core_distances(neighbor_tree.lists, neighbor_tree.copies, _CORE_ROWS, backend)
     # One sort for all clusters: the label, then the leading half of the core's bits, which order as the core does.
-    counted = core if is_stray is None else xp.where(is_stray, 0.0, core)
+    counted = core if is_far is None else xp.where(is_far, 0.0, core)
     keys = xp.sort(labels.astype(np.int64) << 32 | counted.view(np.int64) >> 32)
     bounds = np.arange(count, dtype=np.int64) << 32
     first, end = to_host(xp.searchsorted(keys, backend.arrays.asarray(np.stack([bounds + 1, bounds + _LOW_BITS]))))
@@ -42,7 +42,7 @@ def flag_outliers(
     return xp.where(core > backend.arrays.asarray(fence)[labels], np.int32(-1), labels)
 
 
-def strays(neighbor_tree: NeighborTree, backend: Backend) -> Array:
+def far_outliers(neighbor_tree: NeighborTree, backend: Backend) -> Array:
     """(m,) bool: outliers among all rows, in groups too small to fill a neighbour list."""
     edges, copies = neighbor_tree.forest.edges, neighbor_tree.copies
     is_far = flag_outliers(backend.xp.zeros(len(copies), np.int32), 1, neighbor_tree, backend) < 0
