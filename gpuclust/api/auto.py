@@ -65,7 +65,7 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
 
     tree = trial("mst")
     numbers, scorer = sample_scorer(rows, settings["metric"])
-    by_gaps = _Winner("mst", tree, "since gaps part the rows", tree.choice_) if tree.choice_.is_distinct else None
+    by_gaps = _Winner("mst", tree, "since it found clean gaps", tree.choice_) if tree.choice_.is_distinct else None
     if settings["metric"] not in METHODS["ants"].metrics:
         return by_gaps or _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
     if by_gaps and not _score_can_judge(rows[numbers], tree.labels_[numbers], scorer):

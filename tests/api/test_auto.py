@@ -13,7 +13,7 @@ def test_gaps_go_to_the_tree(monkeypatch, trial_rows):
     monkeypatch.setattr(auto, "_TRIAL_ROWS", trial_rows)
     rows, truth = make_circles(1500, factor=0.4, noise=0.04, random_state=0)
     result = gpuclust.cluster(rows)
-    assert result.method == "mst" and "gaps part the rows" in result.summary()["method_reason"]
+    assert result.method == "mst" and "clean gaps" in result.summary()["method_reason"]
     assert adjusted_rand_score(truth, result.labels) > 0.97
 
 

@@ -196,7 +196,7 @@ def test_header_or_data(read, content, options, first_name, count):
         (b"", "is empty"),
         (CLEAN.replace("b,", '"b,'), "line 3: a quote is opened"),
         (CLEAN.replace("3.5", "3,5"), "line 3: 4 cells where the table has 3"),
-        (gzip.compress(CLEAN.encode())[:-12], "gzip data is cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "gzip data is cut off"),
         (b"PAR1 and no more", "Parquet data is cut off"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         (b"\x7fELF" + bytes(60), "binary or compressed data"),
