@@ -61,7 +61,8 @@ def count_notes(report: Report) -> CountNotes | None:
 
 def _separation(report: Report, choice: Choice, is_weighed: bool) -> str:
     clusters, sample = f"{report.nouns.cluster}s", report.sample
-    if "the rows into" in choice.reason and not choice.is_distinct:  # the tree found gaps, and does not trust them
+    has_gaps = report.method.name == "mst" and (" apart" in choice.reason or "the rows into" in choice.reason)
+    if has_gaps and not choice.is_distinct:  # the tree found gaps, and does not trust them
         return f"Take these {clusters} as slices: their gaps are slight, or set off only a flag or a few rows."
     if is_weighed and not choice.is_distinct:
         return f"These {clusters} are slices of one cloud: they shade into each other."

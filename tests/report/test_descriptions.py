@@ -191,7 +191,7 @@ def test_the_quartiles_of_the_rest_are_those_of_its_rows(seed):
 def test_gaps_that_the_tree_does_not_trust_are_not_denied():
     rows = np.column_stack([np.random.default_rng(0).normal(size=200), 9 * (np.arange(200) % 2)])
     told = explain(MSTClustering().fit(rows), rows).choice.paragraph
-    assert "Gaps part the rows" in told and "set off only a flag" in told
+    assert "few values" in told and "set off only a flag" in told and "shade into" not in told
 
 
 def test_a_place_across_the_date_line_is_named_and_drawn_whole():
