@@ -1,5 +1,6 @@
 """Streaming, memory limits and checkpoints."""
 
+import gc
 import tracemalloc
 from contextlib import contextmanager
 
@@ -78,10 +79,14 @@ def test_a_memory_limit_changes_no_bit(fuzzy, size, metric):
 
 @pytest.mark.emulated
 def test_the_device_holds_no_more_than_the_limit():
+    import cupy
+
     X, _, centers = blobs(2, 4000, 32)
+    gc.collect()
+    held_by_other_tests = cupy.get_default_memory_pool().used_bytes()
     with emulator.tally() as counts:
         FuzzyCMeans(init=centers, max_iter=1, backend="cuda", memory_limit="800KB").fit(X)
-    assert counts["peak bytes"] < 800_000 < X.nbytes / 2
+    assert 0 < counts["peak bytes"] - held_by_other_tests < 800_000 < X.nbytes / 2
 
 
 def test_work_that_cannot_fit_is_refused(fuzzy):
