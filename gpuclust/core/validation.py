@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends import Array, Backend, count_true, is_on_device, select_backend
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, in_a_command, parameter
 
 MAX_ROWS = 2**31 - 2**16  # row indices are int32, with room for padding
 METRICS = ("euclidean", "cosine")
@@ -21,12 +21,12 @@ SEARCH_METRICS = (*METRICS, "haversine")  # of the methods that need no mean of 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise InputError(f"{_subject(name)} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise InputError(f"{name} must be an integer of at least {minimum}, not {value!r}")
+        raise InputError(f"{_subject(name)} must be an integer of at least {minimum}, not {value!r}")
 
 
 def check_number(name: str, value: Any, minimum: float, maximum: float = math.inf, *, above: bool = False) -> None:
@@ -35,7 +35,19 @@ def check_number(name: str, value: Any, minimum: float, maximum: float = math.in
     if not (math.isfinite(number) and minimum <= number <= maximum) or (above and number == minimum):
         lower = f"above {minimum:g}" if above else f"of at least {minimum:g}"
         upper = f" and at most {maximum:g}" if maximum < math.inf else ""
-        raise InputError(f"{name} must be a finite number {lower}{upper}, not {value!r}")
+        raise InputError(f"{_subject(name)} must be a finite number {lower}{upper}, not {value!r}")
+
+
+def _subject(name: str) -> str:
+    """`name` is a parameter, and may go on: "m (unless 'auto')"."""
+    first, space, remark = name.partition(" ")
+    return parameter(first) + space + remark
+
+
+def too_few_rows(name: str, wanted: int, found: int, kind: str = "distinct rows") -> InputError:
+    """The error for a parameter that asks for more rows than there are."""
+    for_scikit_learn = " (n_samples=1)" * (found == 1 and not in_a_command.get())  # its checks look for this
+    return InputError(f"{parameter(name)} is {wanted:,}, but there are only {found:,} {kind}{for_scikit_learn}")
 
 
 def searched_metric(metric: Any, metric_params: Any = None, p: Any = None) -> str:
