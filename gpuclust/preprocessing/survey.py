@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.stats import mannwhitneyu
 
 from gpuclust.core.wording import format_names
 from gpuclust.preprocessing import cells
@@ -197,6 +196,8 @@ def _bare_ratio(sample: pa.Array, values: np.ndarray, unit: str) -> float:
     bare, others = np.abs(values[known & ~marked]), np.abs(values[known & marked])
     if not (bare.size and others.size):
         return 1.0
+    from scipy.stats import mannwhitneyu  # slow to import, and seldom needed
+
     is_telling = (unit == "%" and bare.max() < 1) or (len(set(bare)) > 3 and mannwhitneyu(bare, others).pvalue < 1e-3)
     return float(np.median(bare) / np.median(others)) if is_telling else 1.0
 

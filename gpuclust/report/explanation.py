@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from gpuclust.backends import to_host
 from gpuclust.errors import InputError
@@ -330,7 +329,9 @@ def explain(model: Any, X: Any, *, columns: Sequence[str] | None = None, report_
     >>> explain(FuzzyCMeans(2).fit(X), X, columns=["age"]).names
     ['low age', 'high age']
     """
-    from gpuclust.report.pipelines import dataset_of  # the commands have no need of what it imports
+    from sklearn.pipeline import Pipeline  # the commands have no need of these, which are slow to import
+
+    from gpuclust.report.pipelines import dataset_of
 
     estimator = model[-1] if isinstance(model, Pipeline) else model
     if method_of(estimator) is None or "labels_" not in vars(estimator):

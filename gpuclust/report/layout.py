@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from gpuclust.core.svd import principal_components
 from gpuclust.geometry.api import nearest_neighbors
 from gpuclust.io.dataset import Dataset
-from gpuclust.report.sample import ReportSample, cluster_sizes, read_sample, take
+from gpuclust.report.sample import ReportSample, as_euclidean, cluster_sizes, read_sample, take
 
 FRAME = np.array([1000, 700])
 _MARGINS = np.array([120, 50])  # room for the names
@@ -81,7 +80,7 @@ def _in_degrees(radians: np.ndarray) -> np.ndarray:
 
 
 def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.ndarray, str]:
-    rows = normalize(rows) if metric == "cosine" else rows / (abs(rows).max() or 1)
+    rows = as_euclidean(rows, metric) if metric == "cosine" else rows / (abs(rows).max() or 1)
     if min(rows.shape) > 4 * _MOST_DIMENSIONS:
         # The padding stands in for the components that rows on a line lack.
         rows = np.pad(principal_components(rows, _MOST_DIMENSIONS).astype(np.float64), ((0, 0), (0, 3)))
@@ -95,7 +94,10 @@ def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.
     left, lengths, _ = np.linalg.svd(distinct - middle, full_matrices=False)
     axes = np.pad(left * lengths, ((0, 0), (0, 2)))[:, :_MOST_DIMENSIONS]
     # Judged on directions alone, since one far row would otherwise hold all of the variance.
-    if len(distinct) <= 3 * _NEIGHBORS or np.square(normalize(axes)[:, :2]).sum(axis=1).mean() >= _FLAT_ENOUGH:
+    if (
+        len(distinct) <= 3 * _NEIGHBORS
+        or np.square(as_euclidean(axes, "cosine")[:, :2]).sum(axis=1).mean() >= _FLAT_ENOUGH
+    ):
         return axes[which, :2], "projection"
     places = _neighbor_layout(axes, random)
     # Equal rows would hide behind one dot, so they fill a disc whose area shows how many they are.

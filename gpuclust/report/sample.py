@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
-from gpuclust.backends import to_host
+from gpuclust.backends import CPU, to_host
 from gpuclust.core.sampling import draw_positions
+from gpuclust.core.space import Space
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.variables import Variable, variables_of
 
@@ -60,11 +60,7 @@ def read_sample(dataset: Dataset, rows: np.ndarray, labels: np.ndarray, weights:
 
 def as_euclidean(features: Any, metric: str) -> Any:
     """Rows whose straight distances rank as those of `metric` do."""
-    rows = features.astype(np.float64)
-    if metric == "haversine":
-        latitude, longitude = rows.T
-        return np.column_stack([*(np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
-    return normalize(rows) if metric == "cosine" else rows
+    return Space(metric, is_double=True).transform(features.astype(np.float64), CPU)
 
 
 def cluster_sizes(labels: np.ndarray, count: int) -> np.ndarray:

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
-from gpuclust.report.sample import ReportSample
+from gpuclust.report.sample import ReportSample, as_euclidean
 from gpuclust.report.variables import Variable
 from gpuclust.report.words import amount, listed, percent, shortened
 
@@ -110,7 +109,7 @@ def _column_traits(sample: ReportSample, members: np.ndarray, shifts: np.ndarray
     if not candidates.size:
         return {}
     some = slice(None, None, sample.labels.size // _OVERLAP_ROWS + 1)
-    signals = normalize(np.stack([_signal(sample.variables[j], members, some) for j in candidates]))
+    signals = as_euclidean(np.stack([_signal(sample.variables[j], members, some) for j in candidates]), "cosine")
     overlaps = (signals @ signals.T) ** 6  # the clusters themselves correlate columns; only near copies count
     chosen: list[int] = []
     for _ in range(min(_MOST_COLUMNS, candidates.size)):
