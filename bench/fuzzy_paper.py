@@ -12,7 +12,7 @@ from gpuclust.backends import CPU
 from gpuclust.core.rows import RowSource
 from gpuclust.fuzzy.density import present_antigens
 from gpuclust.fuzzy.network import antibodies, grow_network
-from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, dense, group_means
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, dense
 
 SIGMAS = np.round(np.geomspace(0.06, 0.3, 9), 3).tolist()
 STARTS = ("d-AIFCM", "random antibodies (FaiNet's start)", "random start")
@@ -26,13 +26,13 @@ MEASURES = {
 
 def from_random_antibodies(rows: np.ndarray, sigma: float, seed: int) -> np.ndarray:
     """Immune seeds with the first cells drawn at random from the rows, where d-AIFCM takes density peaks."""
-    sampler = Sampler(RowSource(rows), "euclidean", None, seed)
-    antigens = present_antigens(sampler.draw(SAMPLE_SIZE), 1, CPU)
+    sampler = Sampler(RowSource(rows), "euclidean", None, seed, SAMPLE_SIZE)
+    antigens = present_antigens(sampler.draw(SAMPLE_SIZE, CPU), 1)
     sample = antigens.sample  # in random order
-    network = grow_network(sample, dense(sample.points[: len(antibodies(antigens, 1, CPU))]), CPU)
+    network = grow_network(sample, dense(sample.points[: len(antibodies(antigens, 1))]))
     network = replace(network, hierarchy=network.hierarchy.settled())
     count = 1 + int((network.hierarchy.costs >= sigma**2 * sample.mass @ sample.squared_radii).sum())
-    return sampler.data.space.restore(dense(group_means(sample.rows, sample.mass, network.labels(count, CPU))[0]))
+    return sampler.data.space.restore(sample.means(network.labels(count)))
 
 
 def sweep(rows: np.ndarray, m: float, seeds: int) -> np.ndarray:

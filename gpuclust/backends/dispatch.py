@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpuclust.backends.protocol.arrays import ArrayPrimitives
     from gpuclust.backends.protocol.boruvka import BoruvkaPrimitives
     from gpuclust.backends.protocol.fuzzy import FuzzyPrimitives
+    from gpuclust.backends.protocol.groups import GroupPrimitives
     from gpuclust.backends.protocol.rows import RowPrimitives
     from gpuclust.backends.protocol.search import SearchPrimitives
     from gpuclust.backends.protocol.streams import StreamPrimitives
@@ -49,6 +50,10 @@ class Backend:
     @property
     def rows(self) -> RowPrimitives:
         return self._group("rows")
+
+    @property
+    def groups(self) -> GroupPrimitives:
+        return self._group("groups")
 
     @property
     def search(self) -> SearchPrimitives:

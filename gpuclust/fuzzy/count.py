@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import CPU
+from gpuclust.backends import to_host
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.sample import SeedSample
@@ -71,10 +71,10 @@ def _scored_levels(network: Network, metric: str, most: int, plateaus: np.ndarra
     counts = np.append(np.arange(2, _MOST_SEGMENTS), np.rint(_MOST_SEGMENTS * 2 ** np.arange(0, 5, 0.2)).astype(int))
     # In flags and visits every combination of values is a clump, so finer levels never stop scoring.
     most = min(most, _MOST_SEGMENTS) if _holds_mostly_flags(sample) else most
-    counts, points = np.union1d(counts[counts <= most], plateaus), sample.on(CPU, sketched=True)
+    counts, points = np.union1d(counts[counts <= most], plateaus), sample.sketched
     levels = [points.nearest(network.centers(count))[0] for count in counts]
     rows, metric = (sample.points, "euclidean") if sparse.issparse(sample.rows) else (sample.rows, metric)
-    scorer = Scorer(rows, metric, sample.mass * (sample.copies.sum() / sample.mass.sum()))
+    scorer = Scorer(to_host(rows), metric, sample.mass * (sample.copies.sum() / sample.mass.sum()))
     return choose(scorer, levels, _COST_OF_UNSTEADINESS * _unsteadiness(network, counts))[0]
 
 
@@ -91,8 +91,9 @@ def _unsteadiness(network: Network, counts: np.ndarray) -> np.ndarray:
 
 def _holds_mostly_flags(sample: SeedSample) -> bool:
     """Whether most of the variance lies in columns that are nearly always at their least or greatest value."""
-    if sparse.issparse(rows := sample.rows):
+    if sparse.issparse(sample.rows):
         return True
+    rows = to_host(sample.rows)
     at_ends = np.average((rows == rows.min(axis=0)) | (rows == rows.max(axis=0)), axis=0, weights=sample.mass)
     variances = rows.var(axis=0)
     return bool(variances[at_ends >= _FLAG_SHARE].sum() > variances.sum() / 2)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
-from gpuclust.backends import Backend, to_host
-from gpuclust.fuzzy.sample import SAMPLE_SIZE, SeedSample, group_means
+from gpuclust.backends import Array, to_host
+from gpuclust.backends.cpu.threads import spans
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, SeedSample, by_blocks, dense, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
@@ -17,6 +17,7 @@ REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
 _MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
 _FENCE_STEPS = 3
+_GROUPS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class Antigens:
     zones: np.ndarray  # 0 for the mainland, else the row's island, the heaviest first
 
 
-def present_antigens(sample: SeedSample, fewest: int, backend: Backend) -> Antigens:
+def present_antigens(sample: SeedSample, fewest: int) -> Antigens:
     """Wild rows are left out, unless fewer than `fewest` rows would remain."""
     s = len(sample)
     if s == 1:
         return Antigens(sample, np.ones(1, bool), np.zeros(1, int), np.zeros(1, int))
-    index = NeighborIndex(backend.arrays.asarray(sample.points), "euclidean", backend)
+    index = NeighborIndex(sample.points, "euclidean", sample.backend)
     distances, indices = map(to_host, index.nearest(min(2 * FEWEST_ROWS, s - 1)))
     squared = distances**2
     close, partners = squared[:, : FEWEST_ROWS - 1], indices[:, : FEWEST_ROWS - 1]
@@ -53,7 +54,7 @@ def present_antigens(sample: SeedSample, fewest: int, backend: Backend) -> Antig
     is_fringe = kept & (np.bincount(groups, sample.copies)[groups] < FEWEST_ROWS)
     zones[is_fringe] = zones[partners[is_fringe, -1]]
     # Small groups that are near each other, but remote from the rest, make one island.
-    radii = cdist(np.median(sample.points[: SAMPLE_SIZE // 16], axis=0)[None], sample.points)[0]
+    radii = np.sqrt(sample.sketched.nearest(np.median(dense(sample.points[: SAMPLE_SIZE // 16]), axis=0)[None])[1])
     is_remote = kept & (zones == 0) & (radii > REACH * _bulk_limit(radii))
     if sample.copies[is_remote].sum() >= FEWEST_ROWS:
         zones[is_remote] = zones.max() + 1
@@ -79,18 +80,38 @@ def _wild(sample: SeedSample, close: np.ndarray) -> np.ndarray:
 
 def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
     """Small groups far from all other rows. Squared error would overlook the near ones, and overrate the far ones."""
-    centers, mass = group_means(sample.points, sample.mass, groups)
-    copies, zones = np.bincount(groups, sample.copies), np.zeros(len(mass), np.int64)
+    backend, asarray = sample.backend, sample.backend.arrays.asarray
+    mass, copies = np.bincount(groups, sample.mass), np.bincount(groups, sample.copies)
     small = np.flatnonzero((copies >= FEWEST_ROWS) & (mass < _MINORITY * min(mass.max(), mass.sum() / 2)))
+    zones = np.zeros(len(mass), np.int64)
     if not small.size:
         return zones[groups]
-    offsets = np.linalg.norm(sample.points - centers[groups], axis=1)
+    centers, own = group_means(sample.points, sample.mass, groups, backend)[0], asarray(groups.astype(np.int64))
+    squares = by_blocks(lambda here, rows: _squared_lengths(rows - centers[own[here]]), sample.points, backend)
+    offsets = np.sqrt(np.concatenate([to_host(part) for part in squares]))
     # A knot of near-copies inside a wide cluster is no island, so no radius counts as less than the usual one.
     radii = np.full(len(mass), _bulk_limit(offsets))
     np.maximum.at(radii, groups, offsets)
-    for group in small[np.argsort(-mass[small], kind="stable")]:
-        gap = ISLAND_GAP * radii[group] * (1 + FEWEST_ROWS / copies[group])  # few rows leave gaps by chance
-        is_near = cdist(centers[group, None], sample.points)[0] <= gap
-        if sample.copies[is_near & (groups != group)].sum() <= _MINORITY * copies[group]:
-            zones[group] = zones.max() + 1
+    gaps = ISLAND_GAP * radii * (1 + FEWEST_ROWS / copies)  # few rows leave gaps by chance
+    weights = asarray(sample.copies)
+
+    def strangers(some: np.ndarray) -> np.ndarray:
+        """How many rows of other groups lie within the gap of each of these."""
+        numbers, middles = asarray(some)[:, None], centers[some]
+        limits = (asarray(gaps[some] ** 2) - _squared_lengths(middles))[:, None]
+
+        def count(here: slice, rows: Array) -> np.ndarray:
+            rows = rows.astype(np.float64, copy=False)
+            is_near = (_squared_lengths(rows) - 2 * middles @ rows.T <= limits) & (own[here] != numbers)
+            return to_host(is_near.astype(np.float64) @ weights[here])
+
+        return np.sum(by_blocks(count, sample.points, backend), axis=0)
+
+    near = np.concatenate([strangers(small[span]) for span in spans(len(small), _GROUPS_AT_ONCE)])
+    islands = small[near <= _MINORITY * copies[small]]
+    zones[islands[np.argsort(-mass[islands], kind="stable")]] = 1 + np.arange(len(islands))
     return zones[groups]
+
+
+def _squared_lengths(rows: Array) -> Array:
+    return (rows * rows).sum(axis=1)

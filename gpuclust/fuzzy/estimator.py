@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from gpuclust.backends import Array, Backend
+from gpuclust.backends.cpu.center_distances import few_at_a_time
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.core.checkpoint import Checkpoint
@@ -26,7 +27,7 @@ from gpuclust.fuzzy.iteration import under_metric
 from gpuclust.fuzzy.memory import ANONYMOUS_ROWS, MemoryCells, memory_cells
 from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import Sampler
-from gpuclust.fuzzy.seeding import Seeding
+from gpuclust.fuzzy.seeding import Seeding, first_size
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.levels import LevelClusterer
 
@@ -141,7 +142,7 @@ class FuzzyCMeans(LevelClusterer):
             weights = checked_weights(sample_weight, len(rows), rows.workers.backend)
             checkpoint = self._open_checkpoint(matrix, weights, init, rows.workers.backend_name)
             seed = kept_seed(self.random_state, checkpoint)
-            sampler = Sampler(rows, self.metric, weights, seed)
+            sampler = Sampler(rows, self.metric, weights, seed, first_size(goal.clusters or 1))
             data = sampler.data
             settings = FitSettings(goal, placed_init(init, data), m, float(self.tol), int(self.max_iter), seed)
             state, seeding = fit_centers(sampler, settings, checkpoint)
@@ -155,7 +156,9 @@ class FuzzyCMeans(LevelClusterer):
         self.labels_ = _without_zero_rows(
             labeling.renumber(found.labels, self._numbers, owner), sampler.placed, -1, owner
         )
-        centers = np.stack([data.space.restore(self._centers[place]).astype(data.dtype) for place in order])
+        centers = np.empty(self._centers.shape, data.dtype)
+        for some in few_at_a_time(centers):
+            centers[some] = data.space.restore(self._centers[order[some]])
         self.cluster_centers_, self.backend_ = owner.arrays.asarray(centers), rows.workers.backend_name
         self.m_, self.n_iter_, self.converged_ = state.model.m, state.iterations, state.converged
         self.objective_, self.xie_beni_, self.n_outliers_ = found.objective, found.xie_beni, found.outliers

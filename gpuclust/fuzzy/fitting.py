@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuclust import progress
+from gpuclust.backends import CPU
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.fuzzy.density import REACH
@@ -14,7 +15,7 @@ from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, safe_fuzzifier, w
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, SeedSample
-from gpuclust.fuzzy.seeding import Goal, Seeding, first_size, immune_seeds, plain_seeds
+from gpuclust.fuzzy.seeding import Goal, Seeding, immune_seeds, plain_seeds
 
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
 
@@ -62,9 +63,9 @@ def fit_centers(sampler: Sampler, settings: FitSettings, checkpoint: Checkpoint)
             return iterate(data.center_sums, state, tolerance, settings.max_iter, data.space.metric, record)
 
         if settings.m is None:
-            return without_collapse(run, start.model, start.harmless_gap, first), seeding
+            return without_collapse(run, start.model, start.harmless_gap, first, data.backend), seeding
         last = run(first)
-    if has_collapsed(last.model.centers, start.model.centers, _HARMLESS_GAP * start.radius):
+    if has_collapsed(last.model.centers, start.model.centers, _HARMLESS_GAP * start.radius, data.backend):
         lower = replace(start.model, m=min(safe_fuzzifier(start.sample), (1 + settings.m) / 2))
         advice = f"Use m={_trial(replace(start, model=lower), data, settings).m:g}, or m='auto'."
         warnings.warn(f"With m={settings.m:g}, centres collapsed onto each other. {advice}", stacklevel=3)
@@ -78,11 +79,13 @@ def _start(sampler: Sampler, settings: FitSettings) -> tuple[_Start, Seeding | N
         seeding = immune_seeds(sampler, settings.goal)
         sample, bulk, clusters = seeding.sample, seeding.network.sample, len(seeding.seeds)
     else:
-        sample = bulk = sampler.with_distinct_rows(first_size(clusters), clusters)
+        sample = bulk = sampler.with_distinct_rows(sampler.size, clusters, CPU)
     radius, m = math.sqrt(np.average(bulk.squared_radii, weights=bulk.mass)), settings.m or safe_fuzzifier(bulk)
     if is_immune and seeding:
         # Rows far beyond any that seeding kept would belong to all centres alike, and drag them together.
-        reach = REACH**2 * max(seeding.farthest, least_gap(seeding.seeds) ** 2 / 4 if clusters > 1 else 0)
+        reach = REACH**2 * max(
+            seeding.farthest, least_gap(seeding.seeds, sample.backend) ** 2 / 4 if clusters > 1 else 0
+        )
         return _Start(Model(seeding.seeds, m, reach or math.inf), sample, radius, math.inf), seeding
     seeds = plain_seeds(sample, init, clusters, settings.seed) if isinstance(init, str) else init
     model = Model(under_metric(seeds, sampler.data.space.metric), m)
@@ -91,9 +94,9 @@ def _start(sampler: Sampler, settings: FitSettings) -> tuple[_Start, Seeding | N
 
 def _trial(start: _Start, data: WeightedPoints, settings: FitSettings) -> Model:
     """Where the centres settle on the sample, with m lowered until they stay apart."""
-    center_sums = start.sample.on(data.backend, sketched=False).center_sums
+    center_sums = WeightedPoints.of(start.sample.rows, start.sample.mass, data.backend).center_sums
 
     def run(state: State) -> State:
         return iterate(center_sums, state, settings.tol * start.radius, settings.max_iter, data.space.metric)
 
-    return without_collapse(run, start.model, start.harmless_gap, State(start.model)).model
+    return without_collapse(run, start.model, start.harmless_gap, State(start.model), data.backend).model

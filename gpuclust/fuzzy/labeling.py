@@ -35,7 +35,7 @@ def label_rows(data: WeightedPoints, model: Model, owner: Backend) -> FuzzyParti
         add_at(sizes, part.labels, 2**31 if weights is None else weights[here])
         add_at(members, part.labels, (pulls if weights is None else pulls & (weights[here] > 0)).astype(np.int64))
     objective, squares, entropy, outliers = to_host(xp.stack([row.sum() for row in xp.concatenate(measures, 1)]))
-    total, gap = float(to_host(sizes).sum()) / 2**31, least_gap(model.centers)
+    total, gap = float(to_host(sizes).sum()) / 2**31, least_gap(model.centers, data.backend)
     with np.errstate(over="ignore"):
         in_units = np.ldexp(objective * data.weight_unit, -2 * data.space.exponent)
     figures = in_units, squares / total, entropy / total, objective / total / gap**2 if gap else math.inf

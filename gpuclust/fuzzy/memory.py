@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import CPU
+from gpuclust.backends import CPU, to_host
 from gpuclust.fuzzy.network import Network
 from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import dense, group_means, sketch
@@ -30,7 +30,9 @@ class MemoryCells:
         cells: Any = self.values
         if self.columns is not None:
             cells = sparse.csr_array((self.values, self.columns, self.starts), (len(self.mass), width))
-        means, mass = group_means(cells, self.mass, suppress(dense(sketch(cells)), self.mass).settled().sides(count))
+        means, mass = group_means(
+            cells, self.mass, suppress(dense(sketch(cells, CPU)), self.mass).settled().sides(count)
+        )
         return dense(means[np.argsort(-mass, kind="stable")])
 
 
@@ -44,15 +46,13 @@ def memory_cells(network: Network, islands: np.ndarray, shares: np.ndarray, dtyp
     above = np.arange(merges.leaves + len(are_small))
     above[merges.children[are_small]] = above[merges.leaves :, None][are_small]
     groups = np.unique(groups_under(above)[: merges.leaves], return_inverse=True)[1]
-    is_large, centers = (
-        np.bincount(groups, rows) >= ANONYMOUS_ROWS,
-        group_means(network.hierarchy.cells, network.hierarchy.mass, groups)[0],
-    )
-    nearest = WeightedPoints.of(centers, np.ones(len(centers)), CPU).nearest(centers[is_large])[0]
+    is_large = np.bincount(groups, rows) >= ANONYMOUS_ROWS
+    centers = group_means(network.hierarchy.cells, network.hierarchy.mass, groups)[0]
+    nearest = WeightedPoints.of(centers, np.ones(len(centers)), sample.backend).nearest(centers[is_large])[0]
     hosts = np.where(is_large, np.cumsum(is_large) - 1, nearest)
-    cells, mass = group_means(sample.rows, sample.mass, hosts[groups][network.cell_of])
+    cells, mass = group_means(sample.rows, sample.mass, hosts[groups][network.cell_of], sample.backend)
     mass = np.append(mass / mass.sum(), shares)
     if not sparse.issparse(cells):
-        return MemoryCells(np.concatenate([cells, islands], dtype=dtype), mass)
+        return MemoryCells(np.concatenate([to_host(cells), islands], dtype=dtype), mass)
     cells = sparse.vstack([cells, sparse.csr_array(islands)], "csr", dtype)
     return MemoryCells(cells.data, mass, cells.indices, cells.indptr)

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends import Backend
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.density import FEWEST_ROWS, Antigens
 from gpuclust.fuzzy.iteration import State, iterate
 from gpuclust.fuzzy.points import WeightedPoints
-from gpuclust.fuzzy.sample import SeedSample, group_means
+from gpuclust.fuzzy.sample import SeedSample, dense, group_means
 from gpuclust.fuzzy.suppression import CellHierarchy, suppress
 
 _FEWEST_CELLS = 320
@@ -30,29 +29,29 @@ class Network:
         """The memory cells of a level, among the sample's `points`."""
         return group_means(self.hierarchy.cells, self.hierarchy.mass, self.hierarchy.sides(count))[0]
 
-    def labels(self, count: int, backend: Backend) -> np.ndarray:
+    def labels(self, count: int) -> np.ndarray:
         """The sample at a level, after more cloning. A cell that no row stimulates keeps its former rows."""
-        labels = clone_and_mutate(self.centers(count), self.sample.on(backend, sketched=True))
+        labels = clone_and_mutate(self.centers(count), self.sample.sketched)
         return labels if len(np.unique(labels)) == count else self.hierarchy.sides(count)[self.cell_of]
 
 
-def antibodies(antigens: Antigens, fewest: int, backend: Backend) -> np.ndarray:
+def antibodies(antigens: Antigens, fewest: int) -> np.ndarray:
     """The first cells: the peaks of density, then rows drawn in proportion to mass x squared distance from those."""
     is_main = antigens.zones == 0
     sample, groups = antigens.sample.subset(is_main), np.bincount(antigens.groups[is_main])
-    s, points = len(sample), sample.on(backend, sketched=True)
+    s, points = len(sample), sample.sketched
     count = max(_FEWEST_CELLS, 2 * int((groups >= FEWEST_ROWS).sum()), 2 * fewest)
     if count >= s:
-        return sample.points.astype(np.float64)
+        return dense(sample.points)
     # The sample is in random order, and its places serve as the random numbers: dropping rows then changes few draws.
     waits, squared = -np.log1p(-(np.arange(s) + 0.5) / s), np.full(s, np.inf)
     chosen = fresh = np.union1d(np.flatnonzero(antigens.is_peak[is_main]), [0])
     for rounds_left in range(_ROUNDS, 0, -1):
         if len(chosen) < count:
-            squared = np.minimum(squared, points.nearest(sample.points[fresh].astype(np.float64))[1])
+            squared = np.minimum(squared, points.nearest(dense(sample.points[fresh]))[1])
             fresh = np.argsort(-sample.mass * squared / waits)[: -(-(count - len(chosen)) // rounds_left)]
             chosen = np.union1d(chosen, fresh)
-    return sample.points[chosen].astype(np.float64)
+    return dense(sample.points[chosen])
 
 
 def clone_and_mutate(cells: np.ndarray, antigens: WeightedPoints) -> np.ndarray:
@@ -61,8 +60,9 @@ def clone_and_mutate(cells: np.ndarray, antigens: WeightedPoints) -> np.ndarray:
     return antigens.nearest(matured.model.centers)[0]
 
 
-def grow_network(sample: SeedSample, cells: np.ndarray, backend: Backend) -> Network:
+def grow_network(sample: SeedSample, cells: np.ndarray) -> Network:
     cell_of = np.arange(len(sample))
     if len(cells) < len(sample):
-        cell_of = np.unique(clone_and_mutate(cells, sample.on(backend, sketched=True)), return_inverse=True)[1]
-    return Network(sample, cell_of, suppress(*group_means(sample.points, sample.mass, cell_of)))
+        cell_of = np.unique(clone_and_mutate(cells, sample.sketched), return_inverse=True)[1]
+    means, mass = group_means(sample.points, sample.mass, cell_of, sample.backend)
+    return Network(sample, cell_of, suppress(dense(means), mass, sample.backend))

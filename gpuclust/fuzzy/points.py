@@ -28,7 +28,7 @@ class WeightedPoints:
 
     @classmethod
     def of(cls, points: Any, mass: np.ndarray, backend: Backend) -> "WeightedPoints":
-        """For host points that are in their space already."""
+        """For points that are in their space already, with their mass on the host."""
         return cls(RowSource(points, Workers(backend)), Space(), backend.arrays.asarray(mass))
 
     def __len__(self) -> int:

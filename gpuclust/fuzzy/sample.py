@@ -1,6 +1,7 @@
-"""The rows that seeding looks at: distinct, weighted, on the host, and in an order set by their values."""
+"""The rows that seeding looks at: distinct, weighted, and in an order set by their values."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import CPU, Array, Backend, to_host
-from gpuclust.backends.cpu.threads import map_blocks, spans
 from gpuclust.core.duplicates import merge_duplicates
+from gpuclust.core.jobs import Workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows, draw_weighted
 from gpuclust.core.space import centered_space
@@ -17,41 +18,54 @@ from gpuclust.core.svd import principal_components, singular_directions
 from gpuclust.errors import InputError
 from gpuclust.fuzzy.points import WeightedPoints
 
-SAMPLE_SIZE, LARGEST_SAMPLE = 8192, 1 << 19
+SAMPLE_SIZE = 8192
 _SKETCH_COLUMNS = 128
 
 
 @dataclass(frozen=True)
 class SeedSample:
-    rows: Any  # (s, d) points of the space; CSR if the input is sparse and wide
-    points: np.ndarray  # the rows or, if they are wide, their leading principal components
+    """Vectors lie on `backend`. What has one number for each row is on the host."""
+
+    rows: Any  # (s, d) points of the space; CSR on the host if the input is sparse and wide
+    points: Array  # the rows or, if they are wide, their leading principal components
     mass: np.ndarray
     copies: np.ndarray  # how many observations each is: its weight if weights are whole numbers, else its rows
+    backend: Backend
 
     def __len__(self) -> int:
         return len(self.mass)
 
-    def subset(self, kept: np.ndarray) -> "SeedSample":
-        return (
-            self
-            if kept.all()
-            else SeedSample(*(part[kept] for part in (self.rows, self.points, self.mass, self.copies)))
-        )
+    def subset(self, is_kept: np.ndarray) -> "SeedSample":
+        if is_kept.all():
+            return self
+        kept = np.flatnonzero(is_kept)
+        points = self.points[kept]
+        rows = points if self.rows is self.points else self.rows[kept]
+        return replace(self, rows=rows, points=points, mass=self.mass[kept], copies=self.copies[kept])
 
-    def on(self, backend: Backend, *, sketched: bool) -> WeightedPoints:
-        return WeightedPoints.of(self.points if sketched else self.rows, self.mass, backend)
+    @cached_property
+    def whole(self) -> WeightedPoints:
+        return WeightedPoints.of(self.rows, self.mass, self.backend)
+
+    @cached_property
+    def sketched(self) -> WeightedPoints:
+        return self.whole if self.rows is self.points else WeightedPoints.of(self.points, self.mass, self.backend)
+
+    def means(self, labels: np.ndarray) -> np.ndarray:
+        """Of the whole rows with each label in use, on the host."""
+        return dense(group_means(self.rows, self.mass, labels, self.backend)[0])
 
     @cached_property
     def squared_radii(self) -> np.ndarray:
         """(s,) each row's squared distance from the mean."""
-        mean = group_means(self.rows, self.mass, np.zeros(len(self), int))[0]
-        return self.on(CPU, sketched=False).nearest(dense(mean))[1]
+        return self.whole.nearest(self.means(np.zeros(len(self), int)))[1]
 
 
 class Sampler:
     """Draws from the rows that have weight and a place under the metric. `data` holds all the rows."""
 
-    def __init__(self, rows: RowSource, metric: str, weights: Array | None, seed: int) -> None:
+    def __init__(self, rows: RowSource, metric: str, weights: Array | None, seed: int, size: int) -> None:
+        """`size` is that of the first draw."""
         backend, self.placed = rows.workers.backend, rows.placed(metric)
         if self.placed.kept is not None:
             has_place = self.placed.spread(backend.xp.ones(len(self.placed)), 0)
@@ -59,15 +73,15 @@ class Sampler:
         self.rows = rows if weights is None else rows.only(weights > 0)
         if not len(self.rows):
             raise InputError("every row of X is all zeros, so there are no cosine distances")
-        self._weights, self._seed = weights, seed
-        self._order = draw_rows(self.rows, LARGEST_SAMPLE, seed)
+        self._weights, self._seed, self.size = weights, seed, size
+        self._order = draw_rows(self.rows, size, seed)
         self.data = WeightedPoints(rows, centered_space(self.rows.read(self._order[:512], CPU), metric), weights)
 
-    def draw(self, size: int, extra: np.ndarray | None = None) -> SeedSample:
+    def draw(self, size: int, backend: Backend, extra: np.ndarray | None = None) -> SeedSample:
         """`size` rows in proportion to weight, or all. The matrix's rows in `extra` join, each for itself."""
         n, whole, kept = len(self.rows), self.data.whole_weights, self.rows.kept
         if n <= size or whole is None:
-            numbers = self._order[:size] if size <= LARGEST_SAMPLE else draw_rows(self.rows, size, self._seed)
+            numbers = self._order if size == self.size else draw_rows(self.rows, size, self._seed)
             numbers = numbers if kept is None else kept[numbers]
             mass, copies = self._own_weights(numbers)
             mass = mass * max(1, n / size)
@@ -78,14 +92,16 @@ class Sampler:
         if extra is not None:
             parts = zip((numbers, mass, copies), (extra, *self._own_weights(extra)), strict=True)
             numbers, mass, copies = (np.append(old[~np.isin(numbers, extra)], new) for old, new in parts)
-        return self._distinct(numbers, mass, copies)
+        return self._distinct(numbers, mass, copies, backend)
 
-    def with_distinct_rows(self, size: int, fewest: int, extra: np.ndarray | None = None) -> SeedSample:
+    def with_distinct_rows(
+        self, size: int, fewest: int, backend: Backend, extra: np.ndarray | None = None
+    ) -> SeedSample:
         """A draw, topped up from the rows that it missed until `fewest` differ."""
-        sample, found = self.draw(size, extra), 0
+        sample, found = self.draw(size, backend, extra), 0
         while found < len(sample) < fewest and size < len(self.rows):
             found, missed = len(sample), self.data.farthest(dense(sample.rows), 0, size)
-            sample = self.draw(size, extra := missed if extra is None else np.append(extra, missed))
+            sample = self.draw(size, backend, extra := missed if extra is None else np.append(extra, missed))
         if len(sample) < fewest:
             raise InputError(
                 f"n_clusters is {fewest}, more than the {len(sample)} distinct rows of X (n_samples={len(self.rows)})"
@@ -97,46 +113,59 @@ class Sampler:
         weights = ones if self._weights is None else to_host(self._weights[self.data.backend.arrays.asarray(numbers)])
         return weights / self.data.weight_unit, weights if (weights == np.rint(weights)).all() else ones
 
-    def _distinct(self, numbers: np.ndarray, mass: np.ndarray, copies: np.ndarray) -> SeedSample:
+    def _distinct(self, numbers: np.ndarray, mass: np.ndarray, copies: np.ndarray, backend: Backend) -> SeedSample:
         """Equal rows merge and take their place by value, so a weight of 3 is three copies."""
-        rows, space = self.data.rows.read(numbers, CPU), self.data.space
+        rows, space = self.data.rows.read(numbers, backend), self.data.space
+        if sparse.issparse(rows) and _is_narrow(rows):
+            rows = backend.arrays.asarray(rows.toarray())
+        holder = CPU if sparse.issparse(rows) else backend
         try:
-            space.check(0, rows, CPU)
+            space.check(0, rows, holder)
         except InputError:
             self.data.nearest(np.zeros((1, rows.shape[1])))  # raises with the true row number
             raise
-        if sparse.issparse(rows) and rows.shape[1] <= 2 * _SKETCH_COLUMNS:
-            rows = rows.toarray()
-        distinct = merge_duplicates(space.transform(rows, CPU), CPU)
+        distinct = merge_duplicates(space.transform(rows, holder), holder)
         points, (mass, copies) = distinct.points, (distinct.weigh(values, CPU) for values in (mass, copies))
         if len(mass) < len(numbers):
-            order = draw_rows(RowSource(rows[distinct.first_rows]), len(mass), self._seed)
+            order = draw_rows(RowSource(rows[distinct.first_rows], Workers(holder)), len(mass), self._seed)
             points, mass, copies = points[order], mass[order], copies[order]
-        return SeedSample(points, sketch(points), mass / mass.max(), copies)
+        return SeedSample(points, sketch(points, backend), mass / mass.max(), copies, backend)
 
 
-def sketch(rows: Any) -> np.ndarray:
+def _is_narrow(rows: Any) -> bool:
+    return bool(rows.shape[1] <= 2 * _SKETCH_COLUMNS)
+
+
+def sketch(rows: Any, backend: Backend) -> Array:
     """Wide rows on their leading principal axes, which for dense ones come from the first few."""
-    if rows.shape[1] <= 2 * _SKETCH_COLUMNS:
-        return dense(rows) if sparse.issparse(rows) else rows
+    asarray = backend.arrays.asarray
+    if _is_narrow(rows):
+        return asarray(dense(rows)) if sparse.issparse(rows) else rows
     if sparse.issparse(rows):
-        points = principal_components(rows, _SKETCH_COLUMNS)
+        points = asarray(principal_components(rows, _SKETCH_COLUMNS))
     else:
-        mean = (first := rows[: 16 * _SKETCH_COLUMNS]).mean(axis=0)
+        mean = (first := to_host(rows[: 16 * _SKETCH_COLUMNS])).mean(axis=0)
         axes = singular_directions(first - mean, _SKETCH_COLUMNS, steps=1)
-        points = np.concatenate(list(map_blocks(lambda some: (rows[some] - mean) @ axes, spans(len(rows), len(first)))))
-    return points if points.size else np.zeros((rows.shape[0], 1))
+        axes, mean = asarray(axes.astype(rows.dtype)), asarray(mean)
+        points = backend.xp.concatenate(by_blocks(lambda _, block: (block - mean) @ axes, rows, backend))
+    return points if points.size else backend.xp.zeros((rows.shape[0], 1))
 
 
-def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray) -> tuple[Any, np.ndarray]:
-    """(the weighted mean, the mass) of the host rows with each label in use. Sparse rows give sparse means."""
-    labels = np.unique(labels, return_inverse=True)[1]
+def by_blocks(work: Callable[[slice, Array], Any], rows: Array, backend: Backend) -> list[Any]:
+    """work(a block's row numbers, its rows) for each block. No bit of a matrix product then depends on the cores."""
+    stream = backend.streams.open_stream(rows, rows.dtype.type, lambda _, block: block)
+    return list(stream.map(lambda first, block: work(slice(first, first + len(block)), block)))
+
+
+def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray, backend: Backend = CPU) -> tuple[Any, np.ndarray]:
+    """(the weighted mean, the mass) of the rows with each label in use. Sparse rows give sparse means."""
+    labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
     totals = np.bincount(labels, mass)
-    shares = sparse.csr_array((mass / totals[labels], (labels, np.arange(len(labels)))))
     if sparse.issparse(rows):
-        return shares @ rows, totals
-    return np.hstack(list(map_blocks(lambda some: shares @ rows[:, some], spans(rows.shape[1], 32)))), totals
+        return sparse.csr_array((mass / totals[labels], (labels, np.arange(len(labels))))) @ rows, totals
+    return backend.groups.sums(rows, mass / totals[labels], labels), totals
 
 
 def dense(rows: Any) -> np.ndarray:
-    return (rows.toarray() if sparse.issparse(rows) else rows).astype(np.float64, copy=False)
+    """As float64 on the host."""
+    return (rows.toarray() if sparse.issparse(rows) else to_host(rows)).astype(np.float64, copy=False)

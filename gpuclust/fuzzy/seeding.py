@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuclust.backends import CPU, Backend
+from gpuclust.backends import CPU
 from gpuclust.fuzzy.count import choose_count
 from gpuclust.fuzzy.density import FEWEST_ROWS, ISLAND_GAP, Antigens, present_antigens
 from gpuclust.fuzzy.iteration import under_metric
 from gpuclust.fuzzy.network import Network, antibodies, grow_network
-from gpuclust.fuzzy.sample import LARGEST_SAMPLE, SAMPLE_SIZE, Sampler, SeedSample, dense, group_means
+from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, SeedSample, dense
 from gpuclust.fuzzy.suppression import SETTLED_LEVELS
 from gpuclust.selection.choice import Choice
 
@@ -39,19 +39,19 @@ class Seeding:
 def immune_seeds(sampler: Sampler, goal: Goal) -> Seeding:
     data, fewest = sampler.data, goal.clusters or 1
     size, antigens = _sufficient_sample(sampler, fewest)
-    seeding = _seeding_of(antigens, goal, data.space.metric, data.backend)
+    seeding = _seeding_of(antigens, goal, data.space.metric)
     if size < len(sampler.rows):
         # Rows far beyond any of the sample may be an island that it was too thin to show.
         far_rows = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, SAMPLE_SIZE // 4)
         if len(far_rows) >= FEWEST_ROWS:
-            richer = present_antigens(sampler.with_distinct_rows(size, fewest, far_rows), fewest, data.backend)
+            richer = present_antigens(sampler.with_distinct_rows(size, fewest, data.backend, far_rows), fewest)
             if richer.zones.any() or len(antigens.sample) == seeding.network.size:
-                return _seeding_of(richer, goal, data.space.metric, data.backend)
+                return _seeding_of(richer, goal, data.space.metric)
     return seeding
 
 
 def first_size(clusters: int) -> int:
-    return max(SAMPLE_SIZE, min(_ROWS_PER_CLUSTER * clusters, LARGEST_SAMPLE), 2 * clusters)
+    return max(SAMPLE_SIZE, _ROWS_PER_CLUSTER * clusters)
 
 
 def plain_seeds(sample: SeedSample, init: str, clusters: int, seed: int) -> np.ndarray:
@@ -69,21 +69,21 @@ def plain_seeds(sample: SeedSample, init: str, clusters: int, seed: int) -> np.n
 
 def _sufficient_sample(sampler: Sampler, fewest: int) -> tuple[int, Antigens]:
     """While the sample falls into many small groups, and a larger one makes them larger, take the larger."""
-    size, usual_before = first_size(fewest), 0
+    size, usual_before = sampler.size, 0
     while True:
-        antigens = present_antigens(sampler.with_distinct_rows(size, fewest), fewest, sampler.data.backend)
+        antigens = present_antigens(sampler.with_distinct_rows(size, fewest, sampler.data.backend), fewest)
         usual = int(np.median(np.bincount(antigens.groups)[antigens.groups]))
-        is_complete = size >= min(len(sampler.rows), LARGEST_SAMPLE, 2 * len(antigens.sample))
+        is_complete = size >= min(len(sampler.rows), 2 * len(antigens.sample))
         if is_complete or fewest > 1 or not 2 * usual_before < usual < _ROWS_PER_CLUSTER:
             return size, antigens
         size, usual_before = 4 * size, usual
 
 
-def _seeding_of(antigens: Antigens, goal: Goal, metric: str, backend: Backend) -> Seeding:
+def _seeding_of(antigens: Antigens, goal: Goal, metric: str) -> Seeding:
     """Islands get the centres that the mainland's own clusters leave over. Without one, an island's rows are wild."""
     sample, zones, fewest = antigens.sample, antigens.zones, goal.clusters or 1
     mainland = sample.subset(zones == 0)
-    network = grow_network(mainland, antibodies(antigens, fewest, backend), backend)
+    network = grow_network(mainland, antibodies(antigens, fewest))
     verdict = choose_count(network, metric, is_weighed=fewest <= SETTLED_LEVELS)
     network, own, islands = verdict.network, verdict.choice.n_clusters, int(zones.max())
     sigmas = _sigmas(network, own, islands)
@@ -91,13 +91,12 @@ def _seeding_of(antigens: Antigens, goal: Goal, metric: str, backend: Backend) -
     CPU.require(2 * 8 * choice.n_clusters * sample.rows.shape[1], f"moving {choice.n_clusters:,} centres this wide")
     islands = int(np.clip(choice.n_clusters - own, 0, islands))
     labels = zones + choice.n_clusters
-    labels[zones == 0] = network.labels(min(choice.n_clusters - islands, network.size), backend)
+    labels[zones == 0] = network.labels(min(choice.n_clusters - islands, network.size))
     served = sample.subset(zones <= islands)
-    seeds = under_metric(dense(group_means(served.rows, served.mass, labels[zones <= islands])[0]), metric)
-    points = served.on(backend, sketched=False)
+    seeds = under_metric(served.means(labels[zones <= islands]), metric)
     # Cells that no row stimulates die, which can leave too few. The farthest rows take their place.
-    while len(squared := points.nearest(seeds)[1]) and len(seeds) < choice.n_clusters:
-        seeds = np.concatenate([dense(served.rows[[squared.argmax()]]), seeds])
+    while len(squared := served.whole.nearest(seeds)[1]) and len(seeds) < choice.n_clusters:
+        seeds = np.concatenate([dense(served.rows[squared.argmax(keepdims=True)]), seeds])
     return Seeding(seeds, islands, served, float(squared.max()), network, choice, verdict.structure, sigmas)
 
 

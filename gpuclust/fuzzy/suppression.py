@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpuclust.backends import CPU, Backend
 from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.graph.agglomeration import Merges, WardLinkage, agglomerate
 
@@ -33,14 +34,14 @@ class CellHierarchy:
                 sides, centers, totals = _settle(cells, self.mass, sides)
                 by_count[count], offsets = sides, cells - centers[sides]
                 errors.append(self.mass @ np.vecdot(offsets, offsets))
-                partners, costs = WardLinkage(centers, totals).best_partners()
+                partners, costs = CPU.groups.ward_partners(centers, totals, np.arange(count))
                 sides = np.where(sides == costs.argmin(), partners[costs.argmin()], sides)
         costs = np.append(self.merges.costs[: len(cells) - len(errors)], np.diff(errors))
         return CellHierarchy(self.cells, self.mass, self.merges, np.maximum.accumulate(costs.clip(0))[::-1], by_count)
 
 
-def suppress(cells: np.ndarray, mass: np.ndarray) -> CellHierarchy:
-    merges = agglomerate(WardLinkage(cells, mass))
+def suppress(cells: np.ndarray, mass: np.ndarray, backend: Backend = CPU) -> CellHierarchy:
+    merges = agglomerate(WardLinkage(cells, mass, backend))
     return CellHierarchy(cells, mass, merges, merges.costs[::-1])
 
 

@@ -1,4 +1,4 @@
-"""Agglomerative clustering on the host, in rounds of reciprocal best pairs.
+"""Agglomerative clustering in rounds of reciprocal best pairs.
 
 Under a reducible linkage (Ward's, average) the result is that of merging the one best pair at a time: see
 Sumengen et al., "Scaling hierarchical agglomerative clustering to billion-sized datasets" (2021).
@@ -11,9 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends.cpu.threads import one_blas_thread, run_blocks, spans
-
-_COSTS_AT_ONCE = 1 << 18
+from gpuclust.backends import CPU, Backend
 
 
 @dataclass(frozen=True)
@@ -117,38 +115,30 @@ def _pairs(
 
 
 class WardLinkage:
-    """A merge costs the squared error that it adds: W_a W_b / (W_a + W_b) |v_a - v_b|²."""
+    """A merge costs the squared error that it adds: W_a W_b / (W_a + W_b) |v_a - v_b|². `backend` does the sums."""
 
-    def __init__(self, centers: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, centers: np.ndarray, weights: np.ndarray, backend: Backend = CPU) -> None:
         self.sizes: np.ndarray = weights.astype(np.float64)
-        self._centers = centers - np.average(centers, axis=0, weights=self.sizes)
+        self._groups = backend.groups
+        self._centers = backend.arrays.asarray(centers - np.average(centers, axis=0, weights=self.sizes))
         self._partner: np.ndarray = np.full(len(centers), -1)
+        self._cost: np.ndarray = np.empty(len(centers))
 
     def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
-        centers, lightness = self._centers, 1 / self.sizes
-        lengths, stale = np.einsum("ij,ij->i", centers, centers), np.flatnonzero(self._partner < 0)
-
-        def search(span: slice) -> None:
-            some = stale[span]
-            costs = -2 * centers[some] @ centers.T
-            costs += lengths
-            costs += lengths[some, None]
-            costs /= lightness + lightness[some, None]
-            costs[np.arange(len(some)), some] = np.inf
-            self._partner[some] = costs.argmin(axis=1)
-
-        with one_blas_thread():
-            run_blocks(search, spans(len(stale), max(1, _COSTS_AT_ONCE // len(centers))))
-        offsets = centers - centers[self._partner]
-        return self._partner, np.einsum("ij,ij->i", offsets, offsets) / (lightness + lightness[self._partner])
+        stale = np.flatnonzero(self._partner < 0)
+        self._partner[stale], self._cost[stale] = self._groups.ward_partners(self._centers, self.sizes, stale)
+        return self._partner, self._cost
 
     def merge(self, numbers: np.ndarray) -> None:
         sizes, merged = np.bincount(numbers, self.sizes), (np.bincount(numbers) > 1)[numbers]
-        shares = sparse.csr_array((self.sizes / sizes[numbers], (numbers, np.arange(len(numbers)))))
-        partner: np.ndarray = np.empty(len(sizes), np.int64)
+        self._centers = self._groups.sums(self._centers, self.sizes / sizes[numbers], numbers)
+        partner, cost = np.empty(len(sizes), np.int64), np.empty(len(sizes))
         # A merge brings nothing nearer, so a group whose partner is unchanged keeps it.
-        partner[numbers] = np.where(merged | merged[self._partner], -1, numbers[self._partner])
-        self.sizes, self._centers, self._partner = sizes, shares @ self._centers, partner
+        partner[numbers], cost[numbers] = (
+            np.where(merged | merged[self._partner], -1, numbers[self._partner]),
+            self._cost,
+        )
+        self.sizes, self._partner, self._cost = sizes, partner, cost
 
 
 class GraphLinkage:

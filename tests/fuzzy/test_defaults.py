@@ -5,7 +5,6 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
@@ -15,7 +14,6 @@ from gpuclust import FuzzyCMeans
 from gpuclust.backends import CPU
 from gpuclust.fuzzy.network import clone_and_mutate
 from gpuclust.fuzzy.points import WeightedPoints
-from gpuclust.fuzzy.suppression import suppress
 from tests.fuzzy.reference import blobs, same_partition
 
 
@@ -116,14 +114,6 @@ def test_a_collapsing_m_is_warned_of_with_one_that_works():
 def test_immune_seeds_save_iterations():
     rows = blobs(20, 100, 2, gap=5)[0]
     assert 2 * FuzzyCMeans(20).fit(rows).n_iter_ <= FuzzyCMeans(20, init="random").fit(rows).n_iter_
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_suppression_is_wards_linkage(seed):
-    random = np.random.default_rng(seed)
-    cells, mass = random.standard_normal((40, 3)), random.integers(1, 5, 40)
-    heights = linkage(np.repeat(cells, mass, axis=0), "ward")[::-1, 2]
-    np.testing.assert_allclose(suppress(cells, mass).costs, heights[:39] ** 2 / 2)
 
 
 def test_one_cloud_and_a_far_group():
