@@ -10,6 +10,7 @@ from typing import NoReturn
 import typer
 
 from gpuclust.cli.commands import app
+from gpuclust.cli.startup import import_libraries
 from gpuclust.errors import GpuclustError
 from gpuclust.persistence.signals import STOP_SIGNALS
 from gpuclust.report.words import printable
@@ -33,6 +34,8 @@ def main() -> NoReturn:
     # the exit, only slows a small run.
     gc.set_threshold(200_000)
     try:
+        if sys.argv[2:] and not {"-h", "--help"} & {*sys.argv}:  # a command with work to do
+            import_libraries()
         sys.exit(run())
     finally:
         gc.freeze()

@@ -1,6 +1,6 @@
 """Importing the libraries is most of a small run, and half of that is for two which a command hardly ever uses.
 
-scikit-learn imports scipy.stats for one helper. It and PyArrow import pandas, if it is installed, to recognise its frames.
+scikit-learn imports scipy.stats for one helper. It and PyArrow import pandas, if installed, to know its frames.
 """
 
 import sys

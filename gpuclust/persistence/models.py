@@ -11,6 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -35,7 +36,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, DocumentVectorizer or Pipeline. Only an earlier model file is replaced."""
     path = Path(path)
     kind_of(model)
-    if hasattr(model, "fit"):
+    if isinstance(model, BaseEstimator):
         try:
             check_is_fitted(model)
         except NotFittedError as error:

@@ -1,4 +1,4 @@
-"""A model's values as JSON and a list of arrays, and back. docs/models.md gives the format."""
+"""A model's values as JSON and a list of arrays, and back. docs/dev/formats.md gives the format."""
 
 import math
 import os
@@ -11,8 +11,8 @@ import numpy as np
 from gpuclust.backends import is_on_device, to_host
 from gpuclust.core.validation import is_row_source
 from gpuclust.errors import InputError
-from gpuclust.persistence.kinds import FROM_VERSION_1, KINDS, kind_of
-from gpuclust.persistence.schemas import Stored
+from gpuclust.persistence.kinds import KINDS, kind_of
+from gpuclust.persistence.migrations import from_version_1
 
 FORMAT_VERSION = 2
 # These describe one machine or one job. A loaded model has their defaults.
@@ -44,8 +44,8 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
             return {"set": list(map(node, sorted(value)))}
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": nodes(value)}
-        parameters, state = _parts(value)
-        return {"object": kind_of(value), "parameters": nodes(parameters), "state": nodes(state)}
+        kind, (parameters, state) = kind_of(value), _parts(value)
+        return {"object": kind, "parameters": nodes(parameters), "state": nodes(state)}
 
     def nodes(values: dict[str, Any]) -> dict[str, Any]:
         return {name: node(value) for name, value in values.items()}
@@ -62,7 +62,6 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
 
 def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments that build `value`, and the attributes that fitting added."""
-    kind = KINDS[kind_of(value)]
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}, {}
     parameters = value.get_params(deep=False)
@@ -71,7 +70,9 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         parameters["backend"] = "auto"  # or the model would refuse to predict on a laptop
     if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
         parameters["random_state"] = None  # only fitting draws from it
-    return _portable(parameters | kind.saved_parameters(value)), state
+    if not isinstance(parameters.get("init", ""), str):
+        parameters["init"] = value.cluster_centers_  # first centres are often rows of the input
+    return _portable(parameters), state
 
 
 def _portable(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -108,11 +109,8 @@ def decode(node: Any, fetch: Callable[[str], np.ndarray], version: int = FORMAT_
                 raise ValueError(f"{name} is {array.dtype.str} {list(array.shape)}, not {dtype} {shape}")
             return array
         case {"object": str(name), "parameters": dict(parameters), "state": dict(state)}:
-            parts = (decode({"dict": part}, fetch, version) for part in (_portable(parameters), state))
-            stored = Stored(name, *parts)
-            if version == 1 and name in FROM_VERSION_1:
-                FROM_VERSION_1[name](stored)
-            return _rebuild(stored.kind, stored.parameters, stored.state)
+            parameters, state = (decode({"dict": part}, fetch, version) for part in (_portable(parameters), state))
+            return _rebuild(from_version_1(name, parameters, state) if version == 1 else name, parameters, state)
     raise ValueError(f"{node!r:.60} is no value")
 
 

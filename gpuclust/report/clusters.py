@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.places import locate, name_place
-from gpuclust.report.sample import ReportSample, as_euclidean, identify
+from gpuclust.report.sample import ReportSample, as_euclidean, identify, middle
 from gpuclust.report.traits import Amount, Trait, Traits, find_traits
 from gpuclust.report.words import listed, shortened
 
@@ -125,16 +125,16 @@ def _most_typical(sample: ReportSample, members: np.ndarray, traits: Traits, met
     """The members nearest to the middle, above all in the columns that describe them. Unlike, if there is a choice."""
     rows = as_euclidean(sample.features[members], metric)
     if sparse.issparse(rows):
-        remoteness = rows.power(2).sum(axis=1) - 2 * (rows @ rows.mean(axis=0))
+        remoteness = rows.power(2).sum(axis=1) - 2 * (rows @ middle(rows))
     else:
-        offsets = rows - np.median(rows, axis=0)
+        offsets = rows - middle(rows)
         remoteness = np.square(offsets / (abs(offsets).max() or 1)).sum(axis=1)
     remoteness = np.searchsorted(np.sort(remoteness), remoteness) / (10 * members.size)
     for variable in (sample.variables[j] for j in traits if sample.variables):
         own = variable.among(members, sample.weights[members])
         if own.is_amount:
-            middle = np.interp(own.quartiles[1], own.distinct, own.distinct_ranks) if own.distinct.size else 0
-            remoteness += np.nan_to_num(np.square(own.ranks - middle), nan=1)
+            median = np.interp(own.quartiles[1], own.distinct, own.distinct_ranks) if own.distinct.size else 0
+            remoteness += np.nan_to_num(np.square(own.ranks - median), nan=1)
         else:
             remoteness += 1 - np.append(own.totals, 0)[own.codes] / own.totals.max(initial=1)
     return members[np.unique(remoteness, return_index=True)[1][:_TYPICAL_MEMBERS]]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpuclust.backends import CPU
+from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.core.svd import principal_components
 from gpuclust.geometry.api import nearest_neighbors
 from gpuclust.io.dataset import Dataset
@@ -89,10 +91,11 @@ def _flattened(rows: Any, metric: str, random: np.random.Generator) -> tuple[np.
         return np.column_stack([rows, random.random(len(rows)) * np.ptp(rows) * 0.3]), "columns"
     if rows.shape[1] == 2:
         return rows, "columns"
-    distinct, which, copies = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
-    middle = distinct.clip(*np.quantile(distinct, [0.02, 0.98], axis=0)).mean(axis=0)
-    left, lengths, _ = np.linalg.svd(distinct - middle, full_matrices=False)
-    axes = np.pad(left * lengths, ((0, 0), (0, 2)))[:, :_MOST_DIMENSIONS]
+    merged = merge_duplicates(np.ascontiguousarray(rows), CPU)
+    distinct, which, copies = merged.points, merged.of_row, merged.copies
+    some = distinct[:: len(distinct) // 1000 + 1]
+    offsets = distinct - some.clip(*np.quantile(some, [0.02, 0.98], axis=0)).mean(axis=0)
+    axes = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, ::-1][:, :_MOST_DIMENSIONS]
     # Judged on directions alone, since one far row would otherwise hold all of the variance.
     if (
         len(distinct) <= 3 * _NEIGHBORS

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from gpuclust.core.sampling import draw_positions
 from gpuclust.io.dataset import Dataset
 from gpuclust.report.clusters import about
-from gpuclust.report.sample import ReportSample, as_euclidean, identify, read_sample, take
+from gpuclust.report.sample import ReportSample, as_euclidean, identify, middle, read_sample, take
 from gpuclust.report.variables import Variable
 from gpuclust.report.words import percent, shortened
 
@@ -55,7 +55,7 @@ def find_furthest(dataset: Dataset, sample: ReportSample, labels: np.ndarray, me
         anchors, owners = as_euclidean(sample.features[some], metric), sample.labels[some]
     else:
         owners = np.unique(sample.labels)[:_MOST_ANCHORS]
-        anchors = np.stack([_middle(as_euclidean(sample.features[sample.labels == j], metric)) for j in owners])
+        anchors = np.stack([middle(as_euclidean(sample.features[sample.labels == j], metric)) for j in owners])
         candidates = np.flatnonzero(labels <= owners[-1])
     width, total = dataset.features.shape[1], candidates.size
     if total > (most := min(_MOST_CELLS // width, _MOST_PAIRS // owners.size) + 1):
@@ -91,10 +91,6 @@ def _nearest(rows: Any, anchors: Any) -> tuple[np.ndarray, np.ndarray]:
     products -= row_norms(anchors / scale, squared=True) / 2
     nearest = products.argmax(axis=1)
     return nearest, row_norms(rows, squared=True) - 2 * products[np.arange(nearest.size), nearest]
-
-
-def _middle(rows: Any) -> np.ndarray:
-    return rows.mean(axis=0) if sparse.issparse(rows) else np.median(rows[:5000], axis=0)
 
 
 def _deviations(sample: ReportSample, values: list[float], home: int) -> tuple[Deviation, ...]:

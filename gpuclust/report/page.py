@@ -80,6 +80,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=_as_text,
+        optimized=False,  # folding constants takes longer than the one rendering
     )
     environment.filters.update(
         color=color, counted=words.counted, number=words.number, percent=words.percent, short=words.shortened

@@ -63,6 +63,11 @@ def as_euclidean(features: Any, metric: str) -> Any:
     return Space(metric, is_double=True).transform(features.astype(np.float64), CPU)
 
 
+def middle(rows: Any) -> np.ndarray:
+    """The median of each column, over up to 1,000 of the rows. Of sparse rows, where that is 0, the mean."""
+    return rows.mean(axis=0) if sparse.issparse(rows) else np.median(rows[:: rows.shape[0] // 1001 + 1], axis=0)
+
+
 def cluster_sizes(labels: np.ndarray, count: int) -> np.ndarray:
     """(count + 1,) sizes, the last of them that of the label -1."""
     sizes = np.zeros(count + 1, np.int64)
