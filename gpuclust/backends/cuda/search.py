@@ -39,7 +39,7 @@ def tile_rows(n: int, d: int) -> int:
     return n if n <= 16384 else max(8192, 6 * math.isqrt(n))
 
 
-def lists_for_tree(index: DirectIndex | BvhIndex, k: int) -> Neighbors:
+def lists_for_tree(index: DirectIndex | BvhIndex, k: int, may_stop_short: bool = True) -> Neighbors:
     return index.nearest(k)
 
 
