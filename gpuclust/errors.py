@@ -38,4 +38,6 @@ def option(name: str, value: object = None) -> str:
     """Advice to give a parameter: `embed=` or `embed='folder'` in Python, and `--embed folder` in a command."""
     if not in_a_command.get():
         return f"{name}={'' if value is None else repr(value)}"
-    return parameter(name) if value is None else f"{parameter(name)} {shlex.quote(str(value))}"
+    if value is None or isinstance(value, bool):
+        return parameter("no_" * (value is False) + name)
+    return f"{parameter(name)} {shlex.quote(str(value))}"

@@ -1,9 +1,7 @@
 """`gpuclust.cluster`: what the commands do, for data in Python."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from inspect import signature
+from collections.abc import Sequence
 from typing import Any
 
 from gpuclust.api.inputs import kind_of_input, paths_in
@@ -11,7 +9,8 @@ from gpuclust.api.result import ClusterResult
 from gpuclust.api.run import Run
 from gpuclust.backends.memory import limited_to
 from gpuclust.core.validation import check_choice
-from gpuclust.persistence.runs import READERS, reader_of
+from gpuclust.core.wording import noted_warnings
+from gpuclust.persistence.runs import READERS, reading_options
 
 
 def cluster(
@@ -64,29 +63,9 @@ def cluster(
     }
     if kind is None:
         kind = kind_of_input(data, paths)
-        if (unknown := options.keys() - _reading_options(kind)) and (paths or "text_column" in unknown):
-            kind = next((other for other in READERS if unknown & _reading_options(other)), kind)
+        if (unknown := options.keys() - reading_options(kind)) and (paths or "text_column" in unknown):
+            kind = next((other for other in READERS if unknown & reading_options(other)), kind)
     check_choice("kind", kind, READERS)
-    reading = {name: options.pop(name) for name in options.keys() & _reading_options(kind)}
-    with limited_to(options.get("memory_limit")), _noted_warnings() as noted:
+    reading = {name: options.pop(name) for name in options.keys() & reading_options(kind)}
+    with limited_to(options.get("memory_limit")), noted_warnings(warnings.showwarning) as noted:
         return Run(paths or data, reading, paths, report_rows, noted).fit(kind, method, options)
-
-
-@contextmanager
-def _noted_warnings() -> Iterator[list[str]]:
-    """Warnings are shown as usual, and kept for the report's reader."""
-    noted: list[str] = []
-    show = warnings.showwarning
-
-    def note(message: Warning | str, *rest: Any, **named: Any) -> None:
-        noted.append(str(message))
-        show(message, *rest, **named)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = note
-        yield noted
-
-
-def _reading_options(kind: str) -> set[str]:
-    parameters = signature(reader_of(kind)).parameters.values()
-    return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY} - {"recipe", "metric"}

@@ -1,9 +1,7 @@
 """A run's steps: read, fit or predict, describe."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +10,12 @@ from gpuclust.api.auto import fit_best
 from gpuclust.api.result import ClusterResult
 from gpuclust.api.settings import choose_method, make_estimator
 from gpuclust.core.validation import check_choice
-from gpuclust.errors import InputError
-from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.runs import RunModel, read_input
 from gpuclust.registry import METRICS
 from gpuclust.report.explanation import Report
 from gpuclust.report.words import counted
 
 HandOver = Callable[[Any], Any]
-_OPTION = re.compile(r"(?<![^ ])--([a-z]+(?:-[a-z]+)?)\b(?: (?=['\"]|\S+/))?")
 
 
 @dataclass(frozen=True)
@@ -33,19 +28,17 @@ class Run:
     report_rows: bool = True
     warnings: Sequence[str] = ()  # grows while the run works
     hand_over: HandOver = lambda features: features  # gives the features to a cluster
-    is_command: bool = False
 
     def fit(self, kind: str, method_name: str, settings: Mapping[str, Any]) -> ClusterResult:
         """`settings` are estimator parameters."""
         method, reading, reason = choose_method(kind, method_name, settings), dict(self.reading), ""
         metric = settings.get("metric")
         if metric is not None:
-            check_choice("metric", metric, method.metrics if method else METRICS)
+            offered = method.metrics if method else METRICS
+            check_choice("metric", metric, [each for each in offered if kind == "table" or each != "haversine"])
         if kind == "table":  # which finds places on the globe, unless the method cannot measure there
             reading["metric"] = metric or ("euclidean" if method and "haversine" not in method.metrics else None)
-        elif metric is not None:
-            check_choice("metric", metric, ("euclidean", "cosine"))
-        dataset = self._read(partial(read_input, kind), reading)
+        dataset = read_input(kind, self.data, **reading)
         settings = {**settings, "metric": metric or dataset.metric}
         with progress.task("Clustering"):
             features = self.hand_over(dataset.features)
@@ -63,7 +56,7 @@ class Run:
         return ClusterResult(self, model, report, features)
 
     def predict(self, model: RunModel) -> ClusterResult:
-        dataset = self._read(model.read, self.reading)
+        dataset = model.read(self.data, **self.reading)
         with progress.task("Assigning"):
             features = self.hand_over(dataset.features) if dataset.usable.any() else dataset.features
             labels, memberships = model.assign(features)
@@ -78,22 +71,7 @@ class Run:
         )
         return ClusterResult(self, model, report, features, memberships)
 
-    def _read(self, reader: Callable[..., Dataset], options: Mapping[str, Any]) -> Dataset:
-        """The readers' notes and refusals name a command's options, which Python spells otherwise."""
-        if self.is_command:
-            return reader(self.data, **options)
-        try:
-            dataset = reader(self.data, **options)
-        except InputError as error:
-            error.args = (_in_parameters(str(error)),)
-            raise
-        return replace(dataset, notes=list(map(_in_parameters, dataset.notes)))
-
     def _presentation(self) -> dict[str, Any]:
         names = ["standard input" if str(path) == "-" else path.resolve().name for path in self.paths]
         source = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {counted(len(names) - 1, 'more file')}"
-        return {"source": source, "warnings": self.warnings, "rows": self.report_rows, "is_command": self.is_command}
-
-
-def _in_parameters(message: str) -> str:
-    return _OPTION.sub(lambda match: {"id": "id_column"}.get(match[1], match[1].replace("-", "_")) + "=", message)
+        return {"source": source, "warnings": self.warnings, "rows": self.report_rows}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpuclust.core.validation import check_choice
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option, parameter
 from gpuclust.preprocessing.scaling import EARTH_RADIUS_KM
 from gpuclust.registry import METHODS, Method
 from gpuclust.report.words import DISTANCES
@@ -32,7 +32,7 @@ def choose_method(kind: str, method: str, settings: Mapping[str, Any]) -> Method
         if not _refusal(METHODS[name], particular):
             return choose_method(kind, name, {key: settings[key] for key in settings if key != "random_state"})
     _refuse_unknown(kind, particular)
-    raise InputError(f"no one method takes all of {', '.join(sorted(particular))}")
+    raise InputError(f"no one method takes all of {', '.join(map(parameter, sorted(particular)))}")
 
 
 def _refuse_unknown(kind: str, settings: Mapping[str, Any]) -> None:
@@ -50,9 +50,9 @@ def _refusal(method: Method, settings: Mapping[str, Any]) -> str | None:
         if name == "radius" and value is None:  # "flag no row as too far" suits every method
             continue
         if name not in _parameters(method):
-            return f"{name} does not apply to method {method.name}"
+            return f"{parameter(name)} does not apply to {option('method', method.name)}"
         if method.name == "ants" and name in ("radius", "alpha") and settings.get("rule") != "classic":
-            return f"{name} applies to ants only with rule classic"
+            return f"{parameter(name)} applies to ants only with {option('rule', 'classic')}"
     return None
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, parameter
 
 _limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
 _PREFIXES = "KMGT"
@@ -19,7 +19,7 @@ def parse_size(size: int | str) -> int:
         number, prefix, binary = match.groups()
         count = int(float(number) * (1024 if binary else 1000) ** (_PREFIXES.index(prefix) + 1 if prefix else 0))
     if count < 1:
-        raise InputError(f"memory_limit must be a number of bytes or a size such as '2GB', not {size!r}")
+        raise InputError(f"{parameter('memory_limit')} must be a number of bytes or a size such as '2GB', not {size!r}")
     return count
 
 

@@ -11,9 +11,9 @@ import typer
 
 from gpuclust.cli.commands import app
 from gpuclust.cli.startup import import_libraries
+from gpuclust.core.wording import printable
 from gpuclust.errors import GpuclustError
 from gpuclust.persistence.signals import STOP_SIGNALS
-from gpuclust.report.words import printable
 
 
 def main() -> NoReturn:

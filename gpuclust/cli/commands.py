@@ -1,5 +1,6 @@
 """The commands and their options. Everything heavy is imported once one of them runs."""
 
+import csv
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -75,22 +76,19 @@ def table(
     sheet: Sheet = None,
 ) -> None:
     """Cluster the rows of a table: CSV, TSV, Parquet, xlsx, JSON Lines, .npy or .npz."""
+    columns, exclude, describe = map(_names, (columns, exclude, describe))
+    _fit("table", locals())
+
+
+def _fit(kind: str, options: dict[str, Any]) -> None:
+    """`options` are all of a command's parameters. Those that `fit_run` does not name go to the reader."""
     from gpuclust.cli.runs import fit_run
 
-    chosen: dict[str, Any] = {
-        "id_column": id_column,
-        "columns": _names(columns),
-        "exclude": _names(exclude),
-        "scale": scale,
-    }
-    chosen |= {"describe": _names(describe), "group_by": group_by, "keep_columns": keep_columns}
-    fit_run("table", files, method, settings, job, **chosen, decimal=decimal, header=header, sheet=sheet)
+    fit_run(kind, **options)
 
 
 def _names(lists: list[str] | None) -> list[str] | None:
     """Names in a repeated, comma-separated option. One with a comma in it goes in double quotes."""
-    import csv
-
     return [name for row in csv.reader(lists, skipinitialspace=True) for name in row if name] if lists else None
 
 
@@ -114,17 +112,13 @@ def logs(
     ] = None,
 ) -> None:
     """Segment a site's visitors by the pages they read, from access logs or event tables."""
-    from gpuclust.cli.runs import fit_run
-
-    named = {"user_column": user_column, "page_column": page_column, "time_column": time_column}
-    pages = {"keep_queries": keep_queries, "max_pages": max_pages, "min_visitors": min_visitors}
-    fit_run("logs", files, method, settings, job, **named, **pages, log_format=log_format, sections=sections)
+    _fit("logs", locals())
 
 
 @app.command(short_help="Find the topics of a set of documents.")
 @with_option_groups
 def docs(
-    paths: Annotated[list[Path], Argument(metavar="PATH", help="Folders or files; - is standard input.")],
+    files: Annotated[list[Path], Argument(metavar="PATH", help="Folders or files; - is standard input.")],
     *,
     job: JobOptions,
     method: MethodName = "auto",
@@ -137,16 +131,13 @@ def docs(
     stop_words: Annotated[Path | None, Option(metavar="FILE", help="More words to ignore.")] = None,
 ) -> None:
     """Find topics in folders of HTML, text, Word or PDF files, or in a text column of JSON Lines, CSV or Parquet."""
-    from gpuclust.cli.runs import fit_run
-
-    named = {"text_column": text_column, "id_column": id_column, "lines": lines, "embed": embed}
-    fit_run("docs", paths, method, settings, job, **named, weighting=weighting, stop_words=stop_words)
+    _fit("docs", locals())
 
 
 @app.command()
 @with_option_groups
 def predict(
-    run: Annotated[Path, Argument(metavar="DIR", help="The -o folder of a finished run, or its model file.")],
+    source: Annotated[Path, Argument(metavar="DIR", help="The -o folder of a finished run, or its model file.")],
     files: Files,
     *,
     job: JobOptions,
@@ -164,25 +155,10 @@ def predict(
     keep_columns: WithColumns = None,
 ) -> None:
     """Assign new input to the clusters of a finished run."""
+    options = dict(locals())
     from gpuclust.cli.runs import predict_run
 
-    layouts: dict[str, dict[str, Any]] = {
-        "table": {
-            "id_column": id_column,
-            "decimal": decimal,
-            "header": header,
-            "sheet": sheet,
-            "keep_columns": keep_columns,
-        },
-        "logs": {
-            "user_column": user_column,
-            "page_column": page_column,
-            "time_column": time_column,
-            "log_format": log_format,
-        },
-        "docs": {"id_column": id_column, "text_column": text_column, "lines": lines, "embed": embed},
-    }
-    predict_run(run, files, job, layouts)
+    predict_run(**options)
 
 
 @app.command(short_help="Show backends and versions, and check the kernels.")

@@ -64,7 +64,7 @@ CHECKS: dict[str, tuple[Callable[[np.ndarray, str], np.ndarray], int, float]] = 
 
 def show_info(as_json: bool, warm: bool) -> bool:
     """Print the facts. False if a check failed."""
-    with terminal.plain_warnings(), terminal.progress_bars():
+    with terminal.as_a_command(), terminal.progress_bars():
         problem = cuda_problem()
         checks = {
             name: "ok: compiled, and in use" if in_use else "not in use on this card; slower kernels do its work"

@@ -1,7 +1,6 @@
 """Options that several commands share. A command takes a group by annotating one parameter with it."""
 
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, is_dataclass
@@ -93,32 +92,6 @@ class MethodOptions:
             with suppress(ValueError):
                 given[name] = None if given[name] == "none" else float(given[name])
         return given
-
-
-def flag(parameter: str) -> str:
-    renamed = {
-        "n_clusters": "-k",
-        "random_state": "--seed",
-        "m": "--fuzzifier",
-        "id_column": "--id",
-        "keep_columns": "--with-columns",
-    }
-    return renamed.get(parameter, "--" + parameter.replace("_", "-"))
-
-
-def in_flags(message: str) -> str:
-    """An estimator's message, with the parameters in it under the names that the user typed."""
-    names = [field.name for field in (*fields(MethodOptions), *fields(JobOptions))]
-    # Plain words count only as the subject of the message.
-    subject = rf"^(?:{'|'.join(names)})(?= must | \(unless | does not apply | applies )"
-    anywhere = rf"(?<![\w'/])(?:{'|'.join(name for name in names if '_' in name)})(?![\w'])"
-    message = re.sub(r" \(n_samples=\d+\)$", "", message)
-    message = re.sub(r"(?:^|(?<=, but ))X(?= has )|(?<= rows of )X$", "the input", message)
-    message = re.sub(r"(?<=apply to )method|(?<=only with )rule", r"--\g<0>", message)
-    message = re.sub(
-        r"(?<=^no one method takes all of )[\w, ]+", lambda m: ", ".join(map(flag, m[0].split(", "))), message
-    )
-    return re.sub(f"{subject}|{anywhere}", lambda match: flag(match[0]), message)
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

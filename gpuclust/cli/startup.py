@@ -20,22 +20,17 @@ class _LateStats(ModuleType):
     """Stands in for scipy.stats, and imports it if anything is asked of it."""
 
     def __getattr__(self, name: str) -> Any:
-        self.step_aside()
-        return getattr(import_module(self.__name__), name)
-
-    def step_aside(self) -> None:
         if sys.modules.get(self.__name__) is self:
             del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
 
 
 def import_libraries() -> None:
     """Only for a process that is given no pandas frame. Both libraries can still be imported afterwards."""
-    stats = _LateStats("scipy.stats")
-    sys.modules.setdefault(stats.__name__, stats)
+    sys.modules.setdefault("scipy.stats", _LateStats("scipy.stats"))
     sys.meta_path.insert(0, _WithoutPandas)  # type: ignore[arg-type]
     try:
         import_module("sklearn.base")
         import_module("pyarrow").array([])  # it looks for pandas once
     finally:
         sys.meta_path.remove(_WithoutPandas)  # type: ignore[arg-type]
-        stats.step_aside()

@@ -13,7 +13,7 @@ from scipy import sparse
 from gpuclust import __version__
 from gpuclust.backends import Backend, to_host
 from gpuclust.core.jobs import Job, Part, RemoteRows
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, parameter
 
 _HASHED_BYTES_AT_ONCE = 1 << 24
 
@@ -31,7 +31,7 @@ class Checkpoint:
         if folder is None:
             return cls()
         if not isinstance(folder, str | os.PathLike) or not folder or Path(folder).is_file():
-            raise InputError(f"checkpoint must be the path of a folder, not {str(folder)!r}")
+            raise InputError(f"{parameter('checkpoint')} must be the path of a folder, not {str(folder)!r}")
         digest = hashlib.sha256(repr((__version__, sorted(settings.items()))).encode())
         for matrix in inputs:
             _hash_matrix(digest, matrix)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
 from gpuclust.core.extent import Extent
-from gpuclust.core.validation import as_matrix, checked_row_source, is_row_source
+from gpuclust.core.validation import as_matrix, checked_row_source, is_a, is_row_source
 from gpuclust.errors import BackendError
 
 
@@ -39,7 +39,7 @@ class Clusterer(ClusterMixin, Estimator):
 
 def open_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     """`as_matrix`, except that rows which live in a file or on a Dask cluster are left there."""
-    if isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())):
+    if is_a(X, "dask.array.Array"):
         X = _dask_rows(X)
     return checked_row_source(X) if is_row_source(X) else as_matrix(X, accept_sparse=accept_sparse)
 

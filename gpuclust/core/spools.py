@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,28 +70,28 @@ class Ids(Sequence[str]):
             yield from self[start : start + _MAX_LISTED_IDS]
 
 
-class IdSpool:
-    """The ids of a table's rows, kept in a temporary file until they are asked for."""
+class TextSpool:
+    """Columns of text, kept in a temporary file until they are asked for. A missing cell becomes an empty one."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: Sequence[str]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finish`)
-        self._writer = pa.ipc.new_stream(self._file, pa.schema({"id": pa.string()}))
+        self._schema = pa.schema([(name, pa.string()) for name in names])
+        self._writer = pa.ipc.new_stream(self._file, self._schema)
 
-    def append(self, ids: pa.Array) -> None:
-        self._writer.write_batch(pa.record_batch({"id": ids.fill_null("")}))
+    def append(self, columns: Iterable[pa.Array]) -> None:
+        self._writer.write_batch(pa.record_batch([column.fill_null("") for column in columns], self._schema))
 
-    def finish(self) -> Sequence[str]:
+    def finish(self) -> pa.Table:
         with self._file as file:
             self._writer.close()
             file.flush()
-            return listed_if_few(pa.ipc.open_stream(pa.py_buffer(np.memmap(file, mode="r"))).read_all()["id"])
+            return pa.ipc.open_stream(pa.py_buffer(np.memmap(file, mode="r"))).read_all()
 
 
 def listed_if_few(values: range | pa.ChunkedArray) -> Sequence[str]:
     return Ids(values)[:] if len(values) <= _MAX_LISTED_IDS else Ids(values)
 
 
-def row_blocks(matrix: np.ndarray, cells: int = 2_000_000) -> Iterator[tuple[int, np.ndarray]]:
-    """Each block of rows with its first row."""
+def row_blocks(matrix: np.ndarray, cells: int = 2_000_000) -> Iterator[np.ndarray]:
     rows = max(cells // matrix.shape[1], 1)
-    return ((start, matrix[start : start + rows]) for start in range(0, len(matrix), rows))
+    return (matrix[start : start + rows] for start in range(0, len(matrix), rows))

@@ -87,6 +87,12 @@ def checked_weights(sample_weight: Any, n: int, backend: Backend, *, signed: boo
     return weights
 
 
+def is_a(value: Any, *kinds: str) -> bool:
+    """Whether `value` is of a class such as "pandas.Series", without importing a library that may be absent."""
+    homes = (kind.rpartition(".") for kind in kinds)
+    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for module, _, name in homes)
+
+
 def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
     """X as a non-empty 2-D array of numbers (or CSR), left where it lives. Its values are not yet checked."""
     from sklearn.utils import check_array  # late, here and below: the log reader needs neither it nor SciPy
@@ -119,9 +125,9 @@ def as_matrix(X: Any, *, accept_sparse: bool = False) -> Any:
 
 def _readable_tensor(X: Any) -> Any:
     """PyTorch exports no tensor that records gradients, and NumPy has no bfloat16. CuPy takes it from ml_dtypes."""
-    if not ((torch := sys.modules.get("torch")) and isinstance(X, torch.Tensor)):
+    if not is_a(X, "torch.Tensor"):
         return X
-    is_readable = X.dtype != torch.bfloat16 or (X.is_cuda and find_spec("ml_dtypes"))
+    is_readable = X.dtype != sys.modules["torch"].bfloat16 or (X.is_cuda and find_spec("ml_dtypes"))
     return X.detach() if is_readable else X.detach().float()
 
 

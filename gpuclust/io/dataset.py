@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpuclust.preprocessing.fields import Field
+from gpuclust.preprocessing.fields import Field, value_names
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Dataset:
     ids: Sequence[str]  # every item, in input order
     usable: np.ndarray  # bool for every item; the others get the label -1
     features: Any  # (usable items, d): what the estimator sees
-    metric: Literal["euclidean", "cosine", "haversine"]  # haversine: (latitude, longitude) in radians
+    metric: str  # under "haversine", the features are (latitude, longitude) in radians
     # Dense or CSR, (usable items, len(profile_names)): columns in their own units (NaN where missing, 0 or 1
     # for a category), interest in each page, or the weight of each term.
     profile: Any
@@ -28,7 +28,6 @@ class Dataset:
     accounting: dict[str, Any] = field(default_factory=dict)  # the same as JSON, for summary.json
     # Columns to report by cluster and not to cluster on, in the form of a table's profile.
     described: np.ndarray | None = None
-    described_names: Sequence[str] = ()
     # Of a table: what each run of adjacent columns in `profile` and in `described` is. Without them, all are numbers.
     columns: Sequence[Field] = ()
     described_columns: Sequence[Field] = ()
@@ -36,3 +35,7 @@ class Dataset:
     is_embedding: bool = False  # the features are a model's vectors, whose columns mean nothing one by one
     index: Any = None  # of the pandas frame that was read, or the group keys of one
     input_columns: Any = None  # if asked for, an Arrow table of the input as text, with a row for every item
+
+    @property
+    def described_names(self) -> list[str]:
+        return value_names(self.described_columns)

@@ -6,6 +6,7 @@ from typing import Any
 
 PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how such files start
 BINARY_TABLES = (PARQUET, *WORKBOOKS)
+REMARKS = ("#", "//", "```")  # how the lines start that people put around JSON
 MAX_NESTING = 10  # levels of keys; what lies deeper stays one value
 MAX_INNER_KEYS = 2_000  # an object with more is keyed by data, not by names, and stays one value too
 

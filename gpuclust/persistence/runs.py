@@ -1,7 +1,7 @@
 """A run's model: its preprocessing and its estimator, which together assign new input."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ READERS = {
 }
 
 
-def reader_of(kind: str) -> Callable[..., Dataset]:
-    """Only this reader's libraries are imported."""
-    return resolve(READERS[kind])
+def reading_options(kind: str) -> set[str]:
+    """The names of the options that a user may give to this reader. Only its own libraries are imported."""
+    parameters = signature(resolve(READERS[kind])).parameters.values()
+    return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY} - {"recipe", "metric"}
 
 
 def read_input(kind: str, data: Any, **options: Any) -> Dataset:
@@ -33,7 +34,7 @@ def read_input(kind: str, data: Any, **options: Any) -> Dataset:
         if options.get("id_column"):
             raise InputError("a frame's documents keep its order and index; leave out id_column")
         data = data[name]
-    return reader_of(kind)(data, **options)
+    return resolve(READERS[kind])(data, **options)
 
 
 @dataclass(frozen=True)

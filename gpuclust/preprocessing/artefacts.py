@@ -103,7 +103,7 @@ def with_placeholders(values: TableValues) -> list[Field]:
             some = _ends(np.append(matrix[:: len(matrix) // 200 + 1, column], ends))
             if some.size < 10 or some[0] < 0 <= some[1] or _far_codes(some):
                 suspects[position, column] = []
-    for _, block in row_blocks(matrix) if suspects else ():
+    for block in row_blocks(matrix) if suspects else ():
         for (_, column), seen in suspects.items():
             seen.append(_ends(block[:, column]))
     for (position, _), seen in suspects.items():

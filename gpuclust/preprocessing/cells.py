@@ -21,7 +21,8 @@ YES_WORDS = ("true", "yes", "t", "y", "是")
 NO_WORDS = ("false", "no", "f", "n", "否")
 
 _SIGNS = r"[\s$€£¥₹₩₽元%]"
-_UNIT = r"^[$€£¥]?[-−]?[\d.,' ]*\d ?(?P<unit>[\pL°][\pL°/]{0,11}[23]?)$"
+_UNIT = r"^[$€£¥]?[-−]?[\d.,' ]*\d ?(?P<unit>[\pL°][\pL°/]*[23]?)$"
+_LONGEST_UNIT = 12  # not in the pattern, where each repeat of a class of letters takes long to compile
 _MONEY_CODES = r"usd|eur|gbp|chf|inr|cad|aud|nzd|sgd|hkd|sek|nok|dkk|pln|czk|brl|mxn|zar|krw|aed|kr|[a-z]{1,2}\$"
 _CURRENCY = rf"^(?P<unit>{_MONEY_CODES}|cny|rmb|jpy|rs) ?[-−]?\d[\d.,' ]*$"
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9, "万": 4, "亿": 8}
@@ -104,8 +105,8 @@ def words(cells: pa.Array) -> pa.Array:
 def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> Reading:
     """`mark` is the decimal mark for cells that read both ways, unless their column shows it."""
     if unit == PERCENT:
-        written, strays = numbers(cells, mark)
-        return np.where(mask(pc.match_substring(words(cells), "%")), written, 100 * written), strays
+        written, unreadable = numbers(cells, mark)
+        return np.where(mask(pc.match_substring(words(cells), "%")), written, 100 * written), unreadable
     values = _plain_numbers(cells, mark)
     if values is None:
         text = words(cells)
@@ -116,9 +117,9 @@ def numbers(cells: pa.Array, mark: str | None, unit: str = "") -> Reading:
     return _finite(values, np.isinf(values))
 
 
-def _finite(values: np.ndarray, is_stray: np.ndarray) -> Reading:
-    strays = np.flatnonzero(is_stray)
-    return (np.where(is_stray, np.nan, values) if strays.size else values), strays
+def _finite(values: np.ndarray, is_unreadable: np.ndarray) -> Reading:
+    unreadable = np.flatnonzero(is_unreadable)
+    return (np.where(is_unreadable, np.nan, values) if unreadable.size else values), unreadable
 
 
 def _plain_numbers(cells: pa.Array, mark: str | None) -> np.ndarray | None:
@@ -198,7 +199,8 @@ def units(text: pa.Array) -> Counter[str]:
     """The word, such as "kg" or "usd", or else the sign that goes with the number in each of these `words`."""
     patterns = (_UNIT, _CURRENCY, r"(?P<unit>[$€£¥₹₩₽%])")
     found = pc.coalesce(*(pc.struct_field(pc.extract_regex(text, pattern), "unit") for pattern in patterns))
-    return Counter(re.sub(r"(?<=[a-z]{2})s$", "", unit) for unit in found.drop_null().to_pylist())
+    found = found.filter(pc.less_equal(pc.utf8_length(found), _LONGEST_UNIT))
+    return Counter(re.sub(r"(?<=[a-z]{2})s$", "", unit) for unit in found.to_pylist())
 
 
 def common_unit(counted: Counter[str], cells: int) -> str:
@@ -214,7 +216,7 @@ def common_unit(counted: Counter[str], cells: int) -> str:
 
 
 def clashing_units(counted: Counter[str]) -> list[str]:
-    """Different currencies, or different measures, among these `units`. A lone odd measure is a stray cell."""
+    """Different currencies, or different measures, among these `units`. A lone odd measure is an unreadable cell."""
     money = {_SAME_MONEY.get(unit, unit): unit for unit in counted}
     currencies = [unit for same, unit in money.items() if re.fullmatch(_MONEY, same)]
     measures = [unit for unit, times in counted.items() if times > 1 and re.fullmatch(_MEASURES, unit)]
@@ -224,9 +226,9 @@ def clashing_units(counted: Counter[str]) -> list[str]:
 def _by_distinct(cells: pa.Array, read: Callable[[pa.Array], Reading]) -> Reading:
     """Read each distinct cell once."""
     coded = cells.dictionary_encode(null_encoding="encode")
-    values, strays = read(coded.dictionary)
+    values, unreadable = read(coded.dictionary)
     codes = coded.indices.to_numpy()
-    return values.take(codes, axis=0), np.flatnonzero(np.isin(codes, strays)) if strays.size else strays
+    return values.take(codes, axis=0), np.flatnonzero(np.isin(codes, unreadable)) if unreadable.size else unreadable
 
 
 def flags(cells: pa.Array) -> Reading:
@@ -266,12 +268,12 @@ def vectors(cells: pa.Array, width: int) -> Reading:
     """Lists of `width` numbers: (rows, width) values."""
     cells = lists(cells)
     whole = mask(pc.equal(pc.list_value_length(cells), width))
-    entries, stray_entries = numbers(cells.filter(whole).flatten(), ".")
+    entries, unreadable_entries = numbers(cells.filter(whole).flatten(), ".")
     values = np.full((len(cells), width), np.nan)
     values[whole] = entries.reshape(-1, width)
-    is_stray = ~whole & mask(cells.is_valid())
-    is_stray[np.flatnonzero(whole)[stray_entries // width]] = True
-    return values, np.flatnonzero(is_stray)
+    is_unreadable = ~whole & mask(cells.is_valid())
+    is_unreadable[np.flatnonzero(whole)[unreadable_entries // width]] = True
+    return values, np.flatnonzero(is_unreadable)
 
 
 def indicators(cells: pa.Array, levels: list[str]) -> Reading:

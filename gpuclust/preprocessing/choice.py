@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow.compute as pc
 
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.preprocessing import cells
 from gpuclust.preprocessing.fields import USED_KINDS, Field
 from gpuclust.preprocessing.names import check_width, find_column, frame_name, name_words, suggests
@@ -81,7 +81,7 @@ def _unmatched(source: Source) -> list[str]:
 
 def _readable(column: SurveyedColumn, use: str) -> Field:
     if column.problem:
-        raise InputError(f"column {column.name!r} {column.problem}, or leave it out with --exclude")
+        raise InputError(f"column {column.name!r} {column.problem}, or leave it out with {option('exclude')}")
     if column.entry.kind not in USED_KINDS:
         raise InputError(f"column {column.name!r} cannot be {use}: it is {column.entry.kind}")
     return column.entry
@@ -165,7 +165,7 @@ def _large_omissions(omitted: list[SurveyedColumn], columns: list[SurveyedColumn
             if share > 0.5:
                 raise InputError(
                     f"column {column.name!r} is {share:.0%} of the table, but its cells are not lists of equally "
-                    f"many numbers, as in [0.1, 0.2]; write them so, or leave it out with --exclude"
+                    f"many numbers, as in [0.1, 0.2]; write them so, or leave it out with {option('exclude')}"
                 )
     return []
 
@@ -181,7 +181,7 @@ def _repeated_keys(columns: Sequence[SurveyedColumn]) -> list[str]:
         if is_key and not column.has_fractions and column.entry.kind != "uneven lists" and column.entry.width == 1:
             present = column.head.drop_null()
             if len(present) / 100 < len(present.unique()) < 0.9 * len(present):
-                return [f"Values of {column.name!r} repeat; --group-by {column.name!r} makes one row of each."]
+                return [f"Values of {column.name!r} repeat; {option('group_by', column.name)} makes one row of each."]
     return []
 
 

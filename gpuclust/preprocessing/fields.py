@@ -1,6 +1,6 @@
 """A table's column, and how to read it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -33,6 +33,10 @@ class Field:
         if self.kind == "vector":
             return [f"{self.name}[{part}]" for part in self.role.split() or range(self.width)]
         return [f"{self.name} = {level}" for level in self.levels] or [self.name]
+
+
+def value_names(fields: Iterable[Field]) -> list[str]:
+    return [name for entry in fields for name in entry.value_names()]
 
 
 def first_columns(fields: Sequence[Field]) -> Iterator[tuple[Field, int]]:

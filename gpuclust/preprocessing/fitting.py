@@ -8,16 +8,17 @@ import numpy as np
 
 from gpuclust.core.validation import check_choice
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.preprocessing.artefacts import skip_totals, with_placeholders
 from gpuclust.preprocessing.choice import ColumnChoice, ColumnOptions, choose_columns, listed
 from gpuclust.preprocessing.fields import Field, first_columns, places
 from gpuclust.preprocessing.grouping import COUNT, Grouping, Groups
 from gpuclust.preprocessing.names import find_column, name_key
-from gpuclust.preprocessing.recipe import PreparedTable, TableRecipe, check_decimal, require_rows
+from gpuclust.preprocessing.recipe import PreparedTable, TableRecipe, require_rows
 from gpuclust.preprocessing.scaling import SCALES, WIDE, FittedScaling, fit_scaling, radians
 from gpuclust.preprocessing.sources import Source
 from gpuclust.preprocessing.values import TableValues, read_values
+from gpuclust.registry import METRICS
 
 
 def fit_table(
@@ -32,8 +33,7 @@ def fit_table(
     """Choose the columns, read them, and fit their scaling."""
     check_choice("scale", scale, SCALES)
     if metric is not None:
-        check_choice("metric", metric, ("euclidean", "cosine", "haversine"))
-    check_decimal(decimal)
+        check_choice("metric", metric, METRICS)
     first, grouping = sources[0], None
     if group_by is None:
         choice, values = _choose_and_read(sources, options, decimal, metric, scale)
@@ -45,7 +45,7 @@ def fit_table(
     if _is_on_sphere(fields, metric, scale):
         metric, fitted = "haversine", radians(places(fields)[0])
     elif metric == "haversine":
-        raise InputError("metric='haversine' needs a latitude and a longitude, and group_by makes other columns")
+        raise InputError(f"{option('metric', metric)} needs places, and {option('group_by')} makes other columns")
     else:
         fitted = fit_scaling(values, "none" if scale == "auto" and all(f.is_embedding for f in fields) else scale)
     choice = replace(choice, fields=fields, described=described.fields if described else [])
@@ -109,8 +109,8 @@ def _only_coordinates(choice: ColumnChoice) -> ColumnChoice:
         return replace(choice, fields=kept, left_out=choice.left_out | ({"no coordinates": others} if others else {}))
     if sum(entry.width for entry in fields) != 2 or any(entry.kind not in ("number", "vector") for entry in fields):
         raise InputError(
-            "metric='haversine' needs one latitude and one longitude, in degrees, but the columns are "
-            f"{format_names(entry.name for entry in fields)}; name the two with --columns"
+            f"{option('metric', 'haversine')} needs one latitude and one longitude, in degrees, but the columns are "
+            f"{format_names(entry.name for entry in fields)}; name the two with {option('columns')}"
         )
     roles = ["latitude", "longitude"] if len(fields) == 2 else ["latitude longitude"]
     return replace(choice, fields=[replace(entry, role=role) for entry, role in zip(fields, roles, strict=True)])
@@ -123,7 +123,7 @@ def _fit_groups(
     first = sources[0]
     key = first.names[find_column(group_by, first.names, first.label)]
     if options.id_column is not None and name_key(options.id_column) != name_key(key):
-        raise InputError(f"the ids of the groups are the values of {key!r}; leave out --id")
+        raise InputError(f"the ids of the groups are the values of {key!r}; leave out {option('id_column')}")
     own = set(map(name_key, first.names))
     described = [name for name in listed(options.describe) if name_key(name) in own]
     asked = listed(options.columns)

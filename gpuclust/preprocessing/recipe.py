@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpuclust.core.validation import check_choice
 from gpuclust.errors import InputError
 from gpuclust.preprocessing.artefacts import skip_totals
 from gpuclust.preprocessing.choice import ColumnChoice
-from gpuclust.preprocessing.fields import Field
+from gpuclust.preprocessing.fields import Field, value_names
 from gpuclust.preprocessing.grouping import Grouping, Groups
 from gpuclust.preprocessing.names import find_column
 from gpuclust.preprocessing.scaling import FittedScaling, Scaling
@@ -46,8 +45,11 @@ class TableRecipe:
         used = set(self.sources_of(self.scaling.columns))
         return [entry for entry in self.fields if entry.name in used]
 
+    def unused_names(self) -> frozenset[str]:
+        return frozenset(entry.name for entry in self.fields).difference(self.sources_of(self.scaling.columns))
+
     def feature_names(self) -> list[str]:
-        names = [name for entry in self.fields for name in entry.value_names()]
+        names = value_names(self.fields)
         names += [f"{', '.join(self.sources_of(pair))} ({axis})" for pair in self.scaling.places for axis in "xyz"]
         return [names[column] for column in self.scaling.columns]
 
@@ -66,18 +68,13 @@ class PreparedTable:
     def left_out(self) -> dict[str, list[str]]:
         """The columns that give no feature, under each reason."""
         reasons = {reason: list(names) for reason, names in self.choice.left_out.items()}
-        used = {entry.name for entry in self.recipe.used_fields()}
+        unused = self.recipe.unused_names()
         thin = self.recipe.sources_of(self.fitted.nearly_empty) if self.fitted else None
         for entry in self.recipe.fields:
-            if entry.name not in used:
+            if entry.name in unused:
                 reason = "as in the fit" if thin is None else "nearly empty" if entry.name in thin else "constant"
                 reasons.setdefault(reason, []).append(entry.name)
         return reasons
-
-
-def check_decimal(decimal: str | None) -> None:
-    if decimal is not None:
-        check_choice("decimal", decimal, (".", ","))
 
 
 def require_rows(source: Source, values: TableValues) -> None:
@@ -94,7 +91,6 @@ def follow_recipe(
     keeps_rows: bool = False,
 ) -> PreparedTable:
     """Read new rows, which need the clustered columns only. With `keeps_rows`, totals and empty rows stay too."""
-    check_decimal(decimal)
     grouping = recipe.grouping
     origins = grouping.origins() if grouping else {entry.name: entry.name for entry in recipe.fields + recipe.described}
     needed = list(dict.fromkeys(origins[entry.name] for entry in recipe.fields if entry.name in origins))

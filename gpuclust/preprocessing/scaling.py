@@ -83,7 +83,7 @@ class Scaling:
             return matrix
         spool = Spool((len(matrix), len(self.columns)), matrix.dtype if self.keeps_values else dtype)
         with progress.task("Scaling", len(matrix)) as advance:
-            for _, block in row_blocks(matrix, 100_000):
+            for block in row_blocks(matrix, 100_000):
                 spool.append(self.scaled(block))
                 advance(len(block))
         return spool.finish()
@@ -235,7 +235,7 @@ def _are_components(matrix: np.ndarray, ordered: np.ndarray) -> bool:
     ascending = np.sort(spread)
     if not ((np.abs(centre) < spread / 10).all() and (ascending[1:] / 4 < ascending[:-1]).all()):
         return False
-    means = sum(block.sum(axis=0, dtype=np.float64) for _, block in row_blocks(matrix)) / len(matrix)
+    means = sum(block.sum(axis=0, dtype=np.float64) for block in row_blocks(matrix)) / len(matrix)
     return len(spread) == matrix.shape[1] and bool((np.abs(means) < spread / 1000).all())
 
 

@@ -1,6 +1,5 @@
 """A table as a stream of column batches, whether it is a file, a data frame or an array."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from gpuclust.backends import is_on_device, to_host
+from gpuclust.core.validation import is_a
 from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.preprocessing import cells
@@ -141,14 +141,14 @@ def source_of(data: Any) -> Source:
     """A pandas, polars or Arrow frame or column, a dict of columns, an array, or a list of rows or of records."""
     if sparse.issparse(data):
         raise InputError("sparse rows are no table to prepare; give them to an estimator as they are")
-    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
+    if is_a(data, "pandas.Series", "polars.Series"):
         data = data.to_frame()
-    if _is_a(data, "polars", "LazyFrame"):
+    if is_a(data, "polars.LazyFrame"):
         data = data.collect()
-    if _is_a(data, "polars", "DataFrame"):  # Arrow has no such integers
+    if is_a(data, "polars.DataFrame"):  # Arrow has no such integers
         data = data.cast({name: str for name, kind in data.schema.items() if str(kind).endswith("Int128")})
     label = "the frame"
-    if _is_a(data, "pandas", "DataFrame"):
+    if is_a(data, "pandas.DataFrame"):
         names = list(map(frame_name, data.columns))
         columns = [_arrow_column(column, column.isna) for _, column in data.items()]
         source: Source = FrameSource(pa.table(columns, names=names), label, data.index)
@@ -166,11 +166,6 @@ def source_of(data: Any) -> Source:
     if not (source.rows and source.names):
         raise InputError(f"{source.label} has no rows of data")
     return source
-
-
-def _is_a(data: Any, library: str, kind: str) -> bool:
-    """Without importing the library, which need not be installed."""
-    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
 
 
 def _array_source(data: Any) -> Source:

@@ -100,7 +100,7 @@ def _keeps_counting(column: SurveyedColumn) -> bool:
 
 
 def _as_values(column: SurveyedColumn, sample: pa.Array) -> Field | None:
-    """The field if `sample` holds numbers or vectors, a few stray cells aside."""
+    """The field if `sample` holds numbers or vectors, a few unreadable cells aside."""
     first = sample.drop_null()[:200]
     is_list = cells.is_list(sample.type)
     if is_list or (cells.is_text(sample) and 2 * cells.numbers(first[:20], ".")[1].size > len(first[:20])):
@@ -147,7 +147,7 @@ def _pair_role(name: str, sample: pa.Array) -> str:
 
 
 def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
-    values, strays = cells.numbers(sample, ".")
+    values, unreadable = cells.numbers(sample, ".")
     unit = ""
     if _share(sample, r"[^-+\d.,\s]") and _share(sample, r"\d"):
         text = cells.words(sample).drop_null()
@@ -159,11 +159,11 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
         elif counted["%"] and _bare_ratio(sample, values, "%") < 0.1:
             unit = cells.PERCENT
         elif clash := cells.clashing_units(counted):
-            if len(text.unique()) <= _FEW or 2 * (counted.total() + len(sample) - strays.size) < len(sample):
+            if len(text.unique()) <= _FEW or 2 * (counted.total() + len(sample) - unreadable.size) < len(sample):
                 return None
             column.problem = f"mixes the units {format_names(clash)}; convert it to one of them"
             return Field(column.name, "number")
-        values, strays = cells.numbers(sample, ".", unit) if unit else (values, strays)
+        values, unreadable = cells.numbers(sample, ".", unit) if unit else (values, unreadable)
         if unit not in ("", cells.PERCENT, cells.ABBREVIATED) and abs(np.log(_bare_ratio(sample, values, unit))) > 0.4:
             column.problem = f"mixes {unit!r} with numbers of another size and no unit; convert it to one unit"
     known = ~np.isnan(values)
@@ -171,11 +171,11 @@ def _as_numbers(column: SurveyedColumn, sample: pa.Array) -> Field | None:
     column.has_fractions = bool((values != np.round(values)).any())
     if values.size == 0:
         return None
-    if strays.size > values.size and len(sample.take(strays).unique()) > np.unique(values).size / 3:
+    if unreadable.size > values.size and len(sample.take(unreadable).unique()) > np.unique(values).size / 3:
         return None  # but a few words, such as "unknown" or "<0.1", may outnumber the numbers
     if not column.has_fractions:
         distinct = pc.count_distinct(sample).as_py()
-        if (strays.size > max(1, 0.1 * values.size) and distinct <= _FEW) or _holds_codes(column.name, sample):
+        if (unreadable.size > max(1, 0.1 * values.size) and distinct <= _FEW) or _holds_codes(column.name, sample):
             return None
         column.is_distinct = distinct >= 0.98 * len(sample)
         column.is_counter = values.size == len(sample) and _count_rows(values)

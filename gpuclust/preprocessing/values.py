@@ -1,6 +1,5 @@
 """One pass over a table that turns the chosen columns into a matrix in their own units."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,9 @@ import pyarrow.compute as pc
 
 from gpuclust import progress
 from gpuclust.backends.host import usable_cores
-from gpuclust.core.spools import Spool, row_blocks
-from gpuclust.errors import InputError
+from gpuclust.core.spools import Spool, TextSpool, row_blocks
+from gpuclust.core.validation import check_choice
+from gpuclust.errors import InputError, option
 from gpuclust.preprocessing import cells
 from gpuclust.preprocessing.fields import Field
 from gpuclust.preprocessing.sources import ArraySource, Source, side_by_side
@@ -33,8 +33,8 @@ class Tally:
     missing: np.ndarray
     lowest: np.ndarray
     highest: np.ndarray
-    strays: Counter[str] = field(default_factory=Counter)  # cells that could not be read, by column
-    first_strays: dict[str, str] = field(default_factory=dict)
+    unreadable: Counter[str] = field(default_factory=Counter)  # cells that could not be read, by column
+    first_unreadable: dict[str, str] = field(default_factory=dict)
     placeholders: Counter[str] = field(default_factory=Counter)  # cells that held one, by column
     placeholder_rows: dict[str, list[int]] = field(default_factory=dict)  # the first of them
     comma_files: list[str] = field(default_factory=list)
@@ -65,31 +65,13 @@ class TableValues:
     ids: pa.ChunkedArray | None = None  # of all rows
 
 
-class _TextSpool:
-    """Columns of text, kept in a temporary file until they are asked for."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finish`)
-        self._schema = pa.schema([(name, pa.string()) for name in names])
-        self._writer = pa.ipc.new_stream(self._file, self._schema)
-
-    def append(self, columns: Sequence[pa.Array]) -> None:
-        self._writer.write_batch(pa.record_batch([cells.spellings(c).fill_null("") for c in columns], self._schema))
-
-    def finish(self) -> pa.Table:
-        with self._file as file:
-            self._writer.close()
-            file.flush()
-            return pa.ipc.open_stream(pa.py_buffer(np.memmap(file, mode="r"))).read_all()
-
-
 def read_text(sources: list[Source], names: Sequence[str]) -> pa.Table:
     """These columns as they are spelled, with empty cells where a source lacks one."""
-    spool = _TextSpool(names)
+    spool = TextSpool(names)
     for source in sources:
         present = [name for name in names if name in source.positions]
         for batch in source.batches(present, 4 * len(names)):
-            columns = dict(zip(present, batch, strict=True))
+            columns = dict(zip(present, map(cells.spellings, batch), strict=True))
             spool.append([columns.get(name, pa.nulls(len(batch[0]), pa.string())) for name in names])
     return spool.finish()
 
@@ -98,6 +80,8 @@ def read_values(
     sources: list[Source], fields: list[Field], id_column: str | None, mark: str | None, least: int = 1
 ) -> TableValues:
     """`mark` is the decimal mark, if the user gave it. A row is usable with at `least` so many values."""
+    if mark is not None:
+        check_choice("decimal", mark, (".", ","))
     rows, width = sum(source.rows for source in sources), sum(entry.width for entry in fields)
     tally = Tally.of_width(width)
     if not id_column and (matrix := _array_as_it_is(sources, fields, tally)) is not None:
@@ -105,14 +89,14 @@ def read_values(
     single = all(source.positions[entry.name] in source.single_precision for source in sources for entry in fields)
     spool = Spool((rows, width), np.float32 if single else np.float64)
     usable: list[np.ndarray] = []
-    ids = _TextSpool(["id"]) if id_column else None
+    ids = TextSpool(["id"]) if id_column else None
     with progress.task("Reading", rows) as advance:
         for source in sources:
             for block, id_cells in _blocks(source, fields, id_column, mark, tally, sum(map(len, usable))):
                 usable.append(tally.add_block(block, least))
                 spool.append(block if usable[-1].all() else block[usable[-1]])
                 if ids:
-                    ids.append([id_cells])
+                    ids.append([cells.spellings(id_cells)])
                 advance(len(block))
     return TableValues(fields, np.concatenate(usable), spool.finish(), tally, ids and ids.finish()["id"])
 
@@ -128,7 +112,7 @@ def _array_as_it_is(sources: list[Source], fields: list[Field], tally: Tally) ->
         return None
     lowest, highest = array[0], array[0]
     with progress.task("Reading", len(array)) as advance:
-        for _, block in row_blocks(array):
+        for block in row_blocks(array):
             lowest, highest = np.minimum(lowest, block.min(axis=0)), np.maximum(highest, block.max(axis=0))
             if not np.isfinite([lowest, highest]).all():
                 return None
@@ -143,16 +127,17 @@ def _blocks(
     """Each block of values with the cells of its id column."""
     width, label, start = sum(entry.width for entry in fields), source.label, 0
     has_values = np.zeros(width, bool)
-    stray_cells: dict[str, str] = {}
+    examples: dict[str, str] = {}
+    either_mark = f"{option('decimal', '.')} or {option('decimal', ',')}"  # spelled here, on the caller's thread
 
     def read(entry: Field, column: pa.Array) -> cells.Reading:
         try:
-            values, strays = _field_values(entry, column, mark)
+            values, unreadable = _field_values(entry, column, mark)
         except cells.AmbiguousNumber as error:
             raise InputError(
                 f"{label}, row {start + error.position + 1}, column {entry.name!r}: "
                 f"{column[error.position].as_py()!r} may have a decimal mark or a thousands separator; "
-                "say which is the decimal mark with --decimal . or --decimal ,"
+                f"say which is the decimal mark with {either_mark}"
             ) from None
         if entry.placeholders and (held := np.flatnonzero(np.isin(values, entry.placeholders))).size:
             tally.placeholders[entry.name] += held.size
@@ -160,7 +145,7 @@ def _blocks(
             named += (rows_before + start + held[: _NAMED_ROWS - len(named)]).tolist()
             values = values.copy()
             values[held], has_values[ends[entry.name] - 1] = np.nan, True
-        return _within_degrees(entry, values, strays)
+        return _within_degrees(entry, values, unreadable)
 
     ends = dict(zip((entry.name for entry in fields), accumulate(entry.width for entry in fields), strict=True))
     with ThreadPoolExecutor(usable_cores()) as pool:
@@ -170,20 +155,20 @@ def _blocks(
                 tally.comma_files += [label] * (mark == ",")
             each: Callable[..., Iterator[cells.Reading]] = pool.map if len(batch[0]) >= _THREADED_ROWS else map
             results = list(each(read, fields, batch))
-            for name, column, (_, strays) in zip(ends, batch, results, strict=False):
-                if strays.size:
-                    cell = stray_cells.setdefault(name, str(column[strays[0]].as_py())[:40])
-                    tally.strays[name] += strays.size
-                    tally.first_strays.setdefault(name, f"{cell!r} in row {start + strays[0] + 1} of {label}")
+            for name, column, (_, unreadable) in zip(ends, batch, results, strict=False):
+                if unreadable.size:
+                    cell = examples.setdefault(name, str(column[unreadable[0]].as_py())[:40])
+                    tally.unreadable[name] += unreadable.size
+                    tally.first_unreadable.setdefault(name, f"{cell!r} in row {start + unreadable[0] + 1} of {label}")
             block = side_by_side([values for values, _ in results], np.float64)
             if not has_values.all():
                 has_values |= ~np.isnan(block).all(axis=0)
             start += len(block)
             yield block, batch[-1]
     for entry in fields:
-        if entry.name in stray_cells and entry.kind != "category" and not has_values[ends[entry.name] - 1]:
+        if entry.name in examples and entry.kind != "category" and not has_values[ends[entry.name] - 1]:
             expected = "degrees" if _DEGREES.keys() & entry.role.split() else _EXPECTED[entry.kind]
-            raise InputError(f"{label}: column {entry.name!r} must hold {expected}, not {stray_cells[entry.name]!r}")
+            raise InputError(f"{label}: column {entry.name!r} must hold {expected}, not {examples[entry.name]!r}")
 
 
 def _field_values(entry: Field, column: pa.Array, mark: str | None) -> cells.Reading:
@@ -198,13 +183,13 @@ def _field_values(entry: Field, column: pa.Array, mark: str | None) -> cells.Rea
     return cells.flags(column) if entry.kind == "flag" else cells.days(column, entry.unit)
 
 
-def _within_degrees(entry: Field, values: np.ndarray, strays: np.ndarray) -> cells.Reading:
-    """A coordinate that is not on the globe is a stray cell."""
+def _within_degrees(entry: Field, values: np.ndarray, unreadable: np.ndarray) -> cells.Reading:
+    """A coordinate that is not on the globe is an unreadable cell."""
     limits = [_DEGREES[role] for role in entry.role.split() if role in _DEGREES]
     if not limits:
-        return values, strays
+        return values, unreadable
     beyond = np.abs(values) > limits
-    return np.where(beyond, np.nan, values), np.union1d(strays, np.nonzero(beyond)[0])
+    return np.where(beyond, np.nan, values), np.union1d(unreadable, np.nonzero(beyond)[0])
 
 
 def _find_mark(fields: list[Field], batch: list[pa.Array], source: Source) -> str | None:

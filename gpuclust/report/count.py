@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, parameter
 from gpuclust.report.words import number, settings_of
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.score import Scorer
@@ -81,5 +81,5 @@ def _density_notes(report: Report) -> CountNotes:
     if not report.sizes.size:
         change = "Raise {} or lower {}." if "eps" in settings else "Lower {} or {}."
         names = ("eps" if "eps" in settings else "min_cluster_size", "min_samples")
-        advice = change.format(*(f"--{name.replace('_', '-')}" if report.is_command else name for name in names))
+        advice = change.format(*map(parameter, names))
     return CountNotes(report.sizes.size, reason, advice)

@@ -72,7 +72,7 @@ def pooled_quartiles(variable: Variable) -> np.ndarray:
 
 
 def _is_beyond_chance(counts: np.ndarray, total: int, shares: np.ndarray, tests: int) -> np.ndarray:
-    """Binomial tails. A share of 0 at the fit still allows a stray item."""
+    """Binomial tails. A share of 0 at the fit still allows an odd item."""
     shares = np.clip(shares, 0.005, 0.995)
     return np.minimum(bdtr(counts, total, shares), bdtrc(counts - 1, total, shares)) < _CHANCE / tests
 

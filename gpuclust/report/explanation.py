@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpuclust.backends import to_host
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, in_a_command, option
 from gpuclust.io.dataset import Dataset
 from gpuclust.persistence.output import whole_file
 from gpuclust.registry import method_of
@@ -26,13 +26,9 @@ from gpuclust.report.levels import MapLevel, other_levels
 from gpuclust.report.outliers import Furthest, find_furthest
 from gpuclust.report.page import MOST_CARDS, render_page
 from gpuclust.report.profile import Finding, Measure, find_differences, measure_column, measure_places
-from gpuclust.report.sample import cluster_sizes, draw_sample
+from gpuclust.report.sample import cluster_sizes, described_variables, draw_sample
 from gpuclust.report.stability import Stability, measure_stability
-from gpuclust.report.variables import variables_of
 from gpuclust.report.words import NOUNS, counted
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_DESCRIBED = 500
 _MOST_FINDINGS = 3
@@ -56,8 +52,6 @@ class Report:
         For the top of the page: the input, what the run warned of, and why this method was taken.
     rows : bool
         False leaves every row, id and quotation of the input out of the page.
-    is_command : bool
-        Whether advice names a command's options, and not Python's parameters.
     fitted_shares, fitted_quartiles : arrays, optional
         `shares` and `quartiles` of the report on the fit, against which `predicted` is checked for drift.
 
@@ -86,7 +80,6 @@ class Report:
         warnings: Sequence[str] = (),
         rows: bool = True,
         method_reason: str = "",
-        is_command: bool = False,
         fitted_shares: np.ndarray | None = None,
         fitted_quartiles: np.ndarray | None = None,
     ) -> None:
@@ -96,7 +89,7 @@ class Report:
         self.source, self.warnings, self.shows_rows, self.method_reason = source, warnings, rows, method_reason
         self.is_fit, self.fewest_shown = predicted is None, 1 if rows else _FEWEST_WITHOUT_ROWS
         self.labels = to_host(estimator.labels_ if predicted is None else predicted)
-        self.is_command, self.is_on_globe = is_command, estimator.metric == "haversine"
+        self.is_on_globe = estimator.metric == "haversine"
         # A fuzzy model holds nothing of a single row, so neither may the names in it.
         self.may_quote = rows and method.keeps_rows
         self.positions = estimator.positions_ if self.is_fit and method.draws_map else None
@@ -149,10 +142,8 @@ class Report:
 
     def asking_for(self, count: int) -> str:
         """The options that give this method's clusters at another count. Left to choose, a run may take another."""
-        options, method = f"-k {count}", f" --method {self.method.name}"
-        if not self.is_command:
-            options, method = f"n_clusters={count}", f", method='{self.method.name}'"
-        return options + method * bool(self.method_reason)
+        options = [option("n_clusters", count), *[option("method", self.method.name)] * bool(self.method_reason)]
+        return (" " if in_a_command.get() else ", ").join(options)
 
     @property
     def findings(self) -> list[str]:
@@ -166,8 +157,7 @@ class Report:
     @cached_property
     def described(self) -> list[list[Measure]]:
         """The figures of each described column, over all rows."""
-        data, weights = self.dataset, np.ones(self.labels.size)
-        variables = variables_of(data.described, data.described_names, data.described_columns, weights)
+        variables = described_variables(self.dataset, slice(None), np.ones(self.labels.size))
         return [measure_column(each, self.labels, self.sizes.size, with_totals=True) for each in variables]
 
     @cached_property
@@ -268,17 +258,8 @@ class Report:
                 file.write(page.encode())
         return page
 
-    def plot_map(self, ax: Axes | None = None, *, names: bool = True) -> Axes:
-        return plots.plot_map(self, ax, names)
-
-    def plot_sizes(self, ax: Axes | None = None) -> Axes:
-        return plots.plot_sizes(self, ax)
-
-    def plot_traits(self, cluster: int, ax: Axes | None = None) -> Axes:
-        return plots.plot_traits(self, cluster, ax)
-
-    def plot_count(self, ax: Axes | None = None) -> Axes:
-        return plots.plot_count(self, ax)
+    plot_map, plot_sizes = plots.plot_map, plots.plot_sizes
+    plot_traits, plot_count = plots.plot_traits, plots.plot_count
 
     def __repr__(self) -> str:
         return f"<Report: {self.headline}>"

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpuclust.core.wording import printable
 from gpuclust.report import tags
 from gpuclust.report.layout import FRAME
 from gpuclust.report.levels import MapLevel
 from gpuclust.report.profile import leading_entries, strength
-from gpuclust.report.sample import identify, take
+from gpuclust.report.sample import described_variables, identify
 from gpuclust.report.style import NO_CLUSTER, PALETTE
-from gpuclust.report.variables import Variable, variables_of
-from gpuclust.report.words import may_be_years, printable, shortened
+from gpuclust.report.variables import Variable
+from gpuclust.report.words import may_be_years, shortened
 
 if TYPE_CHECKING:
     from gpuclust.report.explanation import Report
@@ -94,12 +95,11 @@ def _variables(report: Report) -> list[Variable]:
     data, dots = report.dataset, report.map.dots
     if data.is_embedding:
         return dots.variables
-    described = None if data.described is None else take(data.described, dots.rows)
     strengths = {
         each.column: strength(measures, report.shares) for measures in report.measures for each in measures[:1]
     }
     clustered = sorted(dots.variables, key=lambda variable: -strengths.get(variable.name, 0))
-    return [*variables_of(described, data.described_names, data.described_columns, dots.weights), *clustered]
+    return [*described_variables(data, dots.rows, dots.weights), *clustered]
 
 
 def _column(variable: Variable) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from gpuclust import __version__
+from gpuclust.core.wording import printable
+from gpuclust.errors import option
 from gpuclust.report import charts, words
 from gpuclust.report.explorer import explorer_data
 from gpuclust.report.layout import FRAME
@@ -49,7 +51,7 @@ def render_page(report: Report, *, is_framed: bool = False) -> str:
     }
     template = _environment().get_template("report.html")
     if report.labels.size:
-        chart, names = report.map, {cluster.number: words.printable(cluster.name) for cluster in clusters}
+        chart, names = report.map, {cluster.number: printable(cluster.name) for cluster in clusters}
         parts["drawing"] = charts.map_drawing(chart, is_blurred=not report.shows_rows)
         parts["earth"] = charts.earth_drawing(chart) if chart.method == "earth" else None
         points = chart.points if report.shows_rows else charts.blurred(chart.points)  # a name is tied to a dot
@@ -88,16 +90,16 @@ def _environment() -> Environment:
     environment.filters.update(thousands="{:,}".format, breakable=_breakable)
     environment.tests["amount"] = lambda trait: isinstance(trait, Amount)
     environment.globals.update(version=__version__, frame=FRAME.tolist(), badge_size=BADGE, line_height=LINE)
-    environment.globals.update(count_points=charts.count_points)
+    environment.globals.update(count_points=charts.count_points, option=option)
     return environment
 
 
 def _breakable(text: str) -> str:
     """Escaped text that may wrap inside LONG_COLUMN_NAMES and /long/addresses."""
-    return Markup("<wbr>").join(re.split(r"(?<=\w[_/])", words.printable(text)))
+    return Markup("<wbr>").join(re.split(r"(?<=\w[_/])", printable(text)))
 
 
 def _as_text(value: Any) -> Any:
     if isinstance(value, float):  # a place in a chart; figures are spelled by filters
         return f"{value:.1f}"
-    return words.printable(value) if type(value) is str else value
+    return printable(value) if type(value) is str else value

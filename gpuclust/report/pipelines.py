@@ -1,6 +1,5 @@
 """A scikit-learn model and its input, as the data set that a report describes."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,9 +14,10 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from gpuclust.core.spools import listed_if_few
-from gpuclust.core.validation import as_matrix
+from gpuclust.core.validation import as_matrix, is_a
 from gpuclust.errors import InputError
 from gpuclust.io.dataset import Dataset
+from gpuclust.preprocessing.fields import value_names
 from gpuclust.preprocessing.recipe import follow_recipe
 from gpuclust.preprocessing.sources import source_of
 from gpuclust.preprocessing.vectorizer import TableVectorizer
@@ -32,7 +32,7 @@ def dataset_of(model: Any, X: Any, metric: Any, columns: Sequence[str] | None) -
     steps = model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
     features = as_matrix(X if steps is None else steps.transform(X), accept_sparse=True)
     count, first = features.shape[0], None if steps is None else steps[0]
-    ids: Any = X.index if _is_pandas(X) else range(count)
+    ids: Any = X.index if is_a(X, "pandas.DataFrame", "pandas.Series") else range(count)
     dataset = Dataset("table", ids, np.ones(count, bool), features, metric, features, (), None)
     if isinstance(first, DocumentVectorizer | CountVectorizer):
         texts = [text if isinstance(text, str) else "" for text in X]
@@ -63,11 +63,6 @@ def dataset_of(model: Any, X: Any, metric: Any, columns: Sequence[str] | None) -
     return replace(dataset, profile=profile, profile_names=[names[j] for j in used])
 
 
-def _is_pandas(X: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(X, pandas.DataFrame | pandas.Series)
-
-
 def _numbers(X: Any, used: list[int], names: list[Any]) -> Any:
     if names:
         return np.asarray(X[[names[j] for j in used]], np.float64)
@@ -82,9 +77,9 @@ def _as_read_by(vectorizer: TableVectorizer, X: Any, dataset: Dataset, with_id: 
         dataset,
         ids=listed_if_few(table.values.ids) if with_id and table.values.ids is not None else dataset.ids,
         profile=table.values.matrix,
-        profile_names=[name for field in recipe.fields for name in field.value_names()],
+        profile_names=value_names(recipe.fields),
         columns=recipe.fields,
-        unused_columns=frozenset(field.name for field in recipe.fields if field not in vectorizer.columns_),
+        unused_columns=recipe.unused_names(),
     )
 
 
@@ -112,7 +107,7 @@ def _used(step: Any, given: list[int], names: list[Any], X: Any = None) -> tuple
     if step is None or step == "passthrough" or isinstance(step, OneToOneFeatureMixin):
         return given, True
     is_users_code = isinstance(step, FunctionTransformer) or "n_features_in_" not in vars(step)
-    if is_users_code and _is_pandas(X) and 0 < len(given) <= _MOST_TRIED:
+    if is_users_code and is_a(X, "pandas.DataFrame") and 0 < len(given) <= _MOST_TRIED:
         return _tried(step, X.iloc[:: len(X) // _TRIED_ROWS + 1]), False
     return given, False
 

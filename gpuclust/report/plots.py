@@ -23,7 +23,8 @@ _MOST_BARS = 30
 _CHINESE_FONTS = ("CJK", "Source Han", "PingFang", "YaHei", "SimHei", "WenQuanYi", "Heiti", "Arial Unicode")
 
 
-def plot_map(report: Report, ax: Axes | None, names: bool) -> Axes:
+def plot_map(report: Report, ax: Axes | None = None, *, names: bool = True) -> Axes:
+    """The map of the items, coloured by cluster."""
     ax, chart = _axes(ax, 10, 7), report.map
     size = np.clip(16_000 / len(chart.labels), 4, 24)
     x, y = chart.points.T
@@ -41,7 +42,7 @@ def plot_map(report: Report, ax: Axes | None, names: bool) -> Axes:
     return ax
 
 
-def plot_sizes(report: Report, ax: Axes | None) -> Axes:
+def plot_sizes(report: Report, ax: Axes | None = None) -> Axes:
     clusters = report.clusters[:_MOST_BARS]
     ax = _bar_axes(ax, [f"{shortened(cluster.name, 50)}  {cluster.number}" for cluster in clusters])
     bars = ax.barh(range(len(clusters)), [c.size for c in clusters], color=[color(c.number) for c in clusters])
@@ -50,7 +51,7 @@ def plot_sizes(report: Report, ax: Axes | None) -> Axes:
     return ax
 
 
-def plot_traits(report: Report, cluster: int, ax: Axes | None) -> Axes:
+def plot_traits(report: Report, cluster: int, ax: Axes | None = None) -> Axes:
     traits = next((each.traits for each in report.clusters if each.number == cluster), None)
     if traits is None:
         raise InputError(f"cluster must be the number of one of the report's clusters, not {cluster!r}")
@@ -69,7 +70,7 @@ def plot_traits(report: Report, cluster: int, ax: Axes | None) -> Axes:
     return ax
 
 
-def plot_count(report: Report, ax: Axes | None) -> Axes:
+def plot_count(report: Report, ax: Axes | None = None) -> Axes:
     ax, choice = _axes(ax, 7, 3.5), report.choice
     if choice is None or not choice.counts.size:
         ax.text(0.5, 0.5, "No other count was weighed.", ha="center", transform=ax.transAxes)

@@ -1,5 +1,6 @@
 """The rows that a report looks at. Past some tens of thousands, more rows change nothing that it shows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from gpuclust.backends import CPU, to_host
 from gpuclust.core.sampling import draw_positions
 from gpuclust.core.space import Space
 from gpuclust.io.dataset import Dataset
+from gpuclust.preprocessing.fields import Field
 from gpuclust.report.variables import Variable, variables_of
 
 _BATCH = 1 << 20
@@ -45,16 +47,20 @@ def take(matrix: Any, rows: np.ndarray) -> Any:
     return sparse.csr_array(taken) if sparse.issparse(taken) else to_host(taken)
 
 
+def described_variables(dataset: Dataset, rows: np.ndarray | slice, weights: np.ndarray) -> Iterator[Variable]:
+    described = None if dataset.described is None else dataset.described[rows]
+    return variables_of(described, dataset.described_columns, weights)
+
+
 def read_sample(dataset: Dataset, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> ReportSample:
     features = take(dataset.features, rows)
     if dataset.is_embedding:
-        described = None if dataset.described is None else take(dataset.described, rows)
-        variables = variables_of(described, dataset.described_names, dataset.described_columns, weights)
-        return ReportSample(rows, labels, weights, features, list(variables), None)
+        return ReportSample(rows, labels, weights, features, list(described_variables(dataset, rows, weights)), None)
     profile = features if dataset.profile is dataset.features else take(dataset.profile, rows)
     if dataset.kind != "table":
         return ReportSample(rows, labels, weights, features, [], sparse.csr_array(profile, dtype=np.float64))
-    variables = variables_of(profile, dataset.profile_names, dataset.columns, weights, dataset.unused_columns)
+    fields = dataset.columns or [Field(name, "number") for name in dataset.profile_names]
+    variables = variables_of(profile, fields, weights, dataset.unused_columns)
     return ReportSample(rows, labels, weights, features, list(variables), None)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.preprocessing.fields import Field
+from gpuclust.preprocessing.fields import Field, first_columns
 from gpuclust.report.words import amount, degrees
 
 _NO_LEVEL = ("(other)", "(empty)")
@@ -95,13 +95,12 @@ class Variable:
 
 
 def variables_of(
-    matrix: Any, names: Sequence[str], fields: Sequence[Field], weights: np.ndarray, unused: Container[str] = ()
+    matrix: Any, fields: Sequence[Field], weights: np.ndarray, unused: Container[str] = ()
 ) -> Iterator[Variable]:
-    """`fields` say which adjacent columns of `matrix` belong together. Without them, each stands alone."""
+    """`fields` say which adjacent columns of `matrix` belong together."""
     matrix = matrix.tocsc() if sparse.issparse(matrix) else matrix
-    end = 0
-    for field in fields or [Field(name, "number") for name in names]:
-        span = slice(end, end := end + field.width)
+    for field, first in first_columns(fields):
+        span = slice(first, first + field.width)
         if field.name in unused:
             continue
         block = matrix[:, span].toarray() if sparse.issparse(matrix) else np.asarray(matrix[:, span])
@@ -109,7 +108,7 @@ def variables_of(
             codes = np.where((block == 1).any(axis=1), (block == 1).argmax(axis=1), field.width + np.isnan(block[:, 0]))
             yield Variable(field.name, "category", codes.astype(np.float64), weights, (*field.levels, *_NO_LEVEL))
             continue
-        for name, values in zip(names[span], block.T.astype(np.float64, "C"), strict=True):
+        for name, values in zip(field.value_names(), block.T.astype(np.float64, "C"), strict=True):
             if field.kind == "flag" or (field.kind == "number" and _is_flag(values)):
                 yield Variable(name, "flag", values, weights, ("no", "yes"))
             else:

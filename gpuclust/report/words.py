@@ -1,14 +1,14 @@
 """Numbers and users' text, as a person would want to read them."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-# Control codes, the marks that reverse the direction of text, and the halves of undecodable file names.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from gpuclust.core.wording import printable
+from gpuclust.preprocessing.scaling import EARTH_RADIUS_KM
+
 DISTANCES = ("radius", "eps", "cluster_selection_epsilon")  # the parameters that are radians between places
 
 
@@ -24,11 +24,6 @@ NOUNS = {
     "logs": Nouns("visitor", "segment", "page"),
     "docs": Nouns("document", "topic", "term"),
 }
-
-
-def printable(text: object) -> str:
-    """One line that a terminal or a browser shows as it is."""
-    return _UNPRINTABLE.sub("\ufffd", " ".join(str(text).split()))
 
 
 def shortened(text: object, length: int = 80) -> str:
@@ -83,8 +78,6 @@ def degrees(value: float) -> str:
 
 def settings_of(estimator: Any) -> dict[str, Any]:
     """The parameters that shape an estimator's result, in JSON's types. Places are kilometres apart."""
-    from gpuclust.preprocessing.scaling import EARTH_RADIUS_KM  # late: `gpuclust --help` imports this module
-
     settings = {
         name: value if isinstance(value, str | int | float | None) else shortened(value)
         for name, value in estimator.get_params().items()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.text.terms import without_links
 
 _MOST_CHARACTERS = 100_000  # beyond what any model reads, yet it would all be tokenised
@@ -27,7 +27,7 @@ class Embedder:
 
     @cached_property
     def _model(self) -> Any:
-        ask = f"name it again, with --embed {self.name!r} or set_params(model=...)"
+        ask = f"name it again, with {option('embed', self.name)} or set_params(model=...)"
         if not self._trusted and os.path.exists(self.name):
             raise InputError(f"a model file may not choose a folder to load its embedding model from; {ask}")
         with progress.task("Loading the embedding model"):

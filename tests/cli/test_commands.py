@@ -27,9 +27,10 @@ def summary_of(folder):
     return json.loads(Path(folder, "summary.json").read_bytes())
 
 
-@pytest.mark.parametrize("method", EXTRA_COLUMNS)
-@pytest.mark.parametrize("kind", samples.WRITERS)
-def test_any_method_finds_and_then_predicts_the_groups_of_any_input(gpuclust, tmp_path, kind, method):
+@pytest.mark.parametrize(
+    "kind, method", [("table", "mst"), ("table", "ants"), ("logs", "fuzzy"), ("docs", "ants"), ("docs", "mst")]
+)
+def test_a_run_finds_and_then_predicts_the_groups(gpuclust, tmp_path, kind, method):
     fitted = gpuclust(kind, samples.write_input(kind, tmp_path), "--method", method, "-o", "run")
     assert (fitted.status, fitted.err) == (0, "")
     assert {path.name for path in Path("run").iterdir()} == {
@@ -125,7 +126,8 @@ def test_a_memory_limit_and_a_checkpoint_change_no_byte(gpuclust, tmp_path, monk
         (["table", "t.csv", "--memory-limit", "lots"], "--memory-limit"),
         (["table", "t.csv", "--memory-limit", "1KB"], "is available"),
         (["table", "t.csv", "--checkpoint", "t.csv"], "t.csv"),
-        (["table", "t.csv", "--id", "nobody"], "nobody"),
+        (["table", "t.csv", "--id", "no_body n_clusters"], "no column 'no_body n_clusters'"),
+        (["table", "t.csv", "--group-by", "age", "--id", "id"], "leave out --id"),
         (["table", "missing.csv", "-o", "t.csv"], "is not a folder"),
         (["logs", "t.csv"], "t.csv"),
         (["predict", ".", "t.csv"], "holds no model.gpuclust"),

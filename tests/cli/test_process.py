@@ -8,7 +8,10 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from gpuclust import cli
 from gpuclust.persistence import models
@@ -48,7 +51,8 @@ def heavy_imports(*arguments):
             runpy.run_module("gpuclust", run_name="__main__")
         except SystemExit as end:
             assert not end.code
-        print(*{"numpy", "sklearn", "rich", "duckdb", "matplotlib", "cupy", "dask", "rjieba"} & {*sys.modules})
+        print(*{*sys.modules} & {"numpy", "sklearn", "rich", "duckdb", "matplotlib", "cupy", "dask", "rjieba",
+            "pandas", "scipy.stats.distributions", "scipy.optimize", "sklearn.preprocessing"})
     """
     result = python(code, *arguments)
     assert (result.returncode, result.stderr) == (0, "")
@@ -62,6 +66,14 @@ def test_help_imports_nothing_heavy():
 def test_a_small_table_imports_only_what_it_uses(tmp_path):
     loaded = heavy_imports("table", samples.write_input("table", tmp_path), "-o", tmp_path / "run")
     assert loaded == {"numpy", "sklearn", "rich", "duckdb"}
+
+
+def test_a_command_starts_its_own_workers_after_its_light_start(tmp_path):
+    rows = samples.blobs(60)
+    parquet.write_table(pa.table(list(rows.T), names=list("abcd")), table := tmp_path / "t.parquet")
+    assert "dask" in heavy_imports("table", table, "--method", "fuzzy", "--workers", 1, "-o", tmp_path / "run")
+    labels = np.loadtxt(tmp_path / "run/labels.csv", delimiter=",", skiprows=1, usecols=1)
+    assert labels.tolist() == labels[:3].tolist() * 20 and {*labels} == {0, 1, 2}
 
 
 @posix_only

@@ -249,7 +249,7 @@ def test_texts_in_memory(tmp_path, clean):
 def test_stock_answers_are_named_and_short_texts_get_advice():
     found = load_documents(TEXTS + ["Kein Kommentar"] * 5 + ["Not sure."] * 4)
     assert "Stock answers among them: 'Not sure.' (4)" in " ".join(found.notes).replace("'Kein Kommentar' (5), ", "")
-    assert "--embed" in found.notes[-1]
+    assert "embed='sentence" in found.notes[-1]
 
 
 def test_more_stop_words(tmp_path, clean):
@@ -261,7 +261,7 @@ def test_more_stop_words(tmp_path, clean):
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [
-        ("a.txt", "one\ntwo\n", {}, "a text file is one document, so give --lines"),
+        ("a.txt", "one\ntwo\n", {}, "a text file is one document, so give lines=True"),
         ("a.csv", "x,y\n1,2\n3,4\n", {}, "no text column among 'x', 'y'"),
         ("a.csv", table(), {"text_column": "prose"}, "no column 'prose'"),
         ("a.jsonl", json_lines(), {"stop_words": "nowhere"}, "cannot read the stop words"),

@@ -187,7 +187,7 @@ def test_of_two_addresses_the_visitors_keeps_to_one_browser(log, order):
     assert len(interest_matrix(lines(3)).users) == 30
     with pytest.raises(InputError, match="which is the visitor's") as refusal:
         interest_matrix(lines(1))
-    notation = str(refusal.value).split("--log-format '")[1].split("'")[0]
+    notation = str(refusal.value).split("log_format='")[1].split("'")[0]
     assert len(interest_matrix(lines(1), log_format=notation).users) == (30 if order.startswith("{v") else 37)
 
 
@@ -213,8 +213,8 @@ def test_sections(log):
 
 def test_a_site_that_routes_by_query_gets_advice(log):
     path = log(line(page=f"/index.php?page={n}") for n in range(5))
-    assert "--keep-queries" in load_logs(path).notes[-1]
-    assert "--keep-queries" not in str(load_logs(path, keep_queries=True).notes)
+    assert "keep_queries=True" in load_logs(path).notes[-1]
+    assert "keep_queries" not in str(load_logs(path, keep_queries=True).notes)
 
 
 def test_an_address_before_the_client_is_no_site(log):
@@ -278,7 +278,7 @@ def test_the_page_list(log):
     assert interest_matrix(path).pages == ["/a", "/b"]
     assert interest_matrix(path, max_pages=1).pages == ["/a"]
     assert interest_matrix(path, min_visitors=8).pages == ["/a", "/b", "/c"]
-    with pytest.raises(InputError, match="the most visited has 900"):
+    with pytest.raises(InputError, match="the most visited page has 900"):
         interest_matrix(path, min_visitors=901)
 
 
@@ -297,7 +297,7 @@ def test_a_recipe_gives_new_visitors_the_old_columns(log):
         (b"Dear diary,\nnothing happened today.\n", "is not a web log"),
         (b"[Mon Jan 01 10:00:00 2024] [core:error] File does not exist\n" * 3, "is not a web log"),
         (b"height,weight\n1,2\n3,4\n", "no user or page or time column"),
-        (b'{"level": "info", "time": 1}\n', "--user-column and --page-column"),
+        (b'{"level": "info", "time": 1}\n', "user_column= and page_column="),
         (b"user,page,time\na,/,week 1\nb,/,week 2\n", "no time can be read; row 1"),
         (b"user,page,time\na,/,10:00:00\n", "no column has dates"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "(binary|save it as UTF-8)"),

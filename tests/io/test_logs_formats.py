@@ -131,6 +131,13 @@ def in_docker(write):
     return lines(lambda hit: json.dumps({"log": write(hit) + "\n", "stream": "stdout", "time": "2030-01-01T00:00:00Z"}))
 
 
+def in_cloudwatch(write, name="message"):
+    csv.writer(text := io.StringIO()).writerows(
+        [["timestamp", name, "logStreamName"], *([1, write(h), "web"] for h in HITS)]
+    )
+    return text.getvalue()
+
+
 def in_cri(write):
     return lines(lambda hit: f"{hit.time:%FT%T.%f}123Z stdout F {write(hit)}")
 
@@ -161,6 +168,8 @@ FORMS = {
     "CRI and Envoy": in_cri(envoy),
     "Docker": in_docker(combined),
     "Docker and JSON": in_docker(caddy_json),
+    "CloudWatch": in_cloudwatch(combined),
+    "CloudWatch Insights and JSON": in_cloudwatch(nginx_json, "@message"),
     "ELB": lines(elb),
     "ALB": lines(lambda hit: "h2 " + elb(hit)),
     "S3": lines(s3),
@@ -308,6 +317,13 @@ def test_a_given_format(tmp_path, clean, write, notation):
     assert_same(read(tmp_path / "log", lines(write) + "cut off\n", log_format=notation), clean)
 
 
+def test_a_format_applies_to_the_lines_inside_a_table(tmp_path, clean):
+    with pytest.raises(InputError, match=r"no known format; give .* log_format="):
+        read(tmp_path / "log", in_cloudwatch(piped))
+    notation = "$time_iso8601|$remote_addr|$request|$status|$http_user_agent"
+    assert_same(interest_matrix(tmp_path / "log", log_format=notation), clean)
+
+
 def test_a_model_remembers_the_format(tmp_path):
     (path := tmp_path / "log").write_text(lines(piped))
     fitted = load_logs(path, log_format="$time_iso8601|$remote_addr|$request|$status|$http_user_agent")
@@ -317,7 +333,7 @@ def test_a_model_remembers_the_format(tmp_path):
 @pytest.mark.parametrize(
     ("notation", "message"),
     [
-        (None, "no known format; give .* --log-format"),
+        (None, "no known format; give .* log_format="),
         ("mine", "needs Apache's or nginx's notation"),
         ("$time_iso8601|$remote_addr|$request|$status $http_user_agent", r"only as far as \$status"),
         ("$time_iso8601|$a|$b|$c|$d", "no page column"),

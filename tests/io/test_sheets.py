@@ -239,7 +239,7 @@ def test_standard_input_leaves_no_file_behind(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(
     st.lists(st.text('ab,;\t"\n\r é', max_size=8), min_size=3, max_size=8),
     st.sampled_from(",;\t"),

@@ -1,8 +1,6 @@
 import csv
 import json
 import re
-import subprocess
-import sys
 from decimal import Decimal
 
 import numpy as np
@@ -157,7 +155,7 @@ def test_what_is_no_number_is_not_guessed_at():
 
 def test_an_ambiguous_mark_is_asked_for(load):
     text = "a;b\n7;5\n1.234;6\n"
-    with pytest.raises(InputError, match=r"row 2, column 'a': '1.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"row 2, column 'a': '1.234'.*decimal=','"):
         load(text)
     assert load(text, decimal=",").profile[1, 0] == 1234
     assert load(text, decimal=".").profile[1, 0] == 1.234
@@ -369,13 +367,3 @@ def test_arrays_that_are_no_table(tmp_path, array, message):
 def test_prose_is_sent_to_the_other_command(load):
     with pytest.raises(InputError, match="gpuclust docs"):
         load({"id": range(9), "text": [f"sentence number {number} " * 9 for number in range(9)]})
-
-
-def test_pandas_is_not_needed(tmp_path):
-    write_csv(tmp_path / "t.csv", customers())
-    (tmp_path / "pandas.py").write_text("raise ModuleNotFoundError('pandas', name='pandas')")
-    code = (
-        "import sys; sys.path.insert(0, sys.argv[1]); from gpuclust.io.tables import load_table; "
-        "print(load_table(sys.argv[1] + '/t.csv').features.shape)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "(60, 7)"

@@ -169,7 +169,7 @@ def test_one_unit_in_two_spellings(load, cells):
     ],
 )
 def test_what_cannot_be_read_rightly_is_refused_by_name(load, cells, message):
-    with pytest.raises(InputError, match=f"column 'x' {message}.*--exclude"):
+    with pytest.raises(InputError, match=f"column 'x' {message}.*exclude="):
         load({"x": cells})
     assert load({"x": cells}, exclude=["x"]).profile_names == ["spend"]
 
@@ -217,7 +217,7 @@ def test_an_npz_file_gives_its_only_table_or_asks(tmp_path):
     np.savez(tmp_path / "two.npz", train=VECTORS, test=VECTORS[:50])
     assert_array_equal(load_table(tmp_path / "one.npz").features, VECTORS, strict=True)
     assert_array_equal(load_table(tmp_path / "two.npz", sheet="test").features, VECTORS[:50])
-    with pytest.raises(InputError, match="name one of 'train', 'test' with --sheet"):
+    with pytest.raises(InputError, match="name one of 'train', 'test' with sheet="):
         load_table(tmp_path / "two.npz")
 
 
@@ -240,10 +240,15 @@ PLACES = {
 
 
 @pytest.mark.parametrize("columns", PLACES.values(), ids=PLACES)
-def test_places_alone_are_radians_and_beside_others_have_no_seam(load, columns):
+def test_places_alone_are_radians(load, columns):
     alone = load(columns, exclude=["spend"])
     assert alone.metric == "haversine"
     assert_allclose(alone.features, np.radians(PAIRS), rtol=1e-14)
+
+
+@pytest.mark.parametrize("columns", [PLACES["columns"], PLACES["wkt"]], ids=["two columns", "one"])
+def test_places_beside_other_columns_have_no_seam(load, columns):
+    alone = load(columns, exclude=["spend"])
     assert_array_equal(load(columns, metric="haversine").features, alone.features)
     assert_array_equal(load(columns, recipe=alone.recipe).features, alone.features)
     kilometres = 6371.0088 * haversine_distances(alone.features)[0]

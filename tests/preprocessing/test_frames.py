@@ -154,7 +154,7 @@ def orders():
 
 
 def test_groups_equal_those_of_pandas(orders, tmp_path):
-    assert any("--group-by 'customer_id'" in note for note in load_table(orders).notes)
+    assert any("group_by='customer_id'" in note for note in load_table(orders).notes)
     dataset = load_table(orders, group_by="customer id", keep_columns=True)
     by = orders.assign(ago=(orders.date.max() - orders.date).dt.days).groupby("customer_id", sort=False)
     shares = pd.crosstab(orders.customer_id, orders.channel, normalize="index").loc[by.size().index]

@@ -43,6 +43,6 @@ def table_report(columns, labels, described=(), **facts):
         return matrix, [name for field in fields for name in field.value_names()], fields
 
     if described:
-        facts |= dict(zip(("described", "described_names", "described_columns"), parts(described), strict=True))
+        facts |= dict(zip(("described", "described_columns"), parts(described)[::2], strict=True))
     profile, names, fields = parts(columns)
     return planted_report(np.nan_to_num(profile), labels, profile=profile, names=names, columns=fields, **facts)

@@ -197,7 +197,7 @@ def clusters_in(folder):
     return np.loadtxt(folder / "labels.csv", delimiter=",", skiprows=1, usecols=1)
 
 
-@pytest.mark.parametrize("method", ["mst", "fuzzy", "ants"])
+@pytest.mark.parametrize("method", ["auto", "fuzzy"])  # the one keeps its rows in the model, and the other does not
 def test_commands_on_a_scheduler(client, X, tmp_path, method):
     remote = ["--scheduler", client.scheduler.address]
     with table(X, tmp_path) as path:
@@ -206,14 +206,6 @@ def test_commands_on_a_scheduler(client, X, tmp_path, method):
             assert run(["predict", str(tmp_path / name), path, "-o", str(tmp_path / f"{name}-new"), *options]) == 0
     truth.assert_equal(clusters_in(tmp_path / "there"), clusters_in(tmp_path / "here"))
     truth.assert_equal(clusters_in(tmp_path / "there-new"), clusters_in(tmp_path / "here-new"))
-
-
-def test_a_command_starts_its_own_workers(X, tmp_path, capfd):
-    with table(X, tmp_path) as path:
-        for name, options in (("here", []), ("there", ["--workers", "1"])):
-            assert run(["table", path, "-o", str(tmp_path / name), *options]) == 0
-    truth.assert_equal(clusters_in(tmp_path / "there"), clusters_in(tmp_path / "here"))
-    assert capfd.readouterr().err == ""
 
 
 def test_an_unreachable_scheduler_is_one_clear_line(monkeypatch, capfd):

@@ -84,7 +84,7 @@ def test_a_model_file_downloads_nothing_and_refuses_other_weights(hub, tmp_path)
     np.testing.assert_array_equal(load(tmp_path / "model").transform(TEXTS), vectors)
     hub.cache.clear()
     loaded = load(tmp_path / "model")
-    with pytest.raises(InputError, match=r"no copy.*--embed 'm-a'"):
+    with pytest.raises(InputError, match=r"no copy.*embed='m-a'"):
         loaded.transform(TEXTS)
     assert hub.downloads == ["m-a"]
     with pytest.raises(InputError, match="does not have the weights"):
@@ -101,7 +101,7 @@ def test_a_folder_is_opened_only_if_the_user_names_it(hub, tmp_path):
         load_documents(TEXTS, recipe=recipe)
     assert len(hub.opened) == 1
     np.testing.assert_array_equal(load_documents(TEXTS, recipe=recipe, embed=folder).features, fitted.features)
-    assert "--embed" not in " ".join(fitted.notes)
+    assert "embed=" not in " ".join(fitted.notes)
 
 
 def test_mistakes_are_named(hub, monkeypatch):

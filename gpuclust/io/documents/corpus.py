@@ -1,6 +1,5 @@
 """Folders and tables as a stream of documents."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.io.database import Database
 from gpuclust.io.documents.folders import (
     BINARY_DOCUMENTS,
@@ -23,8 +22,9 @@ from gpuclust.io.documents.folders import (
 )
 from gpuclust.io.documents.main_text import Text
 from gpuclust.io.files import label_of, plain_file, starts_with, utf8_file
-from gpuclust.io.records import BINARY_TABLES, flatten, json_object
-from gpuclust.io.sheets.sheet import find_column, name_key, open_sheet
+from gpuclust.io.records import BINARY_TABLES, REMARKS, flatten, json_object
+from gpuclust.io.sheets.sheet import open_sheet
+from gpuclust.preprocessing.names import find_column, name_key
 
 _TABLES = (".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx")
 _USUAL_NAMES = {
@@ -107,7 +107,7 @@ class Corpus:
                 yield from self._json_lines(path, [record for record in sample if record], label)
                 return
         sheet = open_sheet(database, path, label=label, header=True if self.text_column else None)
-        self.notes += [re.sub(r"; --header .*", ".", note) for note in sheet.notes]  # an option of tables alone
+        self.notes += sheet.notes
         head = database.connection.execute(f"SELECT COLUMNS(*)::VARCHAR FROM {sheet.sql} LIMIT {_SAMPLE_ROWS}")
         columns = self._choose(
             sheet.names, [dict(zip(sheet.names, row, strict=True)) for row in head.fetchall()], label
@@ -146,10 +146,10 @@ class Corpus:
             if not any(letters.values()):
                 raise InputError(
                     f"{label} has no text column among {format_names(names)}; "
-                    "for ready-made vectors, use gpuclust table --method ants"
+                    "for ready-made vectors, use `gpuclust table`"
                 )
             chosen["text"] = max(letters, key=letters.__getitem__)
-            self.notes.append(f"{label}: took the text from {chosen['text']!r}; --text-column names another column.")
+            self.notes.append(f"{label}: took the text from {chosen['text']!r}; {option('text_column')} names another.")
         return list(chosen.values())
 
 
@@ -160,7 +160,7 @@ def _numbered(lines: Iterable[str], prefix: str) -> Iterator[Document]:
 def _records(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            if line.strip() and not line.startswith(("#", "//", "```")):
+            if line.strip() and not line.startswith(REMARKS):
                 record = json_object(line)
                 yield number, record and {".".join(keys): value for keys, value in flatten(record).items()}
 

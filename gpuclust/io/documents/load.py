@@ -17,12 +17,13 @@ from scipy import sparse
 
 from gpuclust import progress
 from gpuclust.core.spools import Spool
+from gpuclust.core.validation import is_a
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option, parameter
 from gpuclust.io.database import temporary_database
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.documents.corpus import Corpus
-from gpuclust.io.documents.folders import Document, decode, row_document
+from gpuclust.io.documents.folders import decode, row_document
 from gpuclust.io.files import Paths, path_list
 from gpuclust.text.stopwords import are_non_answers
 from gpuclust.text.vectorizer import DocumentVectorizer, as_texts
@@ -101,16 +102,19 @@ def load_documents(
         text_column, id_column = text_column or recipe.text_column, id_column or recipe.id_column
         if model is not None:
             if vectorizer.model is None:
-                raise InputError("--embed does not apply: this model was fitted on words")
+                raise InputError(f"{parameter('embed')} does not apply: this model was fitted on words")
             vectorizer = copy(vectorizer).set_params(model=model)
     else:
         if lines and (text_column or id_column):
-            raise InputError("--lines reads no columns; leave out --text-column and --id")
+            raise InputError(
+                f"{option('lines', True)} reads no columns; leave out {option('text_column')} and {option('id_column')}"
+            )
         ignored = sorted(_words_in(Path(stop_words))) if stop_words else None
         vectorizer = DocumentVectorizer(model=model, weighting=weighting, extra_stop_words=ignored)
     corpus = Corpus(text_column, id_column, bool(lines))
     given: Any = list(paths) if isinstance(paths, Iterator) else paths
     in_memory = is_texts(given, recipe)
+    index = given.index if in_memory and is_a(given, "pandas.Series") else None
     ids: list[str] = []
     captions: list[str] = []
     unreadable: list[dict[str, str]] = []
@@ -118,7 +122,9 @@ def load_documents(
     with tempfile.TemporaryFile() as file:
         texts = _Shelf(file)
         with temporary_database() as database, progress.task("Reading documents") as advance:
-            for document in _given(given) if in_memory else corpus.read(database, path_list(given)):
+            names = repeat(None) if index is None else map(str, index)
+            held = map(row_document, as_texts(given), names) if in_memory else None
+            for document in held or corpus.read(database, path_list(given)):
                 body = document.text.body.strip()
                 ids.append(_printable(document.id or str(len(ids) + 1)))
                 has_text.append(bool(body))
@@ -155,7 +161,7 @@ def load_documents(
     captions = list(compress(captions, has_terms))
     recipe = recipe or DocumentRecipe(vectorizer, text_column, id_column, corpus.lines, in_memory)
     described = (profile, vectorizer.terms_, recipe, captions, notes, accounting)
-    return Dataset("docs", ids, usable, features, "cosine", *described, index=_index(given) if in_memory else None)
+    return Dataset("docs", ids, usable, features, "cosine", *described, index=index)
 
 
 def is_texts(data: Any, recipe: DocumentRecipe | None = None) -> bool:
@@ -171,21 +177,12 @@ def _names_a_file(text: Any) -> bool:
     return isinstance(text, str) and bool(_FILE_NAME.fullmatch(text) or os.path.exists(text))
 
 
-def _given(texts: Any) -> Iterator[Document]:
-    index = _index(texts)
-    return map(row_document, as_texts(texts), repeat(None) if index is None else map(str, index))
-
-
-def _index(texts: Any) -> Any:
-    """That of a pandas Series. A list has a method of that name."""
-    index = getattr(texts, "index", None)
-    return None if callable(index) else index
-
-
 def _advice_on_short_texts(terms: list[str]) -> str:
     is_english = sum(map(str.isascii, terms)) > 0.98 * len(terms)
     model = "all-MiniLM-L6-v2" if is_english else "paraphrase-multilingual-MiniLM-L12-v2"
-    return f"These texts are short, so --embed sentence-transformers/{model} will likely find better topics."
+    return (
+        f"These texts are short, so {option('embed', f'sentence-transformers/{model}')} will likely find better topics."
+    )
 
 
 def _printable(text: str) -> str:
@@ -206,7 +203,7 @@ def _require_several(texts: int, documents: int, unreadable: list[dict[str, str]
         if documents > texts and not unreadable:
             cause = f"; {documents - texts:,} are empty"
         elif documents == texts == 1:
-            cause = "; a text file is one document, so give --lines, a folder, or a table with a text column"
+            cause = f"; a text file is one document, so give {option('lines', True)}, a folder, or a table of texts"
         raise InputError(f"topics need at least 2 documents with text, and the input has {texts}{cause}")
 
 

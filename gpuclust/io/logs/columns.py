@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.io.logs.broken import METHODS, is_header
 from gpuclust.io.logs.cells import ADDRESS, CellQuery, Grammar
-from gpuclust.io.sheets.sheet import find_column
+from gpuclust.preprocessing.names import find_column
 
 # In order of preference, and compared by their letters and digits alone.
 _USUAL_NAMES = {
@@ -203,5 +203,5 @@ def _require(roles: Mapping[str, int], names: Sequence[str], label: str) -> None
         among = f" among {format_names(names)}" if is_header(names) else ""
         raise InputError(
             f"{label} is not a web log: it has no {' or '.join(missing)} column with values{among}; "
-            f"if it is a table of page views, give {' and '.join(f'--{role}-column' for role in missing)}"
+            f"if it is a table of page views, give {' and '.join(option(f'{role}_column') for role in missing)}"
         )

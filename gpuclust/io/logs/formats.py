@@ -4,7 +4,7 @@ import codecs
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option, parameter
 from gpuclust.io.database import Database, literal
 from gpuclust.io.files import open_unpacked, plain_file, read_errors, utf8_file
 from gpuclust.io.logs.broken import METHODS, outline
@@ -36,10 +36,9 @@ _JSON = f"try(regexp_replace(line, {literal(_BEFORE_JSON)}, '{{')::JSON)"
 _GA4_PAGE = ("event_params", "page_location")  # in BigQuery's export, one entry of a list of keys and values
 _GA4_PAGE_CELL = f"""[entry ->> '/value/string_value' FOR entry IN json_extract({_JSON}, '$.event_params[*]')
     IF (entry ->> 'key') = 'page_location'][1]"""
-_ENVELOPES = ("log", "message", "MESSAGE", "textPayload")
+_ENVELOPES = ("log", "message", "Message", "MESSAGE", "@message", "textPayload", "_raw")
 _WRAPPED = re.compile(r'^\{"|HTTP/[\d.]+"')
 _OWN_PAGES = {("url",), ("uri",), ("path",), ("request",), ("url", "original")}  # the line was parsed already
-ASK_FOR_FORMAT = "give the server's LogFormat or log_format with --log-format"
 _COMMON_TIME = re.compile(r"\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}")
 _FIELDS = "#Fields:"
 
@@ -55,6 +54,11 @@ class LogFile:
     notes: list[str]
     unit: str = "line"  # what `number` counts
     ignored: int = 0  # blank lines and comments
+    lines: int = 0  # the others
+    broken: int = 0
+    examples: list[tuple[int, str, str]] = field(default_factory=list)  # of broken lines
+    read: set[str] = field(default_factory=set)  # the roles that some line has
+    has_columns: bool = False
 
 
 def parse(database: Database, log: LogFile) -> Blocks:
@@ -86,7 +90,10 @@ def _text(database: Database, log: LogFile, first: pa.Table, rest: Iterator[pa.T
         return
     stamps = [match[1] for match in map(_COMMON_LINE.match, sample) if match]
     least = len(sample) // 10
-    if log.notation is not None and sample:
+    is_in_a_table = log.unit == "row"
+    if not is_in_a_table and sample and {*_ENVELOPES} & {*re.split(r'["\t,;]', sample[0])} and "{" not in sample[0]:
+        yield from _table(database, log)
+    elif log.notation is not None and sample:
         yield from _split(database, _spoken(blocks, log), *_given_cells(sample, log))
     elif pc.any(pc.starts_with(lines, _FIELDS)).as_py():
         yield from _w3c(database, log, blocks)
@@ -98,10 +105,16 @@ def _text(database: Database, log: LogFile, first: pa.Table, rest: Iterator[pa.T
     elif len(stamps) > least or not sample:
         grammar = COMMON if all(map(_COMMON_TIME.fullmatch, stamps)) else COMMON_WITH_ANY_TIME
         yield from ((block, grammar) for block in one_ahead(map(cut_common, _spoken(blocks, log))))
-    elif _REQUEST.search(sample[0]) and not sample[0].startswith("[{"):
-        raise InputError(f"{log.label} is in no known format; {ASK_FOR_FORMAT}. Line 1 is like {outline(sample[0])!r}")
+    elif is_in_a_table or (_REQUEST.search(sample[0]) and not sample[0].startswith("[{")):
+        raise InputError(
+            f"{log.label} is in no known format; {ask_for_format()}. Line 1 is like {outline(sample[0])!r}"
+        )
     else:
         yield from _table(database, log)
+
+
+def ask_for_format() -> str:
+    return f"give the server's LogFormat or log_format with {option('log_format')}"
 
 
 def _envelope(records: list[dict[KeyPath, Any]]) -> str | None:
@@ -129,7 +142,8 @@ def _known_format(sample: list[str]) -> str | None:
 def _given_cells(sample: list[str], log: LogFile) -> tuple[dict[str, str], str]:
     form = line_format(log.notation or "")
     if not form.cut(sample):
-        raise InputError(f"{log.label}: lines are like {outline(sample[0])!r}, and --log-format {form.misfit(sample)}")
+        misfit = f"{parameter('log_format')} {form.misfit(sample)}"
+        raise InputError(f"{log.label}: lines are like {outline(sample[0])!r}, and {misfit}")
     return _format_cells(form, sample, log)
 
 
@@ -189,13 +203,32 @@ def _table(database: Database, log: LogFile) -> Blocks:
     if not sheet.rows:  # a fresh file of a rotation, if its header is that of a log
         find_roles(sheet.names, lambda _: ["0"], log.named, log.label)
         return
-    roles = _roles(sheet.names, samples, log)
-    line = ", ".join(f"c{position}" for position in sorted(set(roles.values())))
-    cells = _named({role: f"c{position}::VARCHAR" for role, position in roles.items()})
+    try:
+        roles = _roles(sheet.names, samples, log)
+    except InputError:  # CloudWatch and Splunk export whole lines in one column
+        envelopes = (position for position, name in enumerate(sheet.names) if name in _ENVELOPES)
+        holders = [position for position in envelopes if log.notation or any(map(_is_entry, samples(position)))]
+        if not holders:
+            raise
+        _note(log, f"Took the lines from the column {sheet.names[holders[0]]!r}.")
+        line = f"rtrim(coalesce(c{holders[0]}::VARCHAR, ''), chr(10) || chr(13)) || chr(10)"
+        blocks = _numbered(database, f"SELECT {line} AS line FROM {sheet.sql}")
+        yield from _text(database, log, next(blocks), blocks)
+    else:
+        line = ", ".join(f"c{position}" for position in sorted(set(roles.values())))
+        cells = _named({role: f"c{position}::VARCHAR" for role, position in roles.items()})
+        for block in _numbered(database, f"SELECT concat_ws(', ', {line}) AS line, {cells} FROM {sheet.sql}"):
+            yield block, grammar_of(roles)
+
+
+def _is_entry(cell: str) -> bool:
+    return cell.startswith('{"') or _REQUEST.search(cell) is not None
+
+
+def _numbered(database: Database, query: str) -> Iterator[pa.Table]:
     number = 1
-    for batch in database.batches(f"SELECT concat_ws(', ', {line}) AS line, {cells} FROM {sheet.sql}", _TABLE_ROWS):
-        yield pa.table(batch).append_column("number", [np.arange(number, number + len(batch))]), grammar_of(roles)
-        number += len(batch)
+    for batch in database.batches(query, _TABLE_ROWS):
+        yield pa.table(batch).add_column(0, "number", [np.arange(number, number := number + len(batch))])
 
 
 def _leaves(record: dict[str, Any]) -> dict[KeyPath, Any]:

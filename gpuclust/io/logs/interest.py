@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from gpuclust import progress
 from gpuclust.backends.memory import limited_to
-from gpuclust.core.spools import IdSpool, Spool
+from gpuclust.core.spools import Spool, TextSpool, listed_if_few
 from gpuclust.core.validation import check_integer
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option, parameter
 from gpuclust.io.database import Database, temporary_database
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.files import Paths
@@ -23,7 +23,7 @@ from gpuclust.io.logs.visits import has_several_sites, measure_dwell, routes_by_
 
 _BLOCK_CELLS = 1 << 22
 _DETECTED = ("auto", "common", "combined")  # a user may give these for a format
-_ROUTED = "Most page views differ only in their query strings, which were dropped; give --keep-queries."
+_ROUTED = "Most page views differ only in their query strings, which were dropped"
 _LINE_KINDS = {
     "kept": "page views kept",
     "asset": "assets",
@@ -164,7 +164,7 @@ def load_logs(
                 columns = named.user, named.page, named.time
                 recipe = LogRecipe(pages, median_dwell, by_site, keep_queries, *columns, log_format, depth)
                 if not keep_queries and routes_by_query(database):
-                    reading.notes.append(_ROUTED)
+                    reading.notes.append(f"{_ROUTED}; give {option('keep_queries', True)}.")
             ids, usable = _list_visitors(database, recipe.pages)
             matrix = _interest(database, int(usable.sum()), recipe)
         [(robots, pages_seen, pages_kept, rare_views)] = database.connection.execute("""
@@ -191,7 +191,7 @@ def _popular_pages(database: Database, max_pages: int, min_visitors: int | None,
     least = min_visitors or max(5, math.ceil(visitors / 100))
     if (most := ranked[0][1]) < least:
         if min_visitors:
-            raise InputError(f"no page has {least:,} visitors, as --min-visitors asks; the most visited has {most:,}")
+            raise InputError(f"{parameter('min_visitors')} is {least:,}, but the most visited page has {most:,}")
         notes.append(f"No page has {least:,} visitors, so rarer pages were kept.")
         least = min(2, most)
     return [page for page, count in ranked if count >= least]
@@ -206,11 +206,11 @@ def _list_visitors(database: Database, pages: list[str]) -> tuple[Sequence[str],
         SELECT visitor, id, usable, row_number() OVER (PARTITION BY usable ORDER BY first_time, id) - 1 AS row
         FROM (SELECT *, visitor IN (SELECT visitor FROM stays JOIN chosen USING (slot)) AS usable FROM visitors)
         WHERE NOT robot ORDER BY first_time, id""")
-    ids, usable = IdSpool(), [np.empty(0, bool)]
+    ids, usable = TextSpool(["id"]), [np.empty(0, bool)]
     for batch in database.batches("SELECT id, usable FROM people", 100_000):
-        ids.append(batch[0])
+        ids.append([batch[0]])
         usable.append(batch[1].to_numpy(zero_copy_only=False))
-    return ids.finish(), np.concatenate(usable)
+    return listed_if_few(ids.finish()["id"]), np.concatenate(usable)
 
 
 def _interest(database: Database, rows: int, recipe: LogRecipe) -> np.ndarray:

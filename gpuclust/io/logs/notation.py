@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, parameter
 from gpuclust.io.logs.cells import ADDRESS
 
 _ELB = (
@@ -111,7 +111,8 @@ def line_format(notation: str) -> LineFormat:
         pieces.append(_literal(before) + (shape if "(?P<>" in shape else f"(?P<>{shape})"))
     if not names:
         raise InputError(
-            "--log-format needs Apache's or nginx's notation, as in '%h %l %u %t \"%r\" %>s' or "
+            f"{parameter('log_format')} needs Apache's or nginx's notation, "
+            "as in '%h %l %u %t \"%r\" %>s' or "
             "'$remote_addr [$time_local] \"$request\"'; put it in single quotes"
         )
     return LineFormat(names, written, [*pieces, _literal(notation[end:]) + r"(?:\s|$)"])

@@ -1,8 +1,9 @@
 """Which of a line's two addresses is the visitor's."""
 
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.io.database import Database
 
+_FIRST_OF_TWO = '%h %l %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i"'
 _FEW = 20  # addresses, as of a pool of servers or load balancers
 _LOCAL = r"(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.[\d.]+|::1|f[cd]\w\w:.*|unix:"
 
@@ -32,7 +33,7 @@ def see_past_proxies(database: Database, notes: list[str]) -> None:
         if 0.8 < ratio < 1.25:
             raise InputError(
                 "the lines start with two addresses, and nothing shows which is the visitor's; mark it with %h, "
-                """as in --log-format '%h %l %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i"' for the first"""
+                f"as in {option('log_format', _FIRST_OF_TWO)} for the first"
             )
         is_proxied = ratio > 1
     if is_proxied:

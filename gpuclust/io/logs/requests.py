@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from gpuclust import progress
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.io.database import Database
 from gpuclust.io.files import STANDARD_INPUT, Paths, label_of, path_list, plain_file
 from gpuclust.io.logs.broken import outline, why_broken
 from gpuclust.io.logs.cells import ADDRESS, CellQuery, Grammar, distinct_rows
 from gpuclust.io.logs.columns import NamedColumns
-from gpuclust.io.logs.formats import ASK_FOR_FORMAT, LogFile, parse
+from gpuclust.io.logs.formats import LogFile, ask_for_format, parse
 from gpuclust.io.logs.proxies import see_past_proxies
 from gpuclust.preprocessing.dates import TIME_MACROS
 
@@ -65,38 +65,26 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass
-class _Tally:
-    """The lines of one file."""
-
-    lines: int = 0
-    broken: int = 0
-    read: set[str] = field(default_factory=set)  # the roles that some line has
-    has_columns: bool = False
-    examples: list[tuple[int, str, str]] = field(default_factory=list)
-
-
 def read_requests(
     database: Database, paths: Paths, named: NamedColumns, notation: str | None, keep_queries: bool
 ) -> Reading:
     """Fill the tables `requests`, `senders` and `asks` with the lines of `paths` that can be read."""
     database.connection.execute(_SETUP + TIME_MACROS)
     reading = Reading()
-    tallies = []
+    logs: list[LogFile] = []
     lines = 0
     files = _log_files(paths)
     with progress.task("Reading logs", len(files) if len(files) > 1 else None) as advance:
         for path in files:
             regular = path if path.is_file() and str(path) != STANDARD_INPUT else plain_file(path, database.scratch())
-            log, tally = LogFile(regular, label_of(path), named, notation, reading.notes), _Tally()
+            logs.append(log := LogFile(regular, label_of(path), named, notation, reading.notes))
             for block, grammar in parse(database, log):
-                _store(database, block, grammar, keep_queries, lines, tally)
+                _store(database, block, grammar, keep_queries, lines, log)
                 lines += len(block)
             for copy in database.folder.glob("*.unpacked"):
                 copy.unlink()
-            tallies.append((log, tally))
             advance(1)
-    _count_broken(tallies, reading)
+    _count_broken(logs, reading)
     _settle_date_order(database, reading.notes)
     see_past_proxies(database, reading.notes)
     return reading
@@ -115,7 +103,7 @@ def _log_files(paths: Paths) -> list[Path]:
 
 
 def _store(
-    database: Database, block: pa.Table, grammar: Grammar, keep_queries: bool, first_id: int, tally: _Tally
+    database: Database, block: pa.Table, grammar: Grammar, keep_queries: bool, first_id: int, log: LogFile
 ) -> None:
     """Senders and asks are numbered from `first_id`, and a block has no more of them than lines."""
     connection = database.connection
@@ -147,15 +135,15 @@ def _store(
     insert("requests", pa.table(ids | {name: moments[name].take(moment[whole]) for name in moments.column_names}))
 
     broken = np.flatnonzero(~whole)
-    tally.lines += len(block)
-    tally.broken += len(broken)
-    tally.read |= {role for role, found in (("user", named), ("page", answered), ("time", timed)) if found.any()}
-    tally.has_columns = "origin" not in block.column_names
+    log.lines += len(block)
+    log.broken += len(broken)
+    log.read |= {role for role, found in (("user", named), ("page", answered), ("time", timed)) if found.any()}
+    log.has_columns = "origin" not in block.column_names
     for at in broken[:_EXAMPLES]:
         line = block["line"][at].as_py()
         problem = why_broken(line, named[sender[at]], timed[moment[at]], answered[ask[at]])
-        tally.examples.append((block["number"][at].as_py(), problem, outline(line)))
-    tally.examples = sorted(tally.examples)[:_EXAMPLES]
+        log.examples.append((block["number"][at].as_py(), problem, outline(line)))
+    log.examples = sorted(log.examples)[:_EXAMPLES]
 
 
 def _settle_date_order(database: Database, notes: list[str]) -> None:
@@ -184,22 +172,23 @@ def _share_of_days(database: Database, time: str) -> float:
     return database.connection.execute(f"SELECT count(*) / (max(day) - min(day) + 1) FROM ({days})").fetchall()[0][0]
 
 
-def _count_broken(tallies: list[tuple[LogFile, _Tally]], reading: Reading) -> None:
-    filled = [(log, tally) for log, tally in tallies if tally.lines]
+def _count_broken(logs: list[LogFile], reading: Reading) -> None:
+    filled = [log for log in logs if log.lines]
     if not filled:
-        raise InputError(f"there are no requests in {format_names(log.label for log, _ in tallies)}")
-    for log, tally in filled:
+        raise InputError(f"there are no requests in {format_names(log.label for log in logs)}")
+    for log in filled:
         # The fresh file of a rotation may hold nothing but one half-written line.
-        if tally.broken == tally.lines and (tally.lines > 1 or len(filled) == 1):
-            number, _, text = tally.examples[0]
-            role = next((role for role in ("time", "user") if role not in tally.read), "page")
-            advice = f"--{role}-column names its column" if tally.has_columns and not log.notation else ASK_FOR_FORMAT
+        if log.broken == log.lines and (log.lines > 1 or len(filled) == 1):
+            number, _, text = log.examples[0]
+            role = next((role for role in ("time", "user") if role not in log.read), "page")
+            is_named = log.has_columns and not log.notation
+            advice = f"{option(f'{role}_column')} names its column" if is_named else ask_for_format()
             raise InputError(
                 f"{log.label} is not a web log: no {role} can be read; {log.unit} {number} is like {text!r}; {advice}"
             )
-        reading.broken += tally.broken
+        reading.broken += log.broken
         reading.broken_examples += [
-            {"file": log.label, log.unit: at, "problem": problem, "text": text} for at, problem, text in tally.examples
+            {"file": log.label, log.unit: at, "problem": problem, "text": text} for at, problem, text in log.examples
         ]
     del reading.broken_examples[_EXAMPLES:]
-    reading.ignored = sum(log.ignored for log, _ in tallies)
+    reading.ignored = sum(log.ignored for log in logs)

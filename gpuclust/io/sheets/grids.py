@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpuclust.backends.memory import format_size
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.io.files import MAX_LINE_BYTES
 from gpuclust.io.sheets.layout import Dialect, Row, TableLayout, extent, is_value, is_word, same_cells
 
@@ -99,7 +99,8 @@ def workbook_rows(path: Path, sheet: str | None, label: str, notes: list[str]) -
     largest = max(page.height * page.width for page in pages)
     page = next(page for page in pages if 4 * page.height * page.width >= largest)  # pass over a cover page
     if others := [other.name for other in pages if other is not page]:
-        notes.append(f"{label}: read worksheet {page.name!r} and not {format_names(others)}; --sheet picks another.")
+        advice = f"for a table, {option('sheet')} picks another"
+        notes.append(f"{label}: read worksheet {page.name!r} and not {format_names(others)}; {advice}.")
     above: list[Row] = [[]] * (page.start or (0, 0))[0]  # keeps row numbers as the spreadsheet shows them
     return above + [list(map(_cell_text, row)) for row in page.to_python()]
 
@@ -158,7 +159,7 @@ def even_out(
         f"{change} in {label}: {times:,} (first at line {first_lines[change]})." for change, times in changes.items()
     ]
     if closing:
-        notes.append(f"{label}: skipped the text below the table: {some_rows(row for _, row in closing)}.")
+        notes.append(f"{label}: skipped the text below the table: {format_rows(row for _, row in closing)}.")
     return RegularFile(target, ",", 1, width)
 
 
@@ -173,5 +174,5 @@ def _check_side_note(row: Row, layout: TableLayout, width: int, place: str) -> N
         )
 
 
-def some_rows(rows: Iterable[Row]) -> str:
+def format_rows(rows: Iterable[Row]) -> str:
     return format_names((" ".join(row).strip() for row in rows), 3)

@@ -10,8 +10,8 @@ import duckdb
 from gpuclust.errors import InputError
 from gpuclust.io.database import Database, first_line, literal
 from gpuclust.io.files import MAX_LINE_BYTES, label_of, plain_file, starts_with, utf8_file
-from gpuclust.io.records import PARQUET, WORKBOOKS
-from gpuclust.io.sheets.grids import RegularFile, all_lines, even_out, head_lines, some_rows, text_rows, workbook_rows
+from gpuclust.io.records import PARQUET, REMARKS, WORKBOOKS
+from gpuclust.io.sheets.grids import RegularFile, all_lines, even_out, format_rows, head_lines, text_rows, workbook_rows
 from gpuclust.io.sheets.layout import (
     GROUP_TOTAL,
     SUBTOTAL,
@@ -26,12 +26,9 @@ from gpuclust.io.sheets.layout import (
     find_layout,
 )
 from gpuclust.io.sheets.nested import key_paths, pointers, struct_columns, unwrapped
-from gpuclust.preprocessing.names import check_width, distinct_names, find_column, name_key
-
-__all__ = ["Sheet", "find_column", "name_key", "open_sheet"]
+from gpuclust.preprocessing.names import check_width, distinct_names, find_column
 
 _HEAD_ROWS = 400
-_REMARKS = ("#", "//", "```")
 
 
 @dataclass(frozen=True)
@@ -108,10 +105,10 @@ def _open_parquet(database: Database, path: Path, label: str) -> Sheet:
 
 def _json_source(database: Database, path: Path, form: str) -> str:
     # DuckDB refuses a byte-order mark, comments and Markdown's fences.
-    if starts_with(path, b"\xef\xbb\xbf") or any(line.startswith(_REMARKS) for line in head_lines(path)):
+    if starts_with(path, b"\xef\xbb\xbf") or any(line.startswith(REMARKS) for line in head_lines(path)):
         lines, path = all_lines(path), database.scratch()
         with path.open("w", encoding="utf-8") as copy:
-            copy.writelines(line for line in lines if not line.startswith(_REMARKS))
+            copy.writelines(line for line in lines if not line.startswith(REMARKS))
     return (
         f"read_json_objects({database.file_literal(path)}, format = '{form}', hive_partitioning = false, "
         f"compression = 'uncompressed', maximum_object_size = {2 * MAX_LINE_BYTES})"
@@ -182,9 +179,9 @@ def _layout(rows: list[Row], header: bool | None, label: str, notes: list[str]) 
     check_width(len(rows[first]), label)
     layout = find_layout(rows[: first + _HEAD_ROWS], header)
     if layout.titles:
-        notes.append(f"{label}: skipped the text above the table: {some_rows(layout.titles)}.")
+        notes.append(f"{label}: skipped the text above the table: {format_rows(layout.titles)}.")
     if layout.header is None and header is None:
-        notes.append(f"{label}: found no header, so the first row is data; --header says otherwise.")
+        notes.append(f"{label}: found no header, so the first row is data.")
     return layout
 
 

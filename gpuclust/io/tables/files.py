@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.lib import format as npy
 
 from gpuclust.core.wording import format_names
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, option
 from gpuclust.io.database import Database
 from gpuclust.io.files import Paths, label_of, path_list, plain_file, starts_with
 from gpuclust.io.records import PARQUET
@@ -81,7 +81,10 @@ def _open(database: Database, path: Path, header: bool | None, sheet: str | None
     if starts_with(path, b"PK") and (unpacked := _npz_member(path, sheet, database.scratch(), label)):
         path = unpacked
     if not starts_with(path, npy.MAGIC_PREFIX):
-        return SheetSource(open_sheet(database, path, header=header, sheet=sheet, label=label), database)
+        source = SheetSource(open_sheet(database, path, header=header, sheet=sheet, label=label), database)
+        if header is None and not source.has_header:
+            source.notes.append(f"If the first row holds names, give {option('header', True)}.")
+        return source
     try:
         array = np.load(path, mmap_mode="r")
     except (ValueError, EOFError) as error:
@@ -102,7 +105,7 @@ def _npz_member(path: Path, wanted: str | None, target: Path, label: str) -> Pat
             if wanted is None and len(tables) != 1:
                 raise InputError(
                     f"{label} has {len(tables)} arrays of rows and columns; "
-                    f"name one of {format_names(tables or axes)} with --sheet"
+                    f"name one of {format_names(tables or axes)} with {option('sheet')}"
                 )
             if wanted is not None and wanted not in axes:
                 raise InputError(f"{label} has no array {wanted!r}; it has {format_names(axes)}")

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from gpuclust.io.tables.files import open_sources
 from gpuclust.io.tables.notes import account_for, notes_on
 from gpuclust.preprocessing import cells
 from gpuclust.preprocessing.choice import ColumnOptions
+from gpuclust.preprocessing.fields import value_names
 from gpuclust.preprocessing.fitting import fit_table
 from gpuclust.preprocessing.recipe import PreparedTable, TableRecipe, follow_recipe
 from gpuclust.preprocessing.sources import Source, source_of
@@ -93,19 +94,17 @@ def load_table(
         ids,
         values.usable,
         recipe.features(values),
-        cast("Literal['euclidean', 'cosine', 'haversine']", recipe.metric),
+        recipe.metric,
         values.matrix,
-        [name for entry in recipe.fields for name in entry.value_names()],
+        value_names(recipe.fields),
         recipe,
         captions=None if captions is None else listed_if_few(captions.filter(values.usable)),
         notes=notes_on(sources, table, accounting, ids, scale),
         accounting=accounting,
         described=table.described if table.described is None or values.usable.all() else table.described[values.usable],
-        described_names=[name for entry in choice.described for name in entry.value_names()],
         columns=recipe.fields,
         described_columns=choice.described,
-        unused_columns=frozenset(entry.name for entry in recipe.fields)
-        - {entry.name for entry in recipe.used_fields()},
+        unused_columns=recipe.unused_names(),
         is_embedding=recipe.is_embedding,
         index=index,
         input_columns=input_columns,
@@ -156,6 +155,6 @@ def _input_columns(sources: list[Source], table: PreparedTable) -> pa.Table:
     matrix = np.full((len(values.usable), values.matrix.shape[1]), np.nan)
     matrix[values.usable] = values.matrix
     matrix = matrix if table.described is None else np.hstack([matrix, table.described])
-    names = [name for entry in values.fields + table.choice.described for name in entry.value_names()]
+    names = value_names(values.fields + table.choice.described)
     texts = [cells.spellings(pa.array(column.round(10), from_pandas=True)).fill_null("") for column in matrix.T]
     return pa.table([values.ids, *texts], names=[grouping.key, *names])

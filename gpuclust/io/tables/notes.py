@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuclust.core.wording import format_names
+from gpuclust.errors import option
 from gpuclust.preprocessing.fields import first_columns
 from gpuclust.preprocessing.recipe import PreparedTable
 from gpuclust.preprocessing.sources import Source
@@ -39,7 +40,7 @@ def account_for(sources: list[Source], table: PreparedTable) -> dict[str, Any]:
         "columns_described": [entry.name for entry in table.choice.described],
         "columns_left_out": table.left_out(),
         "missing_values": {name: count for name, count in missing.items() if count and name in kept},
-        "unreadable_cells": dict(values.tally.strays),
+        "unreadable_cells": dict(values.tally.unreadable),
         "placeholders": {entry.name: max(entry.placeholders, key=abs) for entry in read_fields if entry.placeholders},
         "log_scaled": recipe.sources_of(scaling.columns[scaling.cofactor > 0]),
     }
@@ -56,9 +57,10 @@ def notes_on(
     if id_column := accounting["id_column"]:
         notes.append(f"Column {id_column!r} is the id.")
     elif sources[0].index is None:
-        notes.append("Rows are numbered from 1; --id names an id.")
+        notes.append(f"Rows are numbered from 1; {option('id_column')} names an id.")
     if id_column and isinstance(ids, list) and (repeats := len(ids) - len(set(ids))):
-        advice = "" if any("--group-by" in note for note in table.choice.notes) else " --group-by would join them."
+        group_by = option("group_by")
+        advice = "" if any(group_by in note for note in table.choice.notes) else f" {group_by} would join them."
         notes.append(f"Rows that repeat an earlier id, and are clustered on their own: {repeats:,}.{advice}")
     notes += table.choice.notes + _column_notes(accounting) + _cell_notes(table, accounting, ids)
     return notes + (_scale_notes(table, accounting, scale) if table.fitted else [])
@@ -79,11 +81,11 @@ def _column_notes(accounting: dict[str, Any]) -> list[str]:
 def _cell_notes(table: PreparedTable, accounting: dict[str, Any], ids: Sequence[str]) -> list[str]:
     notes, tally, recipe = [], table.values.tally, table.recipe
     fields = {entry.name: entry for entry in (recipe.grouping.fields if recipe.grouping else recipe.fields)}
-    for name, first in list(tally.first_strays.items())[:_MAX_CELL_NOTES]:
+    for name, first in list(tally.first_unreadable.items())[:_MAX_CELL_NOTES]:
         is_category = fields[name].kind == "category"
         what = "are too rare for a category, or new" if is_category else "could not be read and count as missing"
-        notes.append(f"Cells of {name!r} that {what}: {tally.strays[name]:,} (first {first}).")
-    if more := list(tally.first_strays)[_MAX_CELL_NOTES:]:
+        notes.append(f"Cells of {name!r} that {what}: {tally.unreadable[name]:,} (first {first}).")
+    if more := list(tally.first_unreadable)[_MAX_CELL_NOTES:]:
         notes.append(f"There are more such cells in {format_names(more)}.")
     coded = [name for name in fields if tally.placeholders[name]]
     for name in coded[:_MAX_CELL_NOTES]:
@@ -113,7 +115,7 @@ def _scale_notes(table: PreparedTable, accounting: dict[str, Any], scale: str) -
         names = table.recipe.sources_of([column for pair in pairs for column in pair])
         notes.append(f"Read as places on the globe: {format_names(names)}.")
     if scale == "auto" and accounting["scale"] == "none":
-        notes.append("Left the values unscaled, as the columns seem to share a unit; --scale changes that.")
+        notes.append(f"Left the values unscaled, as the columns seem to share a unit; {option('scale')} changes that.")
     else:
         notes.append(_SCALE_NOTES[accounting["scale"]])
     if weighted := accounting["down_weighted"]:
