@@ -34,8 +34,7 @@ class CountNotes:
 
     @property
     def paragraph(self) -> str:
-        is_said = any(word in self.reason for word in ("distinct", "slices", "shade"))
-        return " ".join(filter(None, [self.reason, "" if is_said else self.separation, self.advice]))
+        return " ".join(filter(None, [self.reason, self.separation, self.advice]))
 
 
 def count_notes(report: Report) -> CountNotes | None:
@@ -51,25 +50,24 @@ def count_notes(report: Report) -> CountNotes | None:
         lead = "To divide them anyway" if count == 1 else f"Also worth a look: {', '.join(map(str, next_best))}"
         again = f"run again with {report.asking_for(next_best[0])}"
         advice = f"{lead}, {again}." if count == 1 else f"{lead} ({again})."
-    is_weighed = "given" not in choice.reason and (ranked[:1] == [count] or bool(report.method_reason))
     near = np.isin(choice.counts, next_best)
     near[np.argsort(abs(np.log(choice.counts / max(count, 1))), kind="stable")[:_MOST_COUNTS]] = True
     near &= np.isfinite(choice.scores)
-    separation = _separation(report, choice, is_weighed) if count > 1 else ""
+    separation = _separation(report, choice) if count > 1 else ""
     return CountNotes(count, choice.reason, advice, next_best, separation, choice.counts[near], choice.scores[near])
 
 
-def _separation(report: Report, choice: Choice, is_weighed: bool) -> str:
+def _separation(report: Report, choice: Choice) -> str:
+    """The method has judged the count that it ranks first, and may have found gaps that it does not trust."""
     clusters, sample = f"{report.nouns.cluster}s", report.sample
-    has_gaps = report.method.name == "mst" and (" apart" in choice.reason or "the rows into" in choice.reason)
-    if has_gaps and not choice.is_distinct:  # the tree found gaps, and does not trust them
-        return f"Take these {clusters} as slices: their gaps are slight, or set off only a flag or a few rows."
-    if is_weighed and not choice.is_distinct:
-        return f"These {clusters} are slices of one cloud: they shade into each other."
+    is_judged = choice.ranked[:1].tolist() == [choice.n_clusters]
     if not choice.is_distinct:
         members = np.flatnonzero(sample.labels >= 0)
         if Scorer(sample.features[members], report.estimator.metric).leak(sample.labels[members]) > _LEAK_ACROSS_GAPS:
-            return f"Some or all of these {clusters} are slices of one cloud: they shade into each other."
+            subject = "These" if is_judged else "Some or all of these"
+            return f"{subject} {clusters} are slices of one cloud: they shade into each other."
+        if is_judged:
+            return f"Take these {clusters} as slices: their gaps are slight, or set off only a flag or a few rows."
     return f"These {clusters} are distinct groups."
 
 

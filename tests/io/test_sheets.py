@@ -254,6 +254,11 @@ def test_any_quoted_text_comes_back(texts, delimiter, newline):
         assert read_path(Path(folder, "t.csv"))[:2] == (NAMES, rows)
 
 
+def test_the_fence_below_a_table_of_words_is_no_row(tmp_path):
+    (tmp_path / "t.csv").write_text("```csv\nname,text\nann,hello there\nbob,good day\n```\n")
+    assert read_path(tmp_path / "t.csv")[:2] == (["name", "text"], [("ann", "hello there"), ("bob", "good day")])
+
+
 def test_the_database_stays_within_a_slurm_job(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pytest
@@ -29,21 +30,31 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)  # with none on the PATH, Playwright's own
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One tab with scripts and one without serve all tests, since each new one starts a process."""
+    return cache(lambda scripts: browser.new_page(java_script_enabled=scripts))
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(tab, tmp_path):
     """Opens a page from a file. It may ask for nothing else, and may give no error, dialog or policy violation."""
     complaints, path = [], tmp_path / "report.html"
+    listeners = dict.fromkeys(("console", "pageerror", "dialog"), lambda complaint: complaints.append(str(complaint)))
+    listeners["request"] = lambda request: request.url == path.as_uri() or complaints.append(request.url)
 
-    def visit(text, width=1400, **options):
+    def visit(text, width=1400, java_script_enabled=True):
         path.write_text(text, encoding="utf-8")
-        page = pages.enter_context(browser.new_page(viewport={"width": width, "height": 1100}, **options))
-        page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda complaint: complaints.append(str(complaint)))
+        page = tab(java_script_enabled)
+        page.set_viewport_size({"width": width, "height": 1100})
+        page.mouse.move(0, 0)
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            listening.callback(page.remove_listener, event, listener)
         page.goto(path.as_uri())
         return page
 
-    with ExitStack() as pages:
+    with ExitStack() as listening:
         yield visit
     assert not complaints
 

@@ -162,7 +162,7 @@ def test_degenerate_input_gives_a_clean_report(rows):
 
 @pytest.mark.parametrize(
     "is_distinct, count, words",
-    [(True, 3, "distinct groups"), (False, 3, "These clusters are slices"), (False, 2, "Some or all")],
+    [(True, 3, "distinct groups"), (False, 3, "Take these clusters as slices"), (False, 2, "Some or all")],
 )
 def test_the_methods_choice_is_told_in_plain_words(is_distinct, count, words):
     weighed = Choice(count, "So.", is_distinct, np.arange(1, 7), np.array([0, 2, 9, -1, 5, 1.0]), np.array([3, 5, 2]))

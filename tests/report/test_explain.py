@@ -19,14 +19,19 @@ from tests.cli import samples
 
 
 @pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
-def test_each_method_is_explained(method, backend):
+def test_each_method_is_explained(method):
     rows = samples.blobs(90)
-    model = method.estimator_type(backend=backend, **({"eps": 5} if method.name == "dbscan" else {})).fit(rows)
+    model = method.estimator_type(**({"eps": 5} if method.name == "dbscan" else {})).fit(rows)
     report = explain(model, rows)
     assert report.headline == "3 clusters among 90 rows" and min(report.profile["stability"]) > 0.85
     assert "Why 3 clusters?" in report.to_html()
     assert report.map.method == ("ants" if method.draws_map else "projection")
     assert Report(model, report.dataset, method_reason="Auto took it.").map.method == "projection"
+
+
+def test_a_fit_on_the_device_is_explained(cuda):
+    rows = cuda.arrays.asarray(samples.blobs(90))
+    assert "3 clusters among 90 rows" in explain(gpuclust.FuzzyCMeans(3).fit(rows), rows).to_html()
 
 
 @pytest.mark.parametrize("model", [KMeans(2).fit([[0], [1]]), gpuclust.FuzzyCMeans()])

@@ -145,7 +145,7 @@ def even_out(
                     record("Blank rows skipped", line)
             elif header and row[filled - 1] == header[-1] and same_cells(row[:filled], header):
                 record("Repeats of the header skipped", line)
-            elif row[0].startswith("# ") and filled < width:
+            elif row[0].startswith(("# ", "```")) and filled < width:
                 record("Comment lines skipped", line)
             elif layout.is_subtotal(row, above):
                 record("Subtotals skipped", line)
