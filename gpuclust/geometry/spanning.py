@@ -40,7 +40,7 @@ def neighbor_lists(
     if stored := checkpoint.load("lists"):
         return Neighbors(backend.arrays.asarray(stored["squared"]), backend.arrays.asarray(stored["indices"]))
     with progress.task("Finding neighbours"):
-        lists = backend.search.lists_for_tree(index, k) if for_tree and k < n - 1 else index.nearest(min(k, n - 1))
+        lists = backend.search.lists_for_tree(index, min(k, n - 1), for_tree and k < n - 1)
     checkpoint.save("lists", squared=lists.squared, indices=lists.indices)
     return lists
 

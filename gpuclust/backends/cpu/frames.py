@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from gpuclust.backends.cpu.threads import spans, thread_count
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
 
-BLOCK_PAIRS = 2**17  # a block of products is compared while it is still in a core's own cache
+BLOCK_PAIRS = 2**20  # a block of products is read again while it is still in the cache
 _BEYOND_ANY_DISTANCE = 2.0**125
 # A pair that passes the filter costs about as much as this many more products in float64.
 _COST_OF_A_SURVIVOR = 24
@@ -61,6 +61,13 @@ class Placed:
         if len(kept) == len(is_kept):
             return self
         return Placed(self.positions.take(kept), self.terms.take(kept, axis=1))
+
+
+class Survivors(NamedTuple):
+    theirs: Array  # positions of placed rows
+    ours: Array  # and of their partners in the tile
+    least: Array  # each placed row's least product
+    own_least: Array  # each of the tile's rows' least, if they had limits
 
 
 class CentredFrame:
@@ -147,31 +154,44 @@ class TileFrame(CentredFrame):
         by_ball = (1 + self.slack) * (roots + self.tiles.radii[self.tile]) ** 2
         return placed.terms[-2] <= np.minimum(by_plane, by_ball) + self.floor
 
-    def survivors(self, placed: Placed, limits: Array, own_limits: Array | None = None) -> tuple[Array, Array]:
-        """Positions (placed, own) of the pairs that may be within the limit of the placed row, or of either row.
+    def survivors(self, placed: Placed, limits: Array, own_limits: Array | None = None) -> Survivors:
+        """The pairs that may be within the limit of the placed row, or with `own_limits` of either row.
 
-        Uses `placed` up.
+        Most rows have no such pair in a tile, so only those whose least product passes are compared.
         """
         own_terms, limits = self.own_terms, self.raised(limits)
+        own_limits = None if own_limits is None else self.raised(own_limits)
         count, width = len(limits), own_terms.shape[1]
-        passes = np.empty((count, width), bool)
-        step = max(BLOCK_PAIRS // width, 1)
-        products = np.empty((min(step, count), width), self.dtype)
-        if own_limits is None:
-            placed.terms[-2] -= limits  # comparing with zero is twice as fast as with a vector
-        else:
-            own_limits, also = self.raised(own_limits), np.empty(products.shape, bool)
+        least, own_least = np.empty(count, self.dtype), np.full(width, np.inf, self.dtype)
+        theirs, ours = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
         with _unbuffered():
-            for span in spans(count, step):
-                size = span.stop - span.start
-                lower = np.matmul(placed.terms[:, span].T, own_terms, out=products[:size])
+            for span in spans(count, BLOCK_PAIRS // width):
+                lower, limit = placed.terms[:, span].T @ own_terms, limits[span]
+                least[span] = least_of_each_row(lower)[1]
+                hopeful = (least[span] <= limit).nonzero()[0]
+                rows, columns = true_cells(lower.take(hopeful, axis=0) <= limit.take(hopeful)[:, None])
+                theirs.append(hopeful.take(rows) + span.start)
+                ours.append(columns)
                 if own_limits is None:
-                    np.less_equal(lower, 0, out=passes[span])
+                    continue
+                np.minimum(own_least, in_block := lower.min(axis=0), out=own_least)
+                hopeful = (in_block <= own_limits).nonzero()[0]
+                if 4 * len(hopeful) > width:
+                    rows, columns = true_cells(lower <= own_limits)
                 else:
-                    np.less_equal(lower, limits[span, None], out=passes[span])
-                    passes[span] |= np.less_equal(lower, own_limits, out=also[:size])
-        theirs, ours = true_cells(passes)
-        return placed.positions.take(theirs), ours + self.tiles.starts[self.tile]
+                    rows, columns = true_cells(lower.take(hopeful, axis=1) <= own_limits.take(hopeful))
+                    columns = hopeful.take(columns)
+                is_new = lower[rows, columns] > limit.take(rows)
+                theirs.append(rows[is_new] + span.start)
+                ours.append(columns[is_new])
+        first = self.tiles.starts[self.tile]
+        return Survivors(placed.positions.take(np.concatenate(theirs)), np.concatenate(ours) + first, least, own_least)
+
+
+def least_of_each_row(table: Array) -> tuple[Array, Array]:
+    """(column, value). NumPy finds a row's argmin in half the time of its min."""
+    columns = table.argmin(axis=1)
+    return columns, table.take(columns + np.arange(0, table.size, table.shape[1]))
 
 
 def true_cells(mask: Array) -> tuple[Array, Array]:

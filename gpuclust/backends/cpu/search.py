@@ -39,8 +39,8 @@ def tile_rows(n: int, d: int) -> int:
     return max(1024, n // 1000)
 
 
-def lists_for_tree(index: HostTileIndex | KdTreeIndex, k: int) -> Neighbors:
-    return index.nearest(k, for_tree=True) if isinstance(index, HostTileIndex) else index.nearest(k)
+def lists_for_tree(index: HostTileIndex | KdTreeIndex, k: int, may_stop_short: bool = True) -> Neighbors:
+    return index.lists_for_tree(k, may_stop_short) if isinstance(index, HostTileIndex) else index.nearest(k)
 
 
 def list_length(n: int, d: int) -> int:

@@ -1,16 +1,25 @@
 """The search, among tiles, for each component's lightest edge to another."""
 
 from dataclasses import dataclass
-from threading import Lock
 
 import numpy as np
 
-from gpuclust.backends.cpu.frames import BLOCK_PAIRS, Placed, TileFrame, floods, frame_type, true_cells, visits
+from gpuclust.backends.cpu.floors import Floors
+from gpuclust.backends.cpu.frames import (
+    BLOCK_PAIRS,
+    Placed,
+    TileFrame,
+    floods,
+    frame_type,
+    least_of_each_row,
+    true_cells,
+    visits,
+)
 from gpuclust.backends.cpu.pairs import LARGEST, ForeignEdges, radix_order
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.cpu.tiles import SHORTEST, Planes, Tiles
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Components, Tiling
+from gpuclust.backends.protocol.search import Tiling
 
 _MIXED = -1
 _LEAST_ROWS_PER_BALL = 4
@@ -43,25 +52,6 @@ def planes_may_part(tiles: Tiles, planes: Planes) -> bool:
     np.fill_diagonal(edges, np.inf)
     is_parted = planes.gaps > 0.7 * np.sqrt(edges.min(axis=0))
     return bool(2 * tiles.sizes @ is_parted @ tiles.sizes > len(tiles.rows) ** 2)
-
-
-class Floors:
-    """The least that each row's edges to other components can weigh. It still holds after components merge.
-
-    Where clusters are close beside their width, no tile is skipped. One search then spares most rows from the next.
-    """
-
-    def __init__(self, membership: Components) -> None:
-        self._membership, self.weights = membership, np.zeros(len(membership.component))
-
-    def kept_for(self, membership: Components) -> "Floors":
-        """These, if `membership` only merges their components. Else new ones."""
-        before, merged_into = self._membership, np.empty(self._membership.component.max() + 1, np.int32)
-        merged_into[before.component] = membership.component
-        if before.core is not membership.core or (merged_into.take(before.component) != membership.component).any():
-            return Floors(membership)
-        self._membership = membership
-        return self
 
 
 @dataclass(frozen=True)
@@ -102,20 +92,18 @@ class ForeignSearch:
     def __init__(
         self,
         targets: Tiles,
-        queries: Tiles,
+        asking: Array,
         planes: Planes,
         edges: ForeignEdges,
         balls: dict[int, Balls],
         floors: Floors,
     ) -> None:
-        """`balls`, by target tile, and `floors` outlive the search, which adds to them."""
-        self.targets, self.queries, self.planes, self.edges, self.balls = targets, queries, planes, edges, balls
+        """`asking` are ascending positions. `balls`, by tile, and `floors` outlive the search, which adds to them."""
+        self.targets, self.planes, self.edges, self.balls, self.floors = targets, planes, edges, balls, floors
+        self.asking, self.queries = asking, (queries := targets.only(asking))
         self.ours, self.theirs = edges.component.take(targets.rows), edges.component.take(queries.rows)
         self.credit = _FIRST_CREDIT * len(targets.rows)  # in pairs filtered, less what the survivors cost
         self.gave_up = False
-        # By query position: the least weight that the filter has shown, and how many of the targets it has covered.
-        self.floors, self._lock = floors, Lock()
-        self.least, self.covered = np.full(len(queries.rows), np.inf), np.zeros(len(queries.rows), np.int64)
         self.our_tiles = _sole_components(self.ours, targets.starts[:-1])
         self.their_tiles = np.full(len(queries.centres), _MIXED)
         self.their_tiles[queries.sizes > 0] = _sole_components(self.theirs, queries.starts[:-1][queries.sizes > 0])
@@ -126,13 +114,7 @@ class ForeignSearch:
         is_first = self._first_visits()
         self._visit_all(is_first)
         self._visit_all(is_foreign & ~is_first & (self.queries.sizes > 0))
-        if self.gave_up:
-            return False
-        sole = np.flatnonzero(self.our_tiles != _MIXED)
-        own = np.bincount(self.our_tiles[sole], self.targets.sizes[sole], len(self.edges.bound))
-        done = np.flatnonzero(self.covered + own.take(self.theirs) == len(self.targets.rows))
-        np.maximum.at(self.floors.weights, self.queries.rows.take(done), self.least.take(done))
-        return True
+        return not self.gave_up
 
     def _first_visits(self) -> Array:
         """For each component with no bound yet, the pair of tiles most likely to give it a tight one."""
@@ -169,9 +151,20 @@ class ForeignSearch:
 
     def _visit(self, frame: TileFrame, chosen: Array) -> bool:
         """False if the filter floods."""
-        placed = frame.place(self.queries, chosen)
-        theirs, ours = self.theirs.take(placed.positions), self.ours[self.targets.span(frame.tile)]
-        is_near = self._is_near(frame, placed, chosen, theirs, ours)
+        slots = self.queries.positions(chosen)
+        limits = self.edges.bound.take(self.theirs.take(slots))
+        is_allowed = self.floors.allow(frame.tile, self.asking.take(slots), limits)
+        if self.edges.core is not None:
+            is_allowed &= self.edges.core.take(self.queries.rows.take(slots)) <= limits
+        if not is_allowed.any():
+            return True
+        slots = slots[is_allowed]
+        queries = self.queries.only(slots)
+        placed = frame.place(queries, chosen)
+        theirs, ours = self.theirs.take(slots), self.ours[self.targets.span(frame.tile)]
+        is_near = frame.in_reach(placed, queries, chosen, self.planes, limits[is_allowed])
+        placed = Placed(slots, placed.terms)
+        is_near = self._reach_balls(frame, placed, is_near, theirs, ours)
         if not is_near.any():
             return True
         # Most of a tile usually lies in one component. Its queries skip those rows, and no other query masks them.
@@ -179,23 +172,15 @@ class ForeignSearch:
         common = sample[len(sample) // 2]
         others, rest = np.flatnonzero(ours != common), np.flatnonzero(ours == common)
         groups = (is_near & (theirs == common), others), (is_near & (theirs != common), np.append(others, rest))
-        is_sharp = all(
+        return all(
             self._compare(frame, placed.where(is_asked), columns, len(others))
             for is_asked, columns in groups
             if columns.size and is_asked.any()
         )
-        if is_sharp:
-            with self._lock:
-                self.covered[placed.positions[is_near & (theirs != self.our_tiles[frame.tile])]] += len(ours)
-        return is_sharp
 
-    def _is_near(self, frame: TileFrame, placed: Placed, chosen: Array, theirs: Array, ours: Array) -> Array:
-        tile, limits, core = frame.tile, self.edges.bound.take(theirs), self.edges.core
-        is_near = frame.in_reach(placed, self.queries, chosen, self.planes, limits)
-        rows = self.queries.rows.take(placed.positions)
-        is_near &= self.floors.weights.take(rows) <= limits
-        if core is not None:
-            is_near &= core.take(rows) <= limits
+    def _reach_balls(self, frame: TileFrame, placed: Placed, is_near: Array, theirs: Array, ours: Array) -> Array:
+        """Which of the near rows may reach another component's ball."""
+        tile, limits = frame.tile, self.edges.bound.take(theirs)
         # Making and testing balls costs about as much as comparing a hundred rows with the tile.
         if self.our_tiles[tile] != _MIXED or np.count_nonzero(is_near) < 100 + len(is_near) // 16:
             return is_near
@@ -213,16 +198,15 @@ class ForeignSearch:
         partners = self.targets.rows[self.targets.span(frame.tile)].take(columns)
         theirs, ours = edges.component.take(rows), edges.component.take(partners[:masked])
         cores = None if edges.core is None else edges.core.take(partners).astype(frame.dtype)
-        for span in spans(len(rows), 2 * BLOCK_PAIRS // len(columns)):
+        for span in spans(len(rows), BLOCK_PAIRS // 4 // len(columns)):
             lower = placed.terms[:, span].T @ own_terms
             if cores is not None:
                 np.maximum(lower, cores, out=lower)
             if masked:
                 np.copyto(lower[:, :masked], np.inf, where=theirs[span, None] == ours)
-            nearest = lower.argmin(axis=1)
-            least = lower[np.arange(len(lower)), nearest]
-            with self._lock:  # a core distance may have been rounded up
-                np.minimum.at(self.least, placed.positions[span], least * np.float64(1 - frame.slack) - frame.floor)
+            nearest, least = least_of_each_row(lower)
+            floors = least * np.float64(1 - frame.slack) - frame.floor  # a core distance may have been rounded up
+            self.floors.note(frame.tile, self.asking.take(placed.positions[span]), floors)
             hopeful = np.flatnonzero(least <= frame.raised(edges.bound.take(theirs[span])))
             if hopeful.size:
                 edges.tighten(rows[span].take(hopeful), partners.take(nearest.take(hopeful)))

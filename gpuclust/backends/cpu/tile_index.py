@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends.cpu.arrays import available_bytes
 from gpuclust.backends.cpu.bottlenecks import cut_at_bottlenecks
+from gpuclust.backends.cpu.floors import Floors
 from gpuclust.backends.cpu.frames import TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
 from gpuclust.backends.cpu.pairs import (
     ForeignEdges,
@@ -23,7 +24,7 @@ from gpuclust.backends.cpu.pairs import (
 from gpuclust.backends.cpu.projection import Guide, choose_projection, may_pay
 from gpuclust.backends.cpu.scan import Scan
 from gpuclust.backends.cpu.threads import map_blocks, run_blocks, spans
-from gpuclust.backends.cpu.tile_foreign import Balls, Floors, ForeignSearch, planes_may_part, tiles_by_component
+from gpuclust.backends.cpu.tile_foreign import Balls, ForeignSearch, planes_may_part, tiles_by_component
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
@@ -40,13 +41,15 @@ _WIDEST_SCAN = 2**14  # float32 sums of more terms prove too little
 
 
 class HostTileIndex(HostRadiusSearch):
-    def __init__(self, points: Array, partition: Tiling, guide: Guide | None = None) -> None:
+    def __init__(
+        self, points: Array, partition: Tiling, guide: Guide | None = None, floors: Floors | None = None
+    ) -> None:
         """With a `guide` the tiles give lower bounds only, so the index can sweep but not seed."""
         self.points, self._partition, self._guide = points, partition, guide or Guide(points, 0.0)
         self._balls: dict[int, Balls] = {}
         self._for_foreign: HostTileIndex | None = None  # the same rows, on fewer dimensions or tiled anew
         self._may_retile = True
-        self._floors: Floors | None = None
+        self._floors = floors
 
     @cached_property
     def tiles(self) -> Tiles:
@@ -63,7 +66,11 @@ class HostTileIndex(HostRadiusSearch):
     def _planes(self, source: "HostTileIndex") -> Planes:
         return self._own_planes if source is self else Planes.between(self.tiles, source.tiles)
 
-    def nearest(self, k: int, queries: Self | None = None, *, for_tree: bool = False) -> Neighbors:
+    def lists_for_tree(self, k: int, may_stop_short: bool) -> Neighbors:
+        self._floors = Floors(self.tiles)
+        return self.nearest(k, may_stop_short=may_stop_short)
+
+    def nearest(self, k: int, queries: Self | None = None, *, may_stop_short: bool = False) -> Neighbors:
         """Seed each list from the nearest tiles, then sweep the tiles that could still improve it."""
         if queries and (found := self._scanned(k, queries.points)):
             return found
@@ -85,10 +92,10 @@ class HostTileIndex(HostRadiusSearch):
             # Most neighbours lie in the nearer tiles. Once they are listed, a coarser filter serves for the rest.
             is_near = planes.lengths <= np.quantile(planes.lengths, _SHARE_OF_NEAR_TILES, axis=0)
             is_near = is_left & (is_near if queries else is_near | is_near.T)
-            if for_tree:
+            if may_stop_short:
                 cut_at_bottlenecks(lists)
             self._improve(lists, source, planes, is_near)
-            if for_tree:
+            if may_stop_short:
                 cut_at_bottlenecks(lists)
             is_left &= ~is_near
             target, source = self._narrowed(source, is_left, lists.squared[source.tiles.rows, -1])
@@ -130,7 +137,7 @@ class HostTileIndex(HostRadiusSearch):
             return self, source
         ours = projection.guide(self.points)
         if source is self:
-            return (narrow := HostTileIndex(self.points, self._partition, ours)), narrow
+            return (narrow := HostTileIndex(self.points, self._partition, ours, self._floors)), narrow
         theirs = projection.guide(source.points)
         ours = Guide(ours.points, max(ours.blur, theirs.blur))
         return HostTileIndex(self.points, self._partition, ours), HostTileIndex(
@@ -196,19 +203,29 @@ class HostTileIndex(HostRadiusSearch):
 
     def _sweep(self, source: "HostTileIndex", planes: Planes, plan: list[Visit], limits: Array) -> Iterator[Pairs]:
         """For each visit, the pairs (query, indexed row) within the query's limit. `limits` are by position."""
+        floors = self._floors if source is self else None
 
         def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array] | None:
             """None if the filter floods. To call itself would make a cycle that keeps the index in memory."""
             tile, chosen, ways = visit
-            frame, own_limits = TileFrame(self.tiles, tile, dtype), limits[self.tiles.span(tile)]
-            placed = frame.place(source.tiles, chosen)
-            pairs = len(placed.positions) * frame.own_terms.shape[1]
-            if ways == "both ways":
-                theirs, ours = frame.survivors(placed, limits.take(placed.positions), own_limits)
-            else:
-                is_near = frame.in_reach(placed, source.tiles, chosen, planes, limits.take(placed.positions))
-                placed = placed.where(is_near)
-                theirs, ours = frame.survivors(placed, limits.take(placed.positions))
+            frame, own = TileFrame(self.tiles, tile, dtype), self.tiles.span(tile)
+            found = []
+            for some in chosen[:, None] if ways == "both ways" else [chosen]:
+                placed = frame.place(source.tiles, some)
+                if ways != "both ways":
+                    placed = placed.where(
+                        frame.in_reach(placed, source.tiles, some, planes, limits.take(placed.positions))
+                    )
+                passed = frame.survivors(
+                    placed, limits.take(placed.positions), limits[own] if ways == "both ways" else None
+                )
+                found.append(passed[:2])
+                if floors:
+                    floors.note(tile, placed.positions, passed.least)
+                    if ways == "both ways":
+                        floors.note(some[0], own, passed.own_least)
+            theirs, ours = map(np.concatenate, zip(*found, strict=True))
+            pairs = source.tiles.sizes[chosen].sum() * (own.stop - own.start)
             return None if floods(len(ours), pairs, dtype) else (theirs, ours)
 
         def work(visit: Visit) -> Pairs:
@@ -245,11 +262,12 @@ class HostTileIndex(HostRadiusSearch):
                 retiled = HostTileIndex(self.points, partition, (self._for_foreign or self)._guide)
                 # Otherwise the floors must do the work, and they are sharpest at full width.
                 self._for_foreign = retiled if planes_may_part(retiled.tiles, retiled._own_planes) else None
-        self._floors = floors = self._floors.kept_for(membership) if self._floors else Floors(membership)
         edges = ForeignEdges(self.points, membership, bound)
         while len(rows):
             target = self._for_foreign or self
-            asking = target.tiles.only(positions_of(rows, target.tiles.rows))
+            floors = target._floors = target._floors or Floors(target.tiles)
+            floors.hold_for(membership)
+            asking = positions_of(rows, target.tiles.rows)
             if ForeignSearch(target.tiles, asking, target._planes(target), edges, target._balls, floors).run():
                 break
             self._for_foreign = (

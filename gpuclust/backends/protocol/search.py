@@ -72,8 +72,11 @@ class SearchPrimitives(Protocol):
     def tile_rows(self, n: int, d: int) -> int:
         """The most rows that a tile should hold."""
 
-    def lists_for_tree(self, index: SearchIndex, k: int) -> Neighbors:
-        """`index.nearest(k)`, but a list may end in the row itself, at a distance that no unlisted row is below."""
+    def lists_for_tree(self, index: SearchIndex, k: int, may_stop_short: bool = True) -> Neighbors:
+        """`index.nearest(k)`, after which the index may remember what spares searches for other components.
+
+        A list that stops short ends in the row itself, at a distance that no unlisted row is below.
+        """
 
     def list_length(self, n: int, d: int) -> int:
         """How many neighbours to list for each row to build a spanning tree fastest."""
