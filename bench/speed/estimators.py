@@ -152,7 +152,7 @@ def _our_iterations(task: Task, backend: str) -> Any:
     rows = WeightedPoints(RowSource(task.input, Workers(select_backend(backend))), Space())
     start = State(Model(task.given, task.case.options["m"]))
     rows.center_sums(start.model)  # the first pass also validates the rows
-    return lambda: iterate(rows.center_sums, start, -1, _ITERATIONS, "euclidean").model.centers
+    return lambda: iterate(rows.center_sums, start, -1, _ITERATIONS, "euclidean", starts_rounded=True).model.centers
 
 
 def _skfuzzy_iterations(task: Task) -> Any:

@@ -9,8 +9,8 @@ from gpuclust.backends import Array
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.jobs import Workers
+from gpuclust.core.validation import too_few_rows
 from gpuclust.density.base import placed_rows
-from gpuclust.errors import InputError
 from gpuclust.geometry.neighbors import core_distances
 from gpuclust.geometry.points import connect, distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, tree_of_rows
@@ -31,7 +31,7 @@ def reachability_tree(
     rows = placed_rows(placement, backend)
     if min_samples > len(rows):
         kind = "rows" if len(rows) == n else "rows that are not all zeros"
-        raise InputError(f"min_samples ({min_samples}) must be at most the number of {kind} in X ({len(rows)})")
+        raise too_few_rows("min_samples", min_samples, len(rows), kind)
     distinct = distinct_points(placement.points, backend)
 
     def cores(lists: Neighbors) -> Array:

@@ -12,6 +12,7 @@ from gpuclust.backends.protocol.fuzzy import Model
 CenterSums = Callable[[Model], np.ndarray]
 
 _LEAST_MASS = 1e-18  # of all mass; below it a centre's pull is only the floor that shares are given
+_ROUNDED_STEP = 2.0**-15  # of the centres' extent; a longer step is far above the rounding of float32
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class State:
     model: Model
     iterations: int = 0
     converged: bool = False
+    step: float = np.inf  # how far the last iteration moved a centre
 
 
 def iterate(
@@ -28,12 +30,20 @@ def iterate(
     max_iter: int,
     metric: str,
     on_step: Callable[[State], None] = lambda state: None,
+    starts_rounded: bool = False,
 ) -> State:
-    """Go on from `state` until no centre moves further than `tolerance`."""
+    """Go on from `state` until no centre moves further than `tolerance`.
+
+    If it `starts_rounded`, passes may use float32 for as long as the steps are too long to show it.
+    """
     while not state.converged and state.iterations < max_iter:
-        centers = under_metric(moved_centers(state.model.centers, center_sums(state.model)), metric)
-        step = gaps(centers, state.model.centers, np.arange(len(centers))).max()
-        state = State(replace(state.model, centers=centers), state.iterations + 1, bool(step <= tolerance))
+        before, numbers = state.model.centers, np.arange(len(state.model.centers))
+        blur = _ROUNDED_STEP * gaps(before, before, 0 * numbers).max() if starts_rounded else 0
+        may_round = bool(0 < blur < state.step)
+        centers = under_metric(moved_centers(before, center_sums(replace(state.model, may_round=may_round))), metric)
+        step = float(gaps(centers, before, numbers).max())
+        converged = step <= tolerance and not (may_round and tolerance < blur)
+        state = State(replace(state.model, centers=centers), state.iterations + 1, bool(converged), step)
         on_step(state)
     return state
 

@@ -45,7 +45,7 @@ def test_tiles_that_hold_several_clumps(size, spread, monkeypatch):
 
 
 @pytest.mark.parametrize("min_samples", [1, 4])
-def test_one_search_among_close_clusters_spares_most_rows_from_the_next(min_samples, monkeypatch):
+def test_floors_spare_most_pairs_of_close_clusters(min_samples, monkeypatch):
     random = np.random.default_rng(0)
     X = random.normal(size=(30, 90)).repeat(50, axis=0) + random.random((1500, 1)) * random.normal(size=(1500, 90))
     compared, compare = [], tile_foreign.ForeignSearch._compare
@@ -59,7 +59,7 @@ def test_one_search_among_close_clusters_spares_most_rows_from_the_next(min_samp
     with threadpool_limits(3):
         tree = minimum_spanning_tree(X, min_samples=min_samples, backend="cpu")
     truth.assert_is_least_forest(tree, truth.reachability(np.sqrt(truth.squared_distances(X)), min_samples))
-    assert 0 < sum(compared) < 1.5 * len(X) ** 2
+    assert 0 < sum(compared) < 0.5 * len(X) ** 2
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

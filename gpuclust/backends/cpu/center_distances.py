@@ -24,7 +24,7 @@ _SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS skips co
 class CenterDistances:
     def __init__(self, centers: np.ndarray, dtype: np.dtype) -> None:
         k, d = centers.shape
-        self._centers, self._dtype, self.origin, shifted = centers, dtype, None, centers
+        self._centers, self.dtype, self.origin, shifted = centers, dtype, None, centers
         middle = np.median(centers, axis=0).astype(dtype)
         gaps, lengths = nearest_others(centers - middle)[1], _squared_lengths(centers)
         if (lengths > _RESOLVED[dtype] * gaps).any() and middle @ middle > lengths.max() / 4:
@@ -32,8 +32,9 @@ class CenterDistances:
             lengths = _squared_lengths(shifted)
         # Only a row this near some centre can have two crowded centres nearer than a product resolves.
         self._unsure_below = lengths[lengths > _RESOLVED[dtype] * gaps].max(initial=0) / _RESOLVED[dtype]
+        self.resolves_all = not self._unsure_below and gaps.min() > np.sqrt(np.finfo(dtype).tiny)
         self._finer = CenterDistances(centers, _FLOAT64) if self._unsure_below and dtype != _FLOAT64 else None
-        self._factors = np.column_stack([-2 * shifted, lengths, np.ones(k)]).astype(self._dtype)
+        self._factors = np.column_stack([-2 * shifted, lengths, np.ones(k)]).astype(self.dtype)
         self._columns = np.ascontiguousarray(self._factors[:, :d].T)
         # A block is several small products: few, long NumPy calls let threads share the interpreter.
         small = _SMALL_PRODUCT // (k * (d + 2))
@@ -48,8 +49,8 @@ class CenterDistances:
         n, d = points.shape
         rows = points if self.origin is None else points - self.origin
         if not self.extends_rows:
-            return rows.astype(self._dtype, copy=False)
-        extended = np.empty((n, d + 2), self._dtype, order="F" if d < _NARROW else "C")
+            return rows.astype(self.dtype, copy=False)
+        extended = np.empty((n, d + 2), self.dtype, order="F" if d < _NARROW else "C")
         extended[:, :d], extended[:, d] = rows, 1
         np.einsum("ij,ij->i", extended[:, :d], extended[:, :d], out=extended[:, d + 1])
         return extended
@@ -57,7 +58,7 @@ class CenterDistances:
     def squared(self, points: np.ndarray, operand: np.ndarray) -> np.ndarray:
         """(k, rows) for a block of rows and its `operand`."""
         k, d = self._centers.shape
-        squared = np.empty((k, len(points)), self._dtype)
+        squared = np.empty((k, len(points)), self.dtype)
         if self.extends_rows:
             np.matmul(self._factors, self._stacked(operand).swapaxes(1, 2), out=self._side_by_side(squared))
         else:
@@ -70,7 +71,7 @@ class CenterDistances:
     def nearest(self, points: Array, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre and its distance. Those too small for a product are mended in `squared` too."""
         labels, nearest = squared.argmin(axis=0), squared.min(axis=0)
-        unsure = np.flatnonzero(nearest <= (self._factors[:, -2] / _RESOLVED[self._dtype])[labels])
+        unsure = np.flatnonzero(nearest <= (self._factors[:, -2] / _RESOLVED[self.dtype])[labels])
         offsets = self._centers.astype(points.dtype, copy=False)[labels[unsure]] - points[unsure]
         squared[labels[unsure], unsure] = nearest[unsure] = _squared_lengths(offsets)
         return labels, nearest

@@ -15,14 +15,16 @@ from gpuclust.backends.protocol.streams import RowStream
 
 _SPARSE_PAIRS = 1 << 17
 _KEPT_BYTES = 1 << 27
-# For each stream: the rows in a block, and by first row the operands that the next iteration would make again.
-_kept: WeakKeyDictionary[RowStream, tuple[int, dict[int, np.ndarray]]] = WeakKeyDictionary()
+# For each stream: the type and rows of a block, and by first row the operands that the next iteration would make again.
+_kept: WeakKeyDictionary[RowStream, tuple[tuple[np.dtype, int], dict[int, np.ndarray]]] = WeakKeyDictionary()
 
 
 def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
     if sparse.issparse(rows.source):
         return _sparse_sums(rows, weights, model)
-    distances = CenterDistances(model.centers, rows.dtype)
+    distances = CenterDistances(model.centers, np.dtype(np.float32) if model.may_round else rows.dtype)
+    if distances.dtype != rows.dtype and not distances.resolves_all:
+        distances = CenterDistances(model.centers, rows.dtype)
     operand_of = _operands(rows, distances)
 
     def add_up(first: int, points: Array) -> np.ndarray:
@@ -69,9 +71,9 @@ def _operands(rows: RowStream, distances: CenterDistances) -> Callable[[int, Arr
     """`distances.operand`, remembered for the first blocks of rows that are in memory. That changes no bit."""
     if not (type(rows.source) is np.ndarray and distances.extends_rows and distances.origin is None):
         return lambda first, points: distances.operand(points)
-    if _kept.get(rows, (0,))[0] != distances.block_rows:
-        _kept[rows] = distances.block_rows, {}
-    kept, most_rows = _kept[rows][1], capped(4 * _KEPT_BYTES) // 4 // ((rows.shape[1] + 2) * rows.dtype.itemsize)
+    if _kept.get(rows, (None,))[0] != (layout := (distances.dtype, distances.block_rows)):
+        _kept[rows] = layout, {}
+    kept, most_rows = _kept[rows][1], capped(4 * _KEPT_BYTES) // 4 // ((rows.shape[1] + 2) * layout[0].itemsize)
 
     def operand_of(first: int, points: Array) -> np.ndarray:
         operand = kept[first] if first in kept else distances.operand(points)

@@ -19,6 +19,7 @@ class Model:
     centers: np.ndarray  # (k, d) float64, on the host
     m: float
     reach: float = np.inf  # a row at a greater squared distance from every centre pulls none
+    may_round: bool = False  # whether `center_sums` may treat float64 rows as float32
 
 
 @dataclass(frozen=True)
