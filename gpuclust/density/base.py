@@ -8,9 +8,8 @@ from gpuclust.backends import Array, Backend, count_true
 from gpuclust.core.estimator import Clusterer, like_input, rows_to_keep
 from gpuclust.core.jobs import Workers
 from gpuclust.core.validation import check_choice, searched_metric
+from gpuclust.geometry.estimators import ALGORITHMS
 from gpuclust.geometry.points import Placement
-
-_ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
 
 class DensityClusterer(Clusterer):
@@ -19,7 +18,7 @@ class DensityClusterer(Clusterer):
     metric_params: dict[str, Any] | None
 
     def _checked_metric(self, p: float | None = None) -> str:
-        check_choice("algorithm", self.algorithm, _ALGORITHMS)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
         return searched_metric(self.metric, self.metric_params, p)
 
     def _keep_rows(self, X: Any, matrix: Any, metric: str, workers: Workers) -> None:

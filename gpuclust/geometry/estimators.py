@@ -17,7 +17,7 @@ from gpuclust.core.validation import check_choice, check_integer, check_number, 
 from gpuclust.errors import InputError
 from gpuclust.geometry.predict import TrainingSearch
 
-_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _MODES = ("connectivity", "distance")
 
 
@@ -84,7 +84,7 @@ class _Neighbors(Estimator):
     def _check_parameters(self) -> None:
         if self.n_neighbors is not None:  # scikit-learn allows none, for radius searches
             check_integer("n_neighbors", self.n_neighbors, 1)
-        check_choice("algorithm", self.algorithm, _ALGORITHMS)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
 
 
 class NearestNeighbors(_Neighbors):
