@@ -54,7 +54,7 @@ def main() -> None:
         for eps in typical * np.array([0.01, 0.3, 1, 2, 4, 8]):
             pairs = index.radius_neighbors_graph(probes, eps).nnz / len(probes) * len(rows)
             if pairs < _MOST_PAIRS:
-                run(f"{name}, eps {eps:.2g}", rows, gpuclust.DBSCAN(eps, backend="cpu"), cluster.DBSCAN(eps))
+                run(f"{name}, eps {eps:.2g}", rows, gpuclust.DBSCAN(eps, backend="cpu"), cluster.DBSCAN(eps, n_jobs=-1))
 
 
 if __name__ == "__main__":
