@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import gpuclust
+from gpuclust.backends import select_backend
 from gpuclust.errors import InputError
 from gpuclust.registry import METHODS
 from gpuclust.report import Report, explain
@@ -30,7 +31,7 @@ def test_each_method_is_explained(method):
 
 
 def test_a_fit_on_the_device_is_explained(cuda):
-    rows = cuda.arrays.asarray(samples.blobs(90))
+    rows = select_backend(cuda).arrays.asarray(samples.blobs(90))
     assert "3 clusters among 90 rows" in explain(gpuclust.FuzzyCMeans(3).fit(rows), rows).to_html()
 
 
