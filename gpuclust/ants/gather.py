@@ -5,19 +5,16 @@ Ants move single objects, and whole heaps are carried onto each other, as in the
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gpuclust.ants.rounds import round_keys
-from gpuclust.backends import Backend, to_host
+from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, Memory, Stage
-from gpuclust.graph.agglomeration import GraphLinkage, agglomerate, average_cost, modularity_cost
+from gpuclust.graph.agglomeration import GraphLinkage, agglomerate, average_cost, groups_under
 
 _ROUNDS = 8
 _FIRST_ROUNDS = 24
-_MOST_DENSE_HEAPS = 1024
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Gatherer:
         level = self._move(self._scattered() if start is None else start.heaps, resolutions[0], _FIRST_ROUNDS)
         adjacency, last_count = self._adjacency(level), 0
         for resolution in resolutions:
-            merged = agglomerate(GraphLinkage(adjacency, modularity_cost(resolution)), below=0).groups()
+            merged = carry(adjacency, resolution, self.backend)
             if merged.max() + 1 == last_count:
                 continue
             level = self._move(merged[level.heaps], resolution, _ROUNDS)
@@ -59,7 +56,7 @@ class Gatherer:
         level = level or self._move(self._scattered(), count, _FIRST_ROUNDS)
         if level.count < count:
             level = Rung(self._scattered(), count)
-        start = agglomerate(GraphLinkage(self._adjacency(level), average_cost)).groups(count)[level.heaps]
+        start = agglomerate(GraphLinkage(to_host(self._adjacency(level)), average_cost)).groups(count)[level.heaps]
         if len(start) < count * self.memory.length / 2:  # most of each list would be strangers
             return Rung(start.astype(np.int16), level.resolution)
         settled = self._move(start, level.resolution * count / level.count, _ROUNDS, renumber=False)
@@ -81,10 +78,34 @@ class Gatherer:
         heaps = to_host(cells)
         return Rung((np.cumsum(np.bincount(heaps) > 0) - 1).astype(np.int16)[heaps] if renumber else heaps, resolution)
 
-    def _adjacency(self, level: Rung) -> Any:
-        """The weight of the memories from each heap to each."""
-        heaps, count, length = level.heaps, level.count, self.memory.length
-        if count <= _MOST_DENSE_HEAPS:
-            return to_host(self.backend.ants.adjacency(self.memory, self.backend.arrays.asarray(heaps), count))
-        ends = heaps.repeat(length), heaps[to_host(self.memory.lists)[:, :length]].ravel()
-        return sparse.csr_array((np.tile(np.arange(length, 0.0, -1), len(heaps)), ends), (count, count))
+    def _adjacency(self, level: Rung) -> Array:
+        return self.backend.ants.adjacency(self.memory, self.backend.arrays.asarray(level.heaps), level.count)
+
+
+def carry(adjacency: Array, resolution: float, backend: Backend) -> np.ndarray:
+    """Each heap's number after heaps that gain most from each other have merged, for as long as modularity rises.
+
+    A merged heap's gains are the sums of its parts'. So one that gains from no other never will, and is set aside.
+    The sums are of two terms each, and thus the same on every backend.
+    """
+    asarray = backend.arrays.asarray
+    sent, received = adjacency.sum(axis=1), adjacency.sum(axis=0)
+    gains = adjacency.astype(np.float32)
+    gains -= sent.astype(np.float32)[:, None] * (received / sent.sum() * resolution).astype(np.float32)
+    gains = backend.xp.ascontiguousarray(gains + gains.T)
+    above, open_heaps = np.arange(len(gains)), np.arange(len(gains))
+    while True:
+        own = np.arange(len(gains))
+        gains.ravel()[:: len(gains) + 1] = np.finfo(np.float32).tiny  # a heap that gains nothing picks itself
+        partner = to_host(gains.argmax(axis=1))
+        goes = (partner[partner] == own) & (partner < own)
+        if not goes.any():
+            return groups_under(above)
+        above[open_heaps[goes]] = open_heaps[partner[goes]]
+        others = np.setdiff1d(own[(partner != own) & ~goes], partner[goes], assume_unique=True)
+        kept = np.append(partner[goes], others)
+        order, gone, open_heaps = asarray(kept), asarray(own[goes]), open_heaps[kept]
+        rows = gains.take(order, axis=0)
+        rows[: len(gone)] += gains.take(gone, axis=0)
+        gains = rows.take(order, axis=1)
+        gains[:, : len(gone)] += rows.take(gone, axis=1)

@@ -186,8 +186,3 @@ def expected_weight(graph: GraphLinkage, a: np.ndarray, b: np.ndarray) -> np.nda
 def average_cost(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
     """Average linkage against chance, which is reducible: 1 over the resolution at which a merge gains modularity."""
     return expected_weight(graph, a, b) / between
-
-
-def modularity_cost(resolution: float) -> Callable[..., np.ndarray]:
-    """The modularity that a merge loses, in units of weight. Merge while it is below 0."""
-    return lambda graph, a, b, between: resolution * expected_weight(graph, a, b) - between

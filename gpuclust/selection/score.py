@@ -63,11 +63,11 @@ class Scorer:
     def leak(self, labels: np.ndarray) -> float:
         """The share of each row's few nearest that lie in another cluster."""
         labels = np.asarray(labels)[self.sample]
-        probes, nearest = np.nonzero(self._ranks < min(_LEAST_DEPTH, len(labels) - 1))
-        return float(np.mean(labels[probes] != labels[nearest])) if probes.size else 0.0
+        nearest = self._neighbours[:, : min(_LEAST_DEPTH, len(labels) - 1)]
+        return float(np.mean(labels[nearest] != labels[: len(nearest), None])) if nearest.size else 0.0
 
     def grade_all(self, labellings: Sequence[np.ndarray]) -> list[Grade]:
-        self._ranks, self._variances  # noqa: B018 (once, before the threads need them)
+        self._neighbours, self._variances  # noqa: B018 (once, before the threads need them)
         return list(map_blocks(self.grade, labellings))
 
     def grade(self, labels: np.ndarray) -> Grade:
@@ -77,22 +77,17 @@ class Scorer:
         if len(shares) < 2:
             return Grade()
         clusters = clusters.astype(np.int16)
-        own = clusters[: len(self._ranks)]
-        mates, is_mate = np.where(names >= 0, sizes - 1, 0)[own], clusters == own[:, None]
-
-        def share_of_mates(depths: np.ndarray) -> np.ndarray:
-            depths = np.minimum(depths, n - 1).astype(np.int16)
-            is_hit = self._ranks < depths[:, None]
-            is_hit &= is_mate
-            return np.bitwise_count(np.packbits(is_hit, axis=1)).sum(axis=1) * (mates > 0) / depths
-
+        own = clusters[: len(self._neighbours)]
+        mates = np.where(names >= 0, sizes - 1, 0)[own]
+        # For each probe, the share of mates among its nearest: half as many as it has mates, and as many.
+        depths = np.array([np.minimum(np.maximum(mates // 2, _LEAST_DEPTH), n - 1), np.maximum(mates, 2)], np.int16)
+        near, whole = _mates_within(self._neighbours, clusters, depths) * (mates > 0) / depths
         entropy, at_random = float(-shares @ np.log(shares)), float(np.mean(mates)) / (n - 1)
         chance = at_random + chance_precision(self._variances, entropy, n)
-        precision = float(share_of_mates(np.maximum(mates // 2, _LEAST_DEPTH)).mean())
         # A pair is no group. But a sample of very many groups holds some only once or twice, and those are excused.
         is_judged = (mates >= 2) | (names[own] < 0) | (n < SAMPLE_SIZE or np.median(mates) < 2)
-        separation = (float(share_of_mates(np.maximum(mates, 2))[is_judged].mean()) - at_random) / (1 - at_random)
-        return Grade(precision - chance, 1 - chance, entropy, separation)
+        separation = (float(whole[is_judged].mean()) - at_random) / (1 - at_random)
+        return Grade(float(near.mean()) - chance, 1 - chance, entropy, separation)
 
     @cached_property
     def is_cloud(self) -> bool:
@@ -112,11 +107,11 @@ class Scorer:
         return float(variances[is_flag].sum() / (variances.sum() or 1))
 
     @cached_property
-    def _ranks(self) -> np.ndarray:
-        """(probes, sample) int16: each row's place among the probe's neighbours. The probe itself comes last."""
+    def _neighbours(self) -> np.ndarray:
+        """(probes, sample) int16: the rows by their distance from each probe, which itself comes last."""
         points, n = self._points, len(self._points)
         offsets = np.einsum("ij,ij->i", points, points) * SAMPLE_SIZE + np.arange(n)
-        ranks = np.empty((min(_PROBES, n), n), np.int16)
+        neighbours = np.empty((min(_PROBES, n), n), np.int16)
 
         def rank(span: slice) -> None:
             # Whole numbers below 2**53, so the product is exact, and the low bits carry the row through the sort.
@@ -124,10 +119,10 @@ class Scorer:
             keys += offsets
             np.fill_diagonal(keys[:, span], 2**52 + np.arange(n)[span])
             keys.sort(axis=1)
-            np.put_along_axis(ranks[span], keys.astype(np.int64) & (SAMPLE_SIZE - 1), np.arange(n, dtype=np.int16), 1)
+            neighbours[span] = keys.astype(np.int64) & (SAMPLE_SIZE - 1)
 
-        run_blocks(rank, spans(len(ranks), _PROBES // 16))
-        return ranks
+        run_blocks(rank, spans(len(neighbours), _PROBES // 16))
+        return neighbours
 
     @cached_property
     def _variances(self) -> np.ndarray:
@@ -156,6 +151,19 @@ def sample_scorer(matrix: Any, metric: str = "euclidean") -> tuple[np.ndarray, S
     rows = whole.placed(metric) or whole
     numbers = np.sort(draw_rows(rows, SAMPLE_SIZE))
     return numbers if rows.kept is None else rows.kept[numbers], Scorer(rows.read(numbers, CPU), metric)
+
+
+def _mates_within(neighbours: np.ndarray, clusters: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """For each row of `depths`, how many of so many of each probe's nearest lie in its cluster."""
+    counts, reaches = np.empty(depths.shape), depths.max(axis=0)
+    octaves = np.frexp(reaches)[1]  # probes that look about as far go together, so that small clusters cost little
+    for octave in np.unique(octaves):
+        probes = np.flatnonzero(octaves == octave)
+        width = reaches[probes].max()
+        is_hit = np.arange(width, dtype=np.int16) < depths[:, probes, None]
+        is_hit &= clusters.take(neighbours[probes, :width]) == clusters[probes, None]
+        counts[:, probes] = np.bitwise_count(np.packbits(is_hit, axis=2)).sum(axis=2)
+    return counts
 
 
 def _points(rows: np.ndarray, metric: str) -> np.ndarray:

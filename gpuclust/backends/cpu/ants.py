@@ -138,8 +138,9 @@ def _tent(coordinates: Array, centre: Array, radius: int) -> Array:
 def adjacency(memory: Memory, heaps: Array, count: int) -> Array:
     pairs = heaps.astype(np.intp).take(memory.lists[: len(heaps), : memory.length])
     pairs += count * heaps[:, None].astype(np.intp)
-    weights = np.tile(np.arange(memory.length, 0.0, -1), len(heaps))
-    return np.bincount(pairs.ravel(), weights, count * count).astype(np.int32).reshape(count, count)
+    sums = np.zeros(count * count, np.int32)
+    np.add.at(sums, pairs.ravel(), np.tile(np.arange(memory.length, 0, -1, dtype=np.int32), len(heaps)))
+    return sums.reshape(count, count)
 
 
 def similarities(points: Array, factor: float, squared: bool) -> Array:
