@@ -28,9 +28,9 @@ class _LateStats(ModuleType):
 def import_libraries() -> None:
     """Only for a process that is given no pandas frame. Both libraries can still be imported afterwards."""
     sys.modules.setdefault("scipy.stats", _LateStats("scipy.stats"))
-    sys.meta_path.insert(0, _WithoutPandas)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas)
     try:
         import_module("sklearn.base")
         import_module("pyarrow").array([])  # it looks for pandas once
     finally:
-        sys.meta_path.remove(_WithoutPandas)  # type: ignore[arg-type]
+        sys.meta_path.remove(_WithoutPandas)
