@@ -23,7 +23,7 @@ class Merges:
     costs: np.ndarray  # (merges,) ascending; infinite between groups that nothing links
 
     def groups(self, count: int = 1) -> np.ndarray:
-        """(leaves,) each leaf's group when `count` are left, or when the merges run out."""
+        """(leaves,) each leaf's group when `count` are left."""
         made = self.children[: max(0, self.leaves - count)]
         above = np.arange(self.leaves + len(made))
         above[made] = above[self.leaves :, None]
@@ -71,8 +71,8 @@ class Linkage(Protocol):
         """Make one group of those with the same new number."""
 
 
-def agglomerate(linkage: Linkage, *, below: float | None = None, pace: float = 1.0) -> Merges:
-    """Merge until one group is left, or until no merge costs less than `below`. This uses up `linkage`.
+def agglomerate(linkage: Linkage, *, pace: float = 1.0) -> Merges:
+    """Merge until one group is left. This uses up `linkage`.
 
     Only the share `pace` of the groups, those with the cheapest partners, may merge in a round. Lower it where a merge
     can make another one cheaper, so that a poor pair does not go before a good one that has yet to form.
@@ -82,9 +82,7 @@ def agglomerate(linkage: Linkage, *, below: float | None = None, pace: float = 1
     children, costs = [np.empty((0, 2), np.int64)], [np.empty(0)]
     while len(node) > 1:
         partner, cost = linkage.best_partners()
-        if below is not None and cost.min() >= below:
-            break
-        stay, go = _pairs(partner, cost, linkage.sizes, np.inf if below is None else below, pace)
+        stay, go = _pairs(partner, cost, linkage.sizes, pace)
         floor[stay] = np.maximum(cost[stay], np.maximum(floor[stay], floor[go]))  # no merge sorts before its parts
         children.append(np.column_stack([node[stay], node[go]]))
         costs.append(floor[stay])
@@ -100,14 +98,12 @@ def agglomerate(linkage: Linkage, *, below: float | None = None, pace: float = 1
     return Merges(leaves, renamed[np.concatenate(children)[order]], np.concatenate(costs)[order])
 
 
-def _pairs(
-    partner: np.ndarray, cost: np.ndarray, sizes: np.ndarray, below: float, pace: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _pairs(partner: np.ndarray, cost: np.ndarray, sizes: np.ndarray, pace: float) -> tuple[np.ndarray, np.ndarray]:
     if cost.min() == np.inf:  # nothing is linked any more: the smallest go first
         smallest = np.argsort(sizes, kind="stable")[: 2 * max(1, len(sizes) // 8)]
         return smallest[0::2], smallest[1::2]
     groups, rank = np.arange(len(cost)), int(pace * (len(cost) - 1))
-    is_due = (cost < below) & (cost <= np.partition(cost, rank)[rank])
+    is_due = (cost < np.inf) & (cost <= np.partition(cost, rank)[rank])
     stay = np.flatnonzero((partner[partner] == groups) & (groups < partner) & is_due)
     if not stay.size:  # rounding or a tie has hidden that the cheapest pair is reciprocal
         stay = cost.argmin(axis=0, keepdims=True)

@@ -9,7 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import AntClustering, progress
 from gpuclust.ants import memory_rule
+from gpuclust.ants.memory import recall
 from gpuclust.backends import select_backend
+from gpuclust.backends.protocol.ants import ONE, Stage
 from gpuclust.errors import InputError, TooLargeError
 from tests import emulator
 from tests.ants.samples import blobs, nested, same_groups
@@ -96,12 +98,18 @@ def test_a_billion_rows_are_refused_before_any_is_read():
 
 
 @pytest.mark.emulated
-@pytest.mark.parametrize("rule", ["memory", "classic"])
-def test_rounds_do_not_wait_for_the_host(rule):
-    X = select_backend("cuda").arrays.asarray(blobs(100, 4, 3)[0])
+def test_the_ants_rounds_do_not_wait_for_the_host():
+    engine = select_backend("cuda")
+    memory = recall(
+        engine.arrays.asarray(np.random.default_rng(0).integers(99, size=(99, 64), dtype=np.int16)), 9, engine
+    )
+    X, cells = engine.arrays.asarray(blobs(100, 4, 3)[0]), engine.xp.arange(99, dtype=np.int16)
     with emulator.tally() as counts:
-        AntClustering(rule=rule, n_rounds=400, backend="cuda").fit(X)
-    assert counts["downloads"] < (counts["survey"] + counts["classic_round"]) / 3
+        engine.ants.move_objects(memory, cells, Stage(1, ONE), range(8))
+    assert (counts["survey"], counts["downloads"]) == (8, 0)
+    with emulator.tally() as counts:
+        AntClustering(rule="classic", n_rounds=400, backend="cuda").fit(X)
+    assert counts["downloads"] < counts["classic_round"] / 3
 
 
 @contextmanager

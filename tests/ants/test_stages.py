@@ -3,13 +3,14 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
 
 from gpuclust.ants.classic import collect
-from gpuclust.ants.gather import Gatherer
+from gpuclust.ants.gather import Gatherer, carry
 from gpuclust.ants.memory import remember
 from gpuclust.backends import CPU, select_backend, to_host
-from tests.ants.samples import nested
+from tests.ants.samples import nested, same_groups
 
 
 def test_narrow_memories_hold_the_nearest_with_mutual_ones_first(backend):
@@ -32,6 +33,17 @@ def test_levels_grow_coarser_and_beat_chance():
     assert all(finer.count > coarser.count for finer, coarser in pairwise(levels))
     for level in levels:
         assert (level.heaps[memory.lists[:, :5]] == level.heaps[:, None]).mean() > 2 / level.count
+
+
+@pytest.mark.parametrize("resolution", [0.5, 1, 3])
+def test_heaps_are_carried_until_no_merge_gains_modularity(backend, resolution):
+    engine, random, truth = select_backend(backend), np.random.default_rng(0), np.arange(60) % 6
+    links = random.poisson(0.2 + 3 * (truth == truth[:, None])).astype(np.int32)
+    groups = carry(engine.arrays.asarray(links), resolution, engine)
+    members = np.eye(groups.max() + 1)[groups]
+    gains = members.T @ (links - resolution * np.outer(links.sum(axis=1), links.sum(axis=0)) / links.sum()) @ members
+    assert np.triu(gains + gains.T, 1).max() <= 0
+    assert same_groups(groups, truth)
 
 
 def test_collecting_follows_chains():

@@ -5,7 +5,7 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 from sklearn.metrics import adjusted_rand_score
 
-from gpuclust.graph.agglomeration import GraphLinkage, WardLinkage, agglomerate, average_cost, modularity_cost
+from gpuclust.graph.agglomeration import GraphLinkage, WardLinkage, agglomerate, average_cost
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -42,10 +42,9 @@ def test_average_linkage_equals_merging_one_pair_at_a_time(seed):
         assert adjusted_rand_score(groups, merges.groups(count)) == 1
 
 
-def test_modularity_stops_at_the_communities_and_unlinked_groups_merge_smallest_first():
+def test_unlinked_groups_merge_smallest_first():
     truth = np.repeat([0, 1, 2], [8, 4, 3])
     links = (truth == truth[:, None]) * 1.0
-    assert adjusted_rand_score(truth, agglomerate(GraphLinkage(links, modularity_cost(1)), below=0).groups()) == 1
     merges = agglomerate(GraphLinkage(links, average_cost), pace=0.25)
     assert adjusted_rand_score(truth > 0, merges.groups(2)) == 1
     assert np.isinf(merges.costs).sum() == 2
