@@ -53,6 +53,10 @@ class Space:
             points = backend.xp.ldexp(points, np.int32(self.exponent))
         return points if self.origin is None else points - backend.arrays.asarray(self.origin.astype(dtype))
 
+    def search_points(self, rows: Array, backend: Backend) -> Array:
+        """`transform` for a space of `choose_space`. The points are for the searches alone: see `unit_points`."""
+        return backend.search.unit_points(rows) if self.metric == "cosine" else self.transform(rows, backend)
+
     def restore(self, points: np.ndarray) -> np.ndarray:
         """Host points in the user's coordinates; under cosine, at their own length."""
         return np.ldexp(points if self.origin is None else points + self.origin, -self.exponent)
@@ -96,6 +100,13 @@ class Space:
                 f"X has a value of size {size:g} at row {first_row + row}, column {column}: "
                 f"too far beyond the other rows for distances in {rows.dtype}"
             )
+
+
+def point_width(metric: str, dtype: Any, d: int, backend: Backend) -> int:
+    """The bytes that `search_points` takes for each value of such rows, at most."""
+    if metric == "cosine" and not backend.search.scales_on_reading(dtype, d):
+        return 8
+    return 12 if metric == "haversine" else np.dtype(dtype).itemsize
 
 
 def headroom(dtype: Any) -> int:

@@ -21,7 +21,7 @@ class NeighborIndex:
 
     def __init__(self, rows: Array, metric: str, backend: Backend, *also_holding: Array) -> None:
         self.backend, self.space = backend, choose_space(metric, backend, rows, *also_holding)
-        self._points = self.space.transform(rows, backend)
+        self._points = self.space.search_points(rows, backend)
         self._rows = rows if metric == "euclidean" else None  # for new rows that outgrow the space
         self._is_tree = suits_tree(self._points, backend)
         # By type of float, and by the most copies of a point that it holds: None for all.

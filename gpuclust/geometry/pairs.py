@@ -80,7 +80,7 @@ def _on_points(
     arguments: tuple[Any, ...],
     backend: Backend,
 ) -> Any:
-    points = space.transform(finite_rows(rows, backend), backend)
+    points = space.search_points(finite_rows(rows, backend), backend)
     return work(points, None if values is None else backend.arrays.asarray(values), *arguments, backend)
 
 

@@ -14,7 +14,7 @@ from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
 from gpuclust.core.duplicates import Distinct, group_copies, merge_duplicates
 from gpuclust.core.jobs import Part, Workers
 from gpuclust.core.rows import RowSource, magnitudes
-from gpuclust.core.space import Space, choose_space, space_for, zero_rows
+from gpuclust.core.space import Space, choose_space, point_width, space_for, zero_rows
 from gpuclust.core.validation import search_type
 from gpuclust.errors import TooLargeError
 from gpuclust.geometry import pairs
@@ -49,8 +49,8 @@ def place(matrix: Any, metric: str, k: int, workers: Workers, later_bytes: int =
         rows = RowSource(matrix, workers).read(for_search=True)
         space, is_zero = choose_space(metric, backend, rows), zero_rows(rows, metric, backend)
         if metric == "cosine" and count_true(is_zero):
-            return Placement(space.transform(rows[~is_zero], backend), space, is_zero)
-        return Placement(space.transform(rows, backend), space, None)
+            return Placement(space.search_points(rows[~is_zero], backend), space, is_zero)
+        return Placement(space.search_points(rows, backend), space, None)
     sizes = RowSource(matrix, workers).collect(magnitudes)
     space = space_for(metric, backend, [sizes], lambda _, row: Part(matrix, slice(row, row + 1)).read()[0])
     is_zero = (sizes == 0) & (metric == "cosine")
@@ -62,8 +62,8 @@ def _count_groups(matrix: Any, metric: str, k: int, workers: Workers, later_byte
     """1 if one search can hold all the rows. Else enough groups for two to fit, and to keep all workers busy."""
     n, d = matrix.shape
     # The rows, their placed copy, that without duplicates, and the index.
-    width = np.dtype(search_type(matrix, workers.backend)).itemsize
-    placed_width = {"cosine": 8, "haversine": 12}.get(metric, width)
+    dtype = np.dtype(search_type(matrix, workers.backend))
+    width, placed_width = dtype.itemsize, point_width(metric, dtype, d, workers.backend)
     state = _BYTES_PER_NEIGHBOR * k + _ROUND_BYTES_PER_POINT
     searching = n * (d * (width * (not is_on_device(matrix)) + 2 * placed_width + 4) + state)
     room = workers.available_bytes()

@@ -21,7 +21,7 @@ from gpuclust.core.estimator import like_input, open_matrix
 from gpuclust.core.extent import Extent, far_rows
 from gpuclust.core.jobs import Job, Part, batches, choose_workers
 from gpuclust.core.rows import RowSource
-from gpuclust.core.space import zero_rows
+from gpuclust.core.space import point_width, zero_rows
 from gpuclust.core.validation import finite_rows, search_type
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.geometry.neighbors import BYTES_PER_PAIR, search_seconds
@@ -117,9 +117,9 @@ class TrainingSearch:
 
     def _index_bytes(self) -> int:
         """The rows, their points, the index's copies of those, and room to search."""
-        width = np.dtype(search_type(self._training, self.workers.backend)).itemsize
-        n, d = self._training.shape
-        return n * (d * (3 * (width if self._metric == "euclidean" else 8) + 8) + 2 * _BYTES_PER_ROW)
+        (n, d), backend = self._training.shape, self.workers.backend
+        width = point_width(self._metric, search_type(self._training, backend), d, backend)
+        return n * (d * (3 * width + 8) + 2 * _BYTES_PER_ROW)
 
     def _ask(
         self, ask: Callable[..., Any], known: _Known | None, bytes_per_row: int

@@ -30,19 +30,34 @@ __global__ void magnitudes(const T* points, int n, int d, double* out) {
     if (row < n && threadIdx.x % QUAD == 0) out[row] = most;
 }
 
-// One quad a row. Dividing by the largest value first keeps the squares in range.
+// The two numbers that a row is divided by to reach length 1. Taking the largest value first keeps the squares in range.
 template <typename T>
-__global__ void unit_rows(const T* points, int n, int d, double* out) {
-    const i64 row = thread_number() / QUAD;
-    const T* x = points + min(row, (i64)n - 1) * d;
+__device__ __forceinline__ double2 divisors(const T* x, int d) {
     const double most = magnitude(x, d), divisor = most > 0 ? most : 1.0;
     double sum = 0;
     for (int j = threadIdx.x % QUAD; j < d; j += QUAD) sum = fma(widen(x[j]) / divisor, widen(x[j]) / divisor, sum);
     sum += __shfl_xor_sync(ALL_LANES, sum, 1);
     sum += __shfl_xor_sync(ALL_LANES, sum, 2);
-    const double length = most > 0 ? sqrt(sum) : 1.0;
+    return make_double2(divisor, most > 0 ? sqrt(sum) : 1.0);
+}
+
+// One quad a row.
+template <typename T>
+__global__ void unit_rows(const T* points, int n, int d, double* out) {
+    const i64 row = thread_number() / QUAD;
+    const T* x = points + min(row, (i64)n - 1) * d;
+    const double2 by = divisors(x, d);
     if (row < n)
-        for (int j = threadIdx.x % QUAD; j < d; j += QUAD) out[row * d + j] = widen(x[j]) / divisor / length;
+        for (int j = threadIdx.x % QUAD; j < d; j += QUAD) out[row * d + j] = widen(x[j]) / by.x / by.y;
+}
+
+// One quad a row. Rows of float64 must have length 1 already, and their divisors go unused.
+template <typename T>
+__global__ void describe_units(const T* points, int n, int d, int type, Unit* out) {
+    const i64 row = thread_number() / QUAD;
+    const T* x = points + min(row, (i64)n - 1) * d;
+    const double2 by = divisors(x, d);
+    if (row < n && threadIdx.x % QUAD == 0) out[row] = {{by.x, 1 / by.x}, {by.y, 1 / by.y}, x, (Unit::Type)type};
 }
 
 __device__ __forceinline__ u64 scramble(u64 bits) {
@@ -56,7 +71,7 @@ template <typename T>
 __global__ void find_copies(const T* points, int n, int d, int* table, i64 table_size, i64* cell_of_row) {
     const i64 row = thread_number();
     if (row >= n) return;
-    const T* x = points + row * d;
+    const T* x = points + row * pitch_of<T>(d);
     u64 hash = 0;
     for (int first = 0; first < d; first += LANE_DIMS) {
         Real<T> values[LANE_DIMS];
@@ -70,7 +85,7 @@ __global__ void find_copies(const T* points, int n, int d, int* table, i64 table
         if (holder < 0) holder = atomicCAS(table + cell, -1, (int)row);
         if (holder >= 0) {
             int j = 0;
-            while (j < d && widen(x[j]) == widen(points[(i64)holder * d + j])) ++j;
+            while (j < d && widen(value_at(x, 0, j, d)) == widen(value_at(points, holder, j, d))) ++j;
             if (j < d) continue;
             if (row < holder) atomicMin(table + cell, (int)row);
         }
@@ -129,7 +144,7 @@ __global__ __launch_bounds__(SAMPLE) void fit_splits(
             if (j < d) {
 #pragma unroll 8
                 for (int i = warp; i < SAMPLE; i += WARPS) {
-                    const double value = points[(i64)sampled[i] * d + j];
+                    const double value = value_at(points, sampled[i], j, d);
                     first_sum += scores[i] > 0 ? 0.0 : value;
                     second_sum += scores[i] > 0 ? value : 0.0;
                 }

@@ -54,13 +54,13 @@ __global__ void split_rows(
 // One factor of a product. Its rows are the block's 128 rows or columns or, if TRANSPOSED, the terms of its sums.
 template <bool TRANSPOSED>
 struct Operand {
-    static constexpr int PARTS = TRANSPOSED ? DEPTH * (SIDE / 4 + 1) : SIDE * DEPTH / 4;
+    static constexpr int PARTS = SIDE * DEPTH / 4;
     const uint4* parts;
     int pitch;
 
-    // Padded or swizzled, so that the 8 rows of a matrix lie in different banks.
+    // Swizzled, so that the 8 rows of a matrix lie in different banks.
     static __device__ __forceinline__ int place(int row, int part) {
-        return TRANSPOSED ? row * (SIDE / 4 + 1) + part : row * (DEPTH / 4) + (part ^ (row & 7));
+        return row * (TRANSPOSED ? SIDE : DEPTH) / 4 + (part ^ (row & 7));
     }
 
     // Where row `line` of an 8 x 8 matrix is: the outer-th along the block's side, and the inner-th along its depth.

@@ -144,15 +144,8 @@ __device__ __forceinline__ void combine_across_warps(T (&values)[2], T* slots, C
     }
 }
 
-// From sm_100 on the compiler needs more registers for a thread, so blocks are smaller. `_most_warps` says the same.
-#if __CUDA_ARCH__ >= 1000
-constexpr int SPARED_WARPS = 4;
-#else
-constexpr int SPARED_WARPS = 0;
-#endif
-
 template <typename T, int GROUP, bool WIDE, int MOST_WARPS>
-__global__ void __launch_bounds__((MOST_WARPS - SPARED_WARPS) * WARP, 1) add_center_sums(
+__global__ void __launch_bounds__(MOST_WARPS * WARP, 1) add_center_sums(
     const T* values, int n, int d, const T* weights, const T* centers, T m, T exponent, T reach,
     const T* known_least, const T* known_membership, int slab_tiles, int first_slab, double* all_totals
 ) {

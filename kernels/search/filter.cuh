@@ -101,7 +101,7 @@ __device__ __forceinline__ void store_fragments(
         uint4 halves[QUAD];
 #pragma unroll
         for (int r = 0; r < QUAD; ++r) {
-            const T* x = points + (i64)__shfl_sync(ALL_LANES, row, r, QUAD) * d;
+            const T* x = points + (i64)__shfl_sync(ALL_LANES, row, r, QUAD) * pitch_of<T>(d);
             halves[r] = to_halves(x, middle, __shfl_sync(ALL_LANES, factor, r, QUAD), first, d);
         }
 #pragma unroll

@@ -97,16 +97,28 @@ struct Within {
     }
 };
 
-// The rows within a radius of each query.
-struct WithinOfQueries {
+// The same, or the pairs of each query. While there is room it keeps a record of each, which spares a second sweep.
+struct WithinAndKept {
     static constexpr Words WORDS = NO_WORDS;
     Pairs pairs;
+    int2* ends;
+    double* squared;
+    u64* found;  // goes on counting when the room is used up
+    u64 room;
+    int among_themselves;
 
     __device__ double limit(int) const { return pairs.limit; }
     template <typename T>
-    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>&, const Plan&) const {
-        if (valid && pair.distance <= pairs.limit)
-            pairs.write(atomicAdd((u64*)pairs.cursors + pair.row, 1ull), pair.column, pair.distance);
+    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>& tiles, const Plan&) const {
+        if (!valid || pair.distance > pairs.limit) return;
+        if (among_themselves) {
+            const bool one_tile = tiles.chunk_tile[pair.row_slot / CHUNK] == tiles.chunk_tile[pair.column_slot / CHUNK];
+            if (one_tile && pair.column_slot <= pair.row_slot) return;
+            pairs.write(atomicAdd((u64*)pairs.cursors + pair.column, 1ull), pair.row, pair.distance);
+        }
+        pairs.write(atomicAdd((u64*)pairs.cursors + pair.row, 1ull), pair.column, pair.distance);
+        if (const u64 place = room ? atomicAdd(found, 1ull) : 0; place < room)
+            ends[place] = make_int2(pair.row, pair.column), squared[place] = pair.distance;
     }
 };
 

@@ -32,7 +32,7 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
         double sum = 0;
         if (j < d) {
 #pragma unroll 8
-            for (int i = warp; i < size; i += WARPS) sum += tiles.points[(i64)members[i] * d + j];
+            for (int i = warp; i < size; i += WARPS) sum += value_at(tiles.points, members[i], j, d);
         }
         sums[warp][lane] = sum;
         __syncthreads();
@@ -70,7 +70,7 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
             uint4* panel = tiles.panels + ((i64)(slot / CHUNK) * tiles.steps + step) * PANEL;
 #pragma unroll
             for (int r = 0; r < QUAD; ++r) {
-                const T* y = tiles.points + (i64)__shfl_sync(ALL_LANES, row, r, QUAD) * d;
+                const T* y = tiles.points + (i64)__shfl_sync(ALL_LANES, row, r, QUAD) * pitch_of<T>(d);
                 panel[(slot % CHUNK / QUAD * QUAD + r) * QUAD + lane % QUAD] = to_halves<T>(y, middle, scale, first, d);
             }
         }

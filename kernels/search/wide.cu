@@ -21,7 +21,7 @@ __global__ __launch_bounds__(BLOCK * QUAD) void encode_rows(
     for (int first = threadIdx.x % QUAD * LANE_DIMS; first < out.width; first += STEP_DIMS) {
         Real<T> values[LANE_DIMS];
         double middle[LANE_DIMS];
-        load_eight(points + (i64)max(row, 0) * d, first, used, values);
+        load_eight(points + (i64)max(row, 0) * pitch_of<T>(d), first, used, values);
         load_eight(centre, first, used, middle);
         u64 packed = 0;
 #pragma unroll
@@ -113,12 +113,4 @@ __global__ __launch_bounds__(256, 3) void decide_pairs(
         const bool is_row = for_row && (left == 2 || !for_column);
         query.take(is_row ? row : column, is_row ? column : row, distance, place);
     }
-}
-
-// One thread a record of Within.
-__global__ void place_pairs(const int2* ends, const double* squared, i64 count, int sides, Pairs out) {
-    const i64 i = thread_number();
-    if (i >= count) return;
-    out.write(atomicAdd((u64*)out.cursors + ends[i].x, 1ull), ends[i].y, squared[i]);
-    if (sides == 2) out.write(atomicAdd((u64*)out.cursors + ends[i].y, 1ull), ends[i].x, squared[i]);
 }

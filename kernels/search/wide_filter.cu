@@ -25,7 +25,8 @@ struct Candidates {
     u64 room;
 };
 
-struct alignas(16) Terms {
+// Static shared memory fills whole lines, so that the stages after it start on one: copies are fastest so.
+struct alignas(SLAB) Terms {
     int starts[BLOCK], bars[BLOCK], components[BLOCK];
 };
 
@@ -119,7 +120,7 @@ __device__ __forceinline__ bool find_passes(u32 (&masks)[4], Sums& sums, const T
 }
 
 // A warp gathers its pairs, so that it seldom waits for the global counter.
-struct Queue {
+struct alignas(SLAB) Queue {
     int2 pairs[QUEUE];
     int size;
 

@@ -1,5 +1,6 @@
 """Small fits that between them launch every kernel. `make gpu-sanitize` runs this under compute-sanitizer."""
 
+import re
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -36,7 +37,7 @@ def geometry():
 def gates():
     """Each check launches the kernels that its gate guards. The types of rows differ only in an instance."""
     for gate in declared(Gate):
-        if "float" not in gate.name or "float32" in gate.name:
+        if not re.search("float(16|64)|unit|narrow", gate.name):
             gate.forget()
             gate.is_open()
 
@@ -58,11 +59,16 @@ def estimators():
 
 
 def kernels_left_out():
-    with patch.object(launch.Instance, "launch", autospec=True, side_effect=launch.Instance.launch) as spy:
+    launched, run = set(), launch.Instance.launch
+
+    def spy(instance, *arguments, **keywords):  # a mock would keep every array alive
+        launched.add(instance)
+        run(instance, *arguments, **keywords)
+
+    with patch.object(launch.Instance, "launch", spy):
         gates()
         geometry()
         estimators()
-    launched = {call.args[0] for call in spy.call_args_list}
     unused = (kernel for kernel in all_kernels() if launched.isdisjoint(kernel.instances.values()))
     return [first_instance(kernel).expression for kernel in unused]
 

@@ -175,11 +175,13 @@ def test_long_lists_in_few_dimensions_are_exact(engine, size, kind, d, k):
 
 
 def test_small_clusters_cut_by_the_splits_get_one_tile_each(tile_index, engine, monkeypatch):
+    from gpuclust.backends.cuda.trials import even_tiling
+
     random = np.random.default_rng(0)
     component = (40 * random.random(600) ** 1.3).astype(np.int32)
     X = random.uniform(-10, 10, (40, 32))[component] + random.normal(size=(600, 32))
     monkeypatch.setattr(tile_index, "_PAIRS_WORTH_A_NEW_LAYOUT", 0)
-    index = tile_index.TileIndex(engine.arrays.asarray(X), tile_index.even_tiling(600, 8))
+    index = tile_index.TileIndex(engine.arrays.asarray(X), even_tiling(600, 8))
     assert index._laid_out_by(Components(engine.arrays.asarray(component), None), 600, 40)._count == 40
 
 
@@ -192,3 +194,28 @@ def test_a_radius_search_for_new_rows_is_exact_on_either_side_of_its_gate(engine
     radius = float(np.median(distances))
     found = gpuclust.NearestNeighbors(radius=radius, backend="cuda").fit(X).radius_neighbors_graph(Y, mode="distance")
     np.testing.assert_allclose(found.toarray(), np.where(distances <= radius, distances, 0))
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(("room", "sweeps"), [(4000, 1), (100, 2)])
+@pytest.mark.parametrize("has_queries", [False, True])
+def test_a_radius_search_sweeps_once_if_its_pairs_fit(tile_index, engine, monkeypatch, room, sweeps, has_queries):
+    X = truth.sample("uniform", 130, 20, dtype=np.float32)
+    Y = X[:50] + 0.1 if has_queries else None
+    model = gpuclust.NearestNeighbors(radius=1.5, backend="cuda").fit(X)
+    assert tile_index.RADIUS_GATES["float32", True].is_open()
+    monkeypatch.setattr(tile_index, "_RECORDS_PER_ROW", 0)
+    monkeypatch.setattr(tile_index, "_LEAST_RECORDS", room)
+    with emulator.tally() as counts:
+        found = model.radius_neighbors_graph(Y, mode="distance")
+    distances = np.sqrt(truth.squared_distances(X if Y is None else Y, X))
+    np.testing.assert_allclose(found.toarray(), np.where(distances <= 1.5, distances, 0))
+    assert counts["sweep"] == sweeps
+
+
+def test_cuts_are_scored_on_the_host_until_their_check_passes(cuda, monkeypatch):
+    X = truth.sample("blobs", 150, 3)
+    expected = gpuclust.MSTClustering(5, backend="cpu").fit_predict(X)
+    monkeypatch.setenv("GPUCLUST_NEW_KERNELS", "0")
+    monkeypatch.setattr("gpuclust.backends.cuda.trees._best_cuts", None)
+    np.testing.assert_array_equal(gpuclust.MSTClustering(5, backend=cuda).fit_predict(X), expected)

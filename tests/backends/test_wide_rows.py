@@ -5,11 +5,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import gpuclust
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.search import Components
+from gpuclust.geometry.index import NeighborIndex
 from gpuclust.geometry.tiles import build_index
 from tests import emulator
 from tests.geometry import truth
@@ -39,6 +41,11 @@ def unconditional(engine, monkeypatch):
 def cloud(n, d, seed=0, dtype=np.float32):
     turn = np.random.default_rng(0).normal(size=(16, d))
     return (np.random.default_rng(seed + 1).normal(size=(n, 16)) @ turn).astype(dtype)
+
+
+def topics(n, count, d, spread):
+    random = np.random.default_rng(0)
+    return (random.normal(size=(count, d))[np.arange(n) % count] + spread * random.normal(size=(n, d))).astype("f4")
 
 
 def indexed(X, engine):
@@ -177,3 +184,70 @@ def test_float16_input_gets_no_wider_copy(engine):
         gpuclust.radius_neighbors(X, 30, backend="cuda")
         gpuclust.HDBSCAN(backend="cuda").fit(X)
     assert [call.args[0].data.ptr for call in spy.call_args_list] == [X.data.ptr] * 3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_cosine_reads_the_rows_as_they_lie_and_gives_the_bits_of_a_copy(engine, dtype):
+    import_module("ml_dtypes")
+    scales = 2.0 ** np.random.default_rng(0).integers(-8, 8, (200, 1))
+    X = engine.arrays.asarray((cloud(200, 75) * scales).astype(dtype))
+    new, copy = engine.arrays.asarray(cloud(20, 75, 1, np.float64)), engine.rows.unit_rows(X)
+    with patch.object(engine.rows, "unit_rows", side_effect=AssertionError):
+        index = NeighborIndex(X, "cosine", engine)
+        found = [index.nearest(3)]
+    found.append(index.nearest(3, new))
+    plain = build_index(copy, engine)
+    for (distances, indices), queries in zip(found, (None, engine.rows.unit_rows(new)), strict=True):
+        expected = plain.nearest(3, None if queries is None else build_index(queries, engine))
+        np.testing.assert_array_equal(to_host(2 * distances), to_host(expected.squared))
+        np.testing.assert_array_equal(to_host(indices), to_host(expected.indices))
+    np.testing.assert_array_equal(engine.search.unit_points(X)[::7].get(), to_host(copy)[::7])
+
+
+def test_cosine_finds_rows_of_one_direction_equal_as_the_cpu_does(engine):
+    X = np.random.default_rng(0).poisson(1, (50, 70)).astype(np.float32)
+    X = np.vstack([X, 49 * X[:9], 3 * X[:9]])
+    found, expected = (
+        gpuclust.minimum_spanning_tree(X, metric="cosine", backend=backend) for backend in ("cuda", "cpu")
+    )
+    assert (found.weights == 0).sum() == 18
+    np.testing.assert_array_equal(found.edges, expected.edges)
+    truth.assert_close(found.weights, expected.weights)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [gpuclust.MSTClustering(3), gpuclust.HDBSCAN(), gpuclust.DBSCAN(0.2)],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_estimators_take_scaled_rows(cuda, estimator):
+    X = topics(90, 3, 66, spread=0.3)
+    X[5], X[7] = 0, X[8]
+    fits = [clone(estimator).set_params(metric="cosine", backend=name).fit(X) for name in (cuda, "cpu")]
+    np.testing.assert_array_equal(fits[0].labels_, fits[1].labels_)
+    np.testing.assert_array_equal(fits[0].predict(X[:9]), fits[1].predict(X[:9]))
+
+
+@pytest.mark.parametrize("min_samples", [1, 3])
+def test_separate_topics_take_one_whole_search_for_other_components(engine, monkeypatch, min_samples):
+    from gpuclust.backends.cuda.wide_index import WideIndex
+
+    X = topics(360, 30, 100, spread=0.7)
+    monkeypatch.setattr(WideIndex, "_insists", True)
+    spies = {
+        name: patch.object(WideIndex, name, autospec=True, side_effect=getattr(WideIndex, name))
+        for name in ("nearest_foreign", "_search_anew")
+    }
+    with spies["nearest_foreign"] as asked, spies["_search_anew"] as searched:
+        tree = gpuclust.minimum_spanning_tree(X, min_samples=min_samples, backend="cuda")
+    truth.assert_is_least_forest(tree, truth.reachability(np.sqrt(truth.squared_distances(X)), min_samples))
+    later_rows = [sum(len(call.args[1]) for call in spy.call_args_list[1:]) for spy in (asked, searched)]
+    assert 3 * later_rows[1] < later_rows[0]
+
+
+def test_floors_are_dropped_when_components_split(engine, unconditional):
+    X, asarray = cloud(200, 70), engine.arrays.asarray
+    index, rows, squared = indexed(X, engine), np.arange(200, dtype=np.int32), truth.squared_distances(X)
+    for component in (rows // 100, rows % 2):
+        found = index.nearest_foreign(asarray(rows), Components(asarray(component), None), asarray(np.full(2, np.inf)))
+        truth.assert_close(found[0], np.where(component[:, None] != component, squared, np.inf).min(axis=1))

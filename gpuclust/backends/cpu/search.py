@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import cKDTree
 
+from gpuclust.backends.cpu.rows import unit_rows
 from gpuclust.backends.cpu.tile_index import HostTileIndex
 from gpuclust.backends.cpu.tree_index import KdTreeIndex
 from gpuclust.backends.protocol import Array
@@ -32,6 +33,14 @@ def lie_thin(points: Array) -> bool:
 
 def reads_as_is(dtype: Any, d: int) -> bool:
     return dtype in (np.float32, np.float64)
+
+
+def scales_on_reading(dtype: Any, d: int) -> bool:
+    return False
+
+
+def unit_points(rows: Array) -> Array:
+    return unit_rows(rows)
 
 
 def tile_rows(n: int, d: int) -> int:

@@ -13,7 +13,9 @@ import numpy as np
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import Kernel, current_device
 from gpuclust.backends.cuda.queries import are_equal, lists_struct, shortlist_room
-from gpuclust.backends.cuda.tile_index import TileIndex, even_tiling
+from gpuclust.backends.cuda.tile_index import TileIndex
+from gpuclust.backends.cuda.trials import even_tiling, trial_rows
+from gpuclust.backends.cuda.units import UnitRows
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
@@ -30,25 +32,32 @@ _MOST_WORK = 6e7
 class DirectIndex:
     """Arranges its tiles only once a search needs them."""
 
-    def __init__(self, points: Array, arrange: Callable[[], TileIndex]) -> None:
+    def __init__(self, points: Array, arrange: Callable[[Array], TileIndex]) -> None:
         self.points, self._arrange = points, arrange
 
     @cached_property
     def tiles(self) -> TileIndex:
-        return self._arrange()
+        return self._arrange(self.points)
+
+    def _tiles_of(self, queries: DirectIndex | None) -> TileIndex | None:
+        """A kernel reads both sides in one way."""
+        if queries and isinstance(self.points, UnitRows) and not isinstance(queries.points, UnitRows):
+            queries.points = UnitRows.of(queries.points)
+            vars(queries).pop("tiles", None)
+        return queries.tiles if queries else None
 
     def nearest(self, k: int, queries: DirectIndex | None = None) -> Neighbors:
         share = max(len((queries or self).points) / current_device().multiprocessors, _QUERIES)
         is_small = share * self.points.size <= _MOST_WORK and k <= _LONGEST_LIST
         if is_small and self.points.dtype == np.float32 and GATE.is_open():
             return _nearest(self.points, k, queries.points if queries else None)
-        return self.tiles.nearest(k, queries.tiles if queries else None)
+        return self.tiles.nearest(k, self._tiles_of(queries))
 
     def count_within(self, limit: float, queries: DirectIndex | None = None) -> Array:
-        return self.tiles.count_within(limit, queries.tiles if queries else None)
+        return self.tiles.count_within(limit, self._tiles_of(queries))
 
     def fill_within(self, limit: float, row_starts: Array, queries: DirectIndex | None = None) -> tuple[Array, Array]:
-        return self.tiles.fill_within(limit, row_starts, queries.tiles if queries else None)
+        return self.tiles.fill_within(limit, row_starts, self._tiles_of(queries))
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         return self.tiles.nearest_foreign(rows, membership, bound)
@@ -70,9 +79,8 @@ def _nearest(points: Array, k: int, queries: Array | None) -> Neighbors:
 
 
 def _agrees_with_tiles() -> bool:
-    n = 70 * current_device().multiprocessors
-    rows = cp.asarray(np.random.default_rng(0).standard_normal((n, 37), np.float32))
-    return are_equal(_nearest(rows, 5, None), TileIndex(rows, even_tiling(n)).nearest(5))
+    rows = trial_rows("float32", 37)
+    return are_equal(_nearest(rows, 5, None), TileIndex(rows, even_tiling(len(rows))).nearest(5))
 
 
 GATE = Gate("the direct search of few rows", [DIRECT_NEAREST], _agrees_with_tiles)

@@ -30,7 +30,7 @@ ASSIGN_ROWS = Kernel("fuzzy/assign.cu", "assign_rows", FLOAT_TYPES)
 _WARP, _PACK_BYTES, _TILE_ROWS, _CHUNK_PACKS = 32, 16, 64, 8
 _ASSIGN_GROUP_BYTES = 64
 _TOTALS_VALUES, _MOST_RUNS = 8, 64
-_SPLIT_WARPS = _SPARED_WARPS = 4
+_SPLIT_WARPS = 4
 _RESERVED_SHARED_BYTES = 1024  # by the driver, for each block
 _MOST_SLAB_TILES = 100
 _MOST_TOTALS_BYTES = 1 << 28
@@ -160,7 +160,7 @@ def _packed(centers: np.ndarray, group: int, count: int, dtype: np.dtype) -> Arr
 def _plan(n: int, d: int, k: int, dtype: np.dtype, device: Device) -> _Plan:
     name, size = "float" if dtype == np.float32 else "double", _PACK_BYTES // dtype.itemsize
     group, warps, splits = _deal_centers(k, name, size, device)
-    packs, room, shared_bytes = math.ceil(d / size), _most_warps(name, group, device), _shared_bytes(group, warps, size)
+    packs, room, shared_bytes = math.ceil(d / size), _MOST_WARPS[name, group], _shared_bytes(group, warps, size)
     fitting = (device.shared_bytes + _RESERVED_SHARED_BYTES) // (shared_bytes + _RESERVED_SHARED_BYTES)
     resident = device.multiprocessors * min(room // warps, fitting)
     tiles, pitch = math.ceil(n / _TILE_ROWS), packs * size + 2
@@ -174,7 +174,7 @@ def _deal_centers(k: int, name: str, size: int, device: Device) -> tuple[int, in
     """The cheapest (centres in a warp, warps in a block, blocks that share the centres)."""
     options = []
     for kind, group in _MOST_WARPS:
-        groups, room = math.ceil(k / group), _most_warps(kind, group, device)
+        groups, room = math.ceil(k / group), _MOST_WARPS[kind, group]
         for warps in {min(groups, room), min(groups, _SPLIT_WARPS)}:
             if kind == name and _shared_bytes(group, warps, size) <= device.shared_bytes:
                 splits = math.ceil(groups / warps)
@@ -182,10 +182,6 @@ def _deal_centers(k: int, name: str, size: int, device: Device) -> tuple[int, in
                 cost = warps * splits * (group + 2) * (1.7 if splits > 1 else 1) * (room / (room - room % warps)) ** 0.5
                 options.append((cost, group, warps, splits))
     return min(options)[1:]
-
-
-def _most_warps(name: str, group: int, device: Device) -> int:
-    return _MOST_WARPS[name, group] - (_SPARED_WARPS if device.capability >= 100 else 0)
 
 
 def _shared_bytes(group: int, warps: int, size: int) -> int:

@@ -17,18 +17,25 @@ OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 ROW_DTYPES = {"float32": "float", "float64": "double", "float16": "Float16"}
 if find_spec("ml_dtypes"):  # NumPy and CuPy have the type from there
     ROW_DTYPES["bfloat16"] = "BFloat16"
-_C_TYPES = ROW_DTYPES | {"int32": "int", "int64": "long long"}
+# Searches also take rows that are scaled to length 1 as they are read: units.py.
+STORAGES = ROW_DTYPES | {"unit": "Unit"}
+_C_TYPES = STORAGES | {"int32": "int", "int64": "long long"}
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 FLOAT_TYPES = (("float",), ("double",))
 ROW_TYPES = tuple((kind,) for kind in ROW_DTYPES.values())
+POINT_TYPES = tuple((kind,) for kind in STORAGES.values())
 
 TemplateArguments = tuple[str | int | bool, ...]
 
 
+def storage_of(array: Array) -> str:
+    return "unit" if hasattr(array, "records") else array.dtype.name
+
+
 def pointer_type(array: Array) -> str:
     """The C++ name of an array's element type, for use as a template argument."""
-    return _C_TYPES[array.dtype.name]
+    return _C_TYPES[storage_of(array)]
 
 
 def real_type(rows: Array) -> np.dtype:
@@ -73,12 +80,13 @@ class Struct:
 def _as_field(field: Any) -> Any:
     if isinstance(field, Struct):
         return field.packed[0]
-    if isinstance(_checked(field), np.generic):
+    if isinstance(field := _checked(field), np.generic):
         return field
     return np.uint64(0 if field is None else field.data.ptr)
 
 
 def _checked(argument: Any) -> Any:
+    argument = getattr(argument, "records", argument)
     # CuPy checks nothing: it ignores strides and guesses the width of Python numbers.
     dense = isinstance(argument, cp.ndarray) and argument.flags.c_contiguous
     if not (dense or argument is None or isinstance(argument, np.generic)):

@@ -1,19 +1,23 @@
-"""The structs of search/queries.cuh, and the sorts of search/lists.cu, which both kinds of index use."""
+"""The structs of search/queries.cuh, and the launchers of search/lists.cu, which both kinds of index use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.launch import Kernel, Struct
+from gpuclust.backends.cuda.trials import Build, agree, pairs_found, trial_limit
 from gpuclust.backends.dispatch import CPU
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
 SORT_LISTS = Kernel("search/lists.cu", "sort_lists")
 SORT_COLUMNS = Kernel("search/lists.cu", "sort_columns")
+PLACE_PAIRS = Kernel("search/lists.cu", "place_pairs")
+
+BYTES_PER_RECORD = 16
 
 
 def empty_lists(n: int, k: int) -> Neighbors:
@@ -44,34 +48,62 @@ def crossings_struct(best: Neighbors, membership: Components, bound: Array) -> S
     return Struct(lists_struct(best), membership.component, membership.core, bound.copy())
 
 
+@dataclass(frozen=True)
+class Counted:
+    """Each row's count of pairs within `limit`, and the pairs themselves if the search could keep them."""
+
+    limit: float
+    queries: Any
+    counts: Array
+    records: list[tuple[Array, Array]] | None = None  # (ends, squared); without queries, each pair once
+
+
+def first_records(records: tuple[Array, Array], count: int) -> tuple[Array, Array]:
+    return records[0][:count].copy(), records[1][:count].copy()
+
+
 class DeviceRadiusSearch(ABC):
-    """Counting and filling are one search, run twice."""
+    """Counting and filling are one search, which runs again unless the count kept its pairs."""
 
     points: Array
+    _counted: Counted | None = None
 
     @abstractmethod
     def _find_pairs(self, pairs: Struct, limit: float, queries: Any) -> None: ...
 
     @abstractmethod
-    def _takes_queries(self) -> bool:
-        """Whether `_find_pairs` may be given any. If not, the host answers them."""
+    def _may_use_new_kernel(self, queries: Any) -> bool:
+        """Whether `_count_pairs` may be called, and `_find_pairs` be given queries. If not, the host answers those."""
 
-    def count_within(self, limit: float, queries: Any = None) -> Array:
-        if queries and not self._takes_queries():
-            return cp.asarray(_on_host(self).count_within(limit, _on_host(queries)))
+    def _count_pairs(self, limit: float, queries: Any) -> Counted:
         counts = cp.zeros(len((queries or self).points), np.int64)
         self._find_pairs(Struct(counts, None, None, np.float64(limit)), limit, queries)
-        return counts
+        return Counted(limit, queries, counts)
+
+    def count_within(self, limit: float, queries: Any = None) -> Array:
+        self._counted = None
+        if self._may_use_new_kernel(queries):
+            self._counted = self._count_pairs(limit, queries)
+            return self._counted.counts
+        if queries:
+            return cp.asarray(_on_host(self).count_within(limit, _on_host(queries)))
+        return DeviceRadiusSearch._count_pairs(self, limit, None).counts
 
     def fill_within(self, limit: float, row_starts: Array, queries: Any = None) -> tuple[Array, Array]:
-        if queries and not self._takes_queries():
+        counted, self._counted = self._counted, None
+        counted = counted if counted and (counted.limit, counted.queries) == (limit, queries) else None
+        if queries and not counted and not self._may_use_new_kernel(queries):
             squared, columns = _on_host(self).fill_within(limit, row_starts.get(), _on_host(queries))
             return cp.asarray(squared), cp.asarray(columns)
-        n, pairs = len(row_starts) - 1, int(row_starts[-1])
-        squared, columns = cp.empty(pairs), cp.empty(pairs, np.int32)
-        if pairs:
-            self._find_pairs(Struct(row_starts[:-1].copy(), squared, columns, np.float64(limit)), limit, queries)
-            SORT_COLUMNS[()].each(n, squared, columns, row_starts, np.int32(n), threads=128)
+        n, size = len(row_starts) - 1, int(row_starts[-1])
+        squared, columns = cp.empty(size), cp.empty(size, np.int32)
+        pairs = Struct(row_starts[:-1].copy(), squared, columns, np.float64(limit))
+        if counted and counted.records is not None:
+            for ends, kept in counted.records:
+                PLACE_PAIRS[()].each(len(ends), ends, kept, np.int64(len(ends)), np.int32(1 if queries else 2), pairs)
+        elif size:
+            self._find_pairs(pairs, limit, queries)
+        SORT_COLUMNS[()].each(n, squared, columns, row_starts, np.int32(n), threads=128)
         return squared, columns
 
 
@@ -79,18 +111,22 @@ def _on_host(index: DeviceRadiusSearch) -> Any:
     return CPU.search.tree_index(index.points.get().astype(np.float64))
 
 
-def lists_pairs_of_queries(build: Callable[[Array], DeviceRadiusSearch], d: int) -> bool:
-    """The check of a gate on `_find_pairs` with queries. Among small integers, every distance is exact."""
-    rows, asked = (np.random.default_rng(n).integers(0, 4, (n, d)).astype(np.float32) for n in (300, 70))
-    truth = np.square(asked[:, None] - rows).sum(axis=2)
-    is_within, index, queries = truth <= 2 * d, build(cp.asarray(rows)), build(cp.asarray(asked))
-    # Counting comes first, since a fill that finds too many pairs would write past its arrays.
-    counts = cp.zeros(len(asked), np.int64)
-    index._find_pairs(Struct(counts, None, None, np.float64(2 * d)), 2 * d, queries)
-    if not np.array_equal(sizes := counts.get(), is_within.sum(axis=1)):
-        return False
-    squared, columns = cp.empty(sizes.sum()), cp.empty(sizes.sum(), np.int32)
-    index._find_pairs(Struct(cp.asarray(sizes.cumsum() - sizes), squared, columns, np.float64(2 * d)), 2 * d, queries)
-    found = np.full(truth.shape, -1.0)
-    found[np.repeat(np.arange(len(asked)), sizes), columns.get()] = squared.get()
-    return np.array_equal(found, np.where(is_within, truth, -1))
+def finds_the_same_pairs(build: Build, rows: Array) -> bool:
+    """The check behind `_may_use_new_kernel`. As queries, rows find their neighbours and themselves."""
+    index, limit = build(rows), trial_limit(rows)
+    expected = starts, squared, columns = pairs_found(index, limit, index.count_within(limit))
+    numbers = np.arange(len(rows))
+    order = np.lexsort((np.append(columns, numbers), np.append(np.repeat(numbers, np.diff(starts)), numbers)))
+    with_themselves = [
+        starts + np.arange(len(starts)),
+        np.append(squared, 0.0 * numbers)[order],
+        np.append(columns, numbers)[order],
+    ]
+    for queries, truth in ((None, expected), (index, with_themselves)):
+        index._counted = counted = index._count_pairs(limit, queries)
+        # Counts come first, since a fill that finds too many pairs would write past its arrays.
+        if not np.array_equal(counted.counts.get(), np.diff(truth[0])):
+            return False
+        if not agree(pairs_found(index, limit, counted.counts, queries), truth):
+            return False
+    return True

@@ -3,15 +3,15 @@
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cuda.launch import ROW_TYPES, Kernel, current_device, pointer_type, real_type
+from gpuclust.backends.cuda.launch import POINT_TYPES, ROW_TYPES, Kernel, current_device, pointer_type, real_type
 from gpuclust.backends.protocol import Array
 
 FLAG_NON_FINITE = Kernel("common/rows.cu", "flag_non_finite", ROW_TYPES)
 MAGNITUDES = Kernel("common/rows.cu", "magnitudes", ROW_TYPES)
 UNIT_ROWS = Kernel("common/rows.cu", "unit_rows", ROW_TYPES)
-FIND_COPIES = Kernel("common/rows.cu", "find_copies", ROW_TYPES)
-FIT_SPLITS = Kernel("common/rows.cu", "fit_splits", ROW_TYPES)
-ASSIGN_SIDES = Kernel("common/rows.cu", "assign_sides", ROW_TYPES)
+FIND_COPIES = Kernel("common/rows.cu", "find_copies", POINT_TYPES)
+FIT_SPLITS = Kernel("common/rows.cu", "fit_splits", POINT_TYPES)
+ASSIGN_SIDES = Kernel("common/rows.cu", "assign_sides", POINT_TYPES)
 _QUAD = 4
 _SAMPLE = 512
 

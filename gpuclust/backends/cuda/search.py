@@ -6,13 +6,16 @@ from functools import partial
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cuda import rows, wide_index
+from gpuclust.backends.cuda import rows as passes
+from gpuclust.backends.cuda import wide_index
 from gpuclust.backends.cuda.direct_index import DirectIndex
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import ROW_DTYPES
-from gpuclust.backends.cuda.tile_index import SWEEP_ON_TENSOR_CORES, TileIndex, even_tiling
+from gpuclust.backends.cuda.tile_index import SWEEP_ON_TENSOR_CORES, TileIndex
 from gpuclust.backends.cuda.tree_index import COMPILED_DIMENSIONS, BvhIndex
-from gpuclust.backends.cuda.wide_index import WideIndex, trial_answers, trial_rows
+from gpuclust.backends.cuda.trials import agree, even_tiling, tiled, trial_answers, trial_rows
+from gpuclust.backends.cuda.units import DESCRIBE_UNITS, UnitRows
+from gpuclust.backends.cuda.wide_index import WideIndex
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Neighbors, Tiling
 
@@ -31,6 +34,14 @@ def reads_as_is(dtype: np.dtype, d: int) -> bool:
     if (name := np.dtype(dtype).name) in HALF_GATES:
         return d >= wide_index.FEWEST_DIMENSIONS and HALF_GATES[name].is_open()
     return name in ("float32", "float64")
+
+
+def scales_on_reading(dtype: np.dtype, d: int) -> bool:
+    return np.dtype(dtype).itemsize < 8 and d >= wide_index.FEWEST_DIMENSIONS and UNIT_GATE.is_open()
+
+
+def unit_points(rows: Array) -> Array:
+    return UnitRows.of(rows) if scales_on_reading(rows.dtype, rows.shape[1]) else passes.unit_rows(rows)
 
 
 def tile_rows(n: int, d: int) -> int:
@@ -54,10 +65,10 @@ def tree_index(points: Array) -> BvhIndex:
 
 
 def tile_index(points: Array, partition: Tiling) -> DirectIndex:
-    return DirectIndex(points, partial(_arrange, points, partition))
+    return DirectIndex(points, partial(_arrange, partition))
 
 
-def _arrange(points: Array, partition: Tiling) -> TileIndex:
+def _arrange(partition: Tiling, points: Array) -> TileIndex:
     index = (WideIndex if points.shape[1] in wide_index.DIMENSIONS else TileIndex)(points, partition)
     for _ in range(_SCALES_OF_STRAYS):
         if (finer := index.with_strays_apart()) is None:
@@ -66,23 +77,36 @@ def _arrange(points: Array, partition: Tiling) -> TileIndex:
     return index
 
 
+def _answers(points: Array) -> list[np.ndarray]:
+    whole, build = even_tiling(len(points)), tiled(TileIndex)
+    sides = passes.split_sides(points, whole.order, whole.starts, cp.asarray([True]))
+    return [passes.first_copies(points).get(), sides.get(), *trial_answers(build(points), build)]
+
+
 def _agrees_with_float32(dtype: str) -> bool:
     def answers(points: Array) -> list[np.ndarray]:
-        whole = even_tiling(len(points))
-        sides = rows.split_sides(points, whole.order, whole.starts, cp.asarray([True]))
-        passes = (rows.magnitudes(points), rows.unit_rows(points), rows.first_copies(points), sides)
-        return [
-            np.array(rows.all_finite(points)),
-            *(array.get() for array in passes),
-            *trial_answers(TileIndex, points)[1],
-        ]
+        checks = np.array(passes.all_finite(points)), passes.magnitudes(points).get(), passes.unit_rows(points).get()
+        return [*checks, *_answers(points)]
 
-    narrow = trial_rows(dtype)
-    return all(map(np.array_equal, answers(narrow), answers(cp.asarray(narrow.get().astype(np.float32)))))
+    return agree(answers(trial_rows(dtype)), answers(trial_rows("float32")))
 
 
+def _agrees_with_a_copy() -> bool:
+    def nearest(values: Array) -> np.ndarray:
+        return tiled(TileIndex)(UnitRows.of(values)).nearest(3).squared.get()
+
+    copy = passes.unit_rows(trial_rows("float32"))
+    expected, others = _answers(copy), [copy, *map(trial_rows, HALF_GATES)]
+    return agree(_answers(trial_rows("unit")), expected) and all(
+        np.array_equal(nearest(other), expected[2]) for other in others
+    )
+
+
+UNIT_GATE = Gate("scaling rows as they are read", [SWEEP_ON_TENSOR_CORES, DESCRIBE_UNITS], _agrees_with_a_copy)
 HALF_GATES = {
-    dtype: Gate(f"reading {dtype} rows", [SWEEP_ON_TENSOR_CORES, rows.MAGNITUDES], partial(_agrees_with_float32, dtype))
+    dtype: Gate(
+        f"reading {dtype} rows", [SWEEP_ON_TENSOR_CORES, passes.MAGNITUDES], partial(_agrees_with_float32, dtype)
+    )
     for dtype in ROW_DTYPES
     if dtype.endswith("16")
 }

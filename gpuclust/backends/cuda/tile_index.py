@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Self
 
@@ -13,27 +13,41 @@ import numpy as np
 
 from gpuclust.backends.cuda.arrays import add_at, available_bytes
 from gpuclust.backends.cuda.gate import Gate
-from gpuclust.backends.cuda.launch import ROW_TYPES, Instance, Kernel, Struct, current_device, pointer_type, real_type
+from gpuclust.backends.cuda.launch import (
+    POINT_TYPES,
+    STORAGES,
+    Instance,
+    Kernel,
+    Struct,
+    current_device,
+    pointer_type,
+    real_type,
+    storage_of,
+)
 from gpuclust.backends.cuda.queries import (
+    BYTES_PER_RECORD,
+    Counted,
     DeviceRadiusSearch,
     crossings_struct,
     empty_lists,
-    lists_pairs_of_queries,
+    finds_the_same_pairs,
+    first_records,
     lists_struct,
     sort_lists,
 )
+from gpuclust.backends.cuda.trials import tiled, trial_rows
 from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
-_QUERIES = ("Nearest", "MutualNearest", "Within", "WithinOfQueries", "Foreign")
+_QUERIES = ("Nearest", "MutualNearest", "Within", "WithinAndKept", "Foreign")
 _KINDS = ("float", "double")
-# Rows of 16 bits are read as they lie only when they are wide.
-_ON_TENSOR_CORES = [*product(_KINDS, ("TENSOR", "TENSOR_ONE_STEP")), ("Float16", "TENSOR"), ("BFloat16", "TENSOR")]
-PACK_TILES = Kernel("search/tiles.cu", "pack_tiles", ROW_TYPES)
+# The other kinds are for wide rows only.
+_ON_TENSOR_CORES = [*product(STORAGES.values(), ["TENSOR"]), *product(_KINDS, ["TENSOR_ONE_STEP"])]
+PACK_TILES = Kernel("search/tiles.cu", "pack_tiles", POINT_TYPES)
 PLANE_GAPS = Kernel("search/tiles.cu", "plane_gaps")
-PUBLISH_LIMITS = Kernel("search/sweep.cu", "publish_limits", ROW_TYPES)
-PUBLISH_COMPONENTS = Kernel("search/sweep.cu", "publish_components", ROW_TYPES)
+PUBLISH_LIMITS = Kernel("search/sweep.cu", "publish_limits", POINT_TYPES)
+PUBLISH_COMPONENTS = Kernel("search/sweep.cu", "publish_components", POINT_TYPES)
 REACH_IN_FLOAT32 = Kernel("search/tiles.cu", "reach_towards", product(_KINDS, ["FLOAT32"]))
 REACH_ON_TENSOR_CORES = Kernel("search/tiles.cu", "reach_towards", _ON_TENSOR_CORES, 80)
 SWEEP_IN_FLOAT32 = Kernel("search/sweep.cu", "sweep", product(_KINDS, _QUERIES, ["FLOAT32"]))
@@ -65,6 +79,9 @@ _MOST_TILES = 8192
 _BYTES_PER_PAIR_OF_TILES = 64
 _PAIRS_WORTH_A_NEW_LAYOUT = 2e10
 
+# A radius search must set aside room for its records before it knows their number.
+_RECORDS_PER_ROW, _LEAST_RECORDS = 128, 1 << 16
+
 
 @dataclass(frozen=True)
 class _Routes:
@@ -90,6 +107,7 @@ class TileIndex(DeviceRadiusSearch):
         self._centres = cp.empty((self._count, d), real_type(points))
         self._slot_of_row, self._row_of_slot = cp.empty(n, np.int32), cp.empty(self._slots, np.int32)
         self._chunk_tile, self._terms = cp.empty(self._slots // _CHUNK, np.int32), cp.empty(self._slots, np.float32)
+        self._scales, self._first_chunk = cp.empty(self._count), first_chunk
         self._by_component: TileIndex | None = None
         self._tiles = Struct(
             points,
@@ -97,7 +115,7 @@ class TileIndex(DeviceRadiusSearch):
             self._chunk_tile,
             first_chunk,
             self._centres,
-            cp.empty(self._count),
+            self._scales,
             cp.empty(self._slots * self._steps * _STEP_DIMS, np.uint16),
             self._terms,
             np.int32(self._count),
@@ -161,14 +179,30 @@ class TileIndex(DeviceRadiusSearch):
         self._sweep("MutualNearest", query, self, gaps, routes, words=allowances)
 
     def _find_pairs(self, pairs: Struct, limit: float, queries: TileIndex | None) -> None:
-        routes = self._routes_from(queries or self)
         if queries is None:
-            self._sweep("Within", Struct(pairs), self, cp.where(self._owned_pairs(), routes.gaps, np.nan), routes)
+            self._sweep_within("Within", Struct(pairs), None)
         else:
-            self._sweep("WithinOfQueries", Struct(pairs), queries, routes.gaps, routes)
+            self._sweep_within("WithinAndKept", Struct(pairs, None, None, None, np.uint64(0), np.int32(0)), queries)
 
-    def _takes_queries(self) -> bool:
-        return QUERIES_GATE.is_open()
+    def _count_pairs(self, limit: float, queries: TileIndex | None) -> Counted:
+        n = len((queries or self).points)
+        room = min(max(_RECORDS_PER_ROW * n, _LEAST_RECORDS), available_bytes() // 3 // BYTES_PER_RECORD + 1)
+        counts, found = cp.zeros(n, np.int64), cp.zeros(1, np.uint64)
+        records = cp.empty((room, 2), np.int32), cp.empty(room)
+        pairs = Struct(counts, None, None, np.float64(limit))
+        self._sweep_within(
+            "WithinAndKept", Struct(pairs, *records, found, np.uint64(room), np.int32(queries is None)), queries
+        )
+        size = int(found[0])
+        return Counted(limit, queries, counts, [first_records(records, size)] if size <= room else None)
+
+    def _sweep_within(self, name: str, query: Struct, queries: TileIndex | None) -> None:
+        routes = self._routes_from(queries or self)
+        gaps = routes.gaps if queries else cp.where(self._owned_pairs(), routes.gaps, np.nan)
+        self._sweep(name, query, queries or self, gaps, routes)
+
+    def _may_use_new_kernel(self, queries: TileIndex | None) -> bool:
+        return RADIUS_GATES[storage_of(self.points), self._steps == 1].is_open()
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         return (self._laid_out_by(membership, len(rows), len(bound)) or self)._search_foreign(rows, membership, bound)
@@ -191,6 +225,18 @@ class TileIndex(DeviceRadiusSearch):
             self._count, 256, self._tiles, membership.component, components, tile_component
         )
         return components, tile_component
+
+    def _share_of_pairs_in_reach(self, membership: Components) -> float:
+        """An estimate for a search for other components, from one row of each tile: what share no plane rules out."""
+        routes, tile_component = self._own_routes, self._publish_components(membership)[1]
+        spreads = -2 * self._terms[self._first_chunk[:-1] * _CHUNK] / self._scales**2
+        tiles = cp.where(tile_component < 0, -1 - cp.arange(self._count, dtype=np.int32), tile_component)
+        is_foreign = tiles != tiles[:, None]
+        likely_edges = spreads + cp.where(is_foreign, routes.distances**2 + spreads, np.inf).min(axis=1)
+        # The least of many edges is lighter than a likely one.
+        is_reached = (is_foreign | (tiles < 0)) & (routes.gaps <= likely_edges[:, None] / 2)
+        shares = self._sizes / len(self.points)
+        return float((is_reached * shares * shares[:, None]).sum())
 
     def _search_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components, tile_component = self._publish_components(membership)
@@ -281,13 +327,16 @@ class TileIndex(DeviceRadiusSearch):
         return cp.empty(grid[0] * grid[1] * halves, np.uint16), _STAGES_BYTES
 
 
-def even_tiling(n: int, tiles: int = 1) -> Tiling:
-    """The rows as they stand, for the checks of gates."""
-    return Tiling(cp.arange(n, dtype=np.int32), cp.asarray((np.arange(tiles + 1) * n // tiles).astype(np.int32)))
+def _finds_the_same_pairs(storage: str, d: int) -> bool:
+    return finds_the_same_pairs(tiled(TileIndex), trial_rows(storage, d))
 
 
-QUERIES_GATE = Gate(
-    "the sweep's radius search for new rows",
-    [SWEEP_IN_FLOAT32],
-    lambda: lists_pairs_of_queries(lambda rows: TileIndex(rows, even_tiling(len(rows), 2)), 40),
-)
+# One for each instance, by storage and by whether a row is one step.
+RADIUS_GATES = {
+    (storage, d <= _STEP_DIMS): Gate(
+        f"the one-pass radius search of {'narrow ' * (d <= _STEP_DIMS)}{storage} rows",
+        [SWEEP_IN_FLOAT32],
+        partial(_finds_the_same_pairs, storage, d),
+    )
+    for storage, d in [*product(STORAGES, [70]), ("float32", 20), ("float64", 20)]
+}

@@ -10,16 +10,17 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.gate import Gate
-from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, current_device, pointer_type
+from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, pointer_type
 from gpuclust.backends.cuda.queries import (
     DeviceRadiusSearch,
     are_equal,
     crossings_struct,
     empty_lists,
-    lists_pairs_of_queries,
+    finds_the_same_pairs,
     lists_struct,
     shortlist_room,
 )
+from gpuclust.backends.cuda.trials import trial_rows
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
@@ -92,8 +93,8 @@ class BvhIndex(DeviceRadiusSearch):
             kernel = TREE_WITHIN_OF_QUERIES[self._shape]
             kernel.each(len(queries.points), queries._tree, self._tree, pairs, threads=_WALKERS)
 
-    def _takes_queries(self) -> bool:
-        return QUERIES_GATE.is_open()
+    def _may_use_new_kernel(self, queries: BvhIndex | None) -> bool:
+        return queries is not None and QUERIES_GATE.is_open()
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components = membership.component[self._rows]
@@ -120,14 +121,15 @@ class BvhIndex(DeviceRadiusSearch):
 
 
 def _warps_agree_with_threads() -> bool:
-    rows = np.random.default_rng(0).standard_normal((100 * current_device().multiprocessors, 3), np.float32)
-    index = BvhIndex(cp.asarray(rows))
+    index = BvhIndex(trial_rows("float32", 3))
     return are_equal(*(index._nearest(_LONG_LISTS[0], None, by_warps) for by_warps in (True, False)))
 
 
 LONG_LISTS_GATE = Gate("the tree's search for many neighbours", [TREE_NEAREST_BY_WARPS], _warps_agree_with_threads)
 QUERIES_GATE = Gate(
-    "the tree's radius search for new rows", [TREE_WITHIN_OF_QUERIES], lambda: lists_pairs_of_queries(BvhIndex, 3)
+    "the tree's radius search for new rows",
+    [TREE_WITHIN_OF_QUERIES],
+    lambda: finds_the_same_pairs(BvhIndex, trial_rows("float32", 3)),
 )
 
 

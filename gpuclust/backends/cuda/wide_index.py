@@ -9,16 +9,24 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda import wide_sweep
-from gpuclust.backends.cuda.arrays import add_at, available_bytes
+from gpuclust.backends.cuda.arrays import add_at, available_bytes, minimum_at
 from gpuclust.backends.cuda.gate import Gate
-from gpuclust.backends.cuda.launch import ROW_DTYPES, Kernel, Struct, current_device
-from gpuclust.backends.cuda.queries import crossings_struct, empty_lists, lists_struct, sort_lists
-from gpuclust.backends.cuda.tile_index import TileIndex, even_tiling
+from gpuclust.backends.cuda.launch import STORAGES, Struct, current_device, storage_of
+from gpuclust.backends.cuda.queries import (
+    BYTES_PER_RECORD,
+    Counted,
+    crossings_struct,
+    empty_lists,
+    first_records,
+    lists_struct,
+    sort_lists,
+)
+from gpuclust.backends.cuda.tile_index import TileIndex
+from gpuclust.backends.cuda.trials import agree, tiled, trial_answers, trial_rows
 from gpuclust.backends.cuda.wide_sweep import Codes, Grid, Question, Sweep, fit_grid
+from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
-
-PLACE_PAIRS = Kernel("search/wide.cu", "place_pairs")
 
 DIMENSIONS = range(32, wide_sweep.MOST_DIMENSIONS + 1)
 # Codes are padded to 128 values, which cost as much as 64 in float16. Narrower rows gain only with long lists,
@@ -31,6 +39,8 @@ _LONGEST_LIST = 256  # for longer ones a tile has too few groups of seeds
 _SAMPLED_ROWS = 4096
 _FEWEST_ROWS_A_TILE = 8  # of those that search for other components; each tile is padded to 128
 _BYTES_PER_SLOT = 168  # its padding and its terms
+# One int8 sweep that serves both sides takes as long as float16 sweeps of about this share of the pairs, in two rounds.
+_SHARE_WORTH_FLOORS = 1 / 16
 
 
 class _Nearest(Question):
@@ -49,12 +59,15 @@ class _Nearest(Question):
 
 
 class _Foreign(Question):
+    """The rows of a group share a bound. A group is a component, or one row."""
+
     name, seeds = "Foreign", 1
 
-    def __init__(self, membership: Components, bound: Array, tile_component: np.ndarray) -> None:
-        n = len(membership.component)
+    def __init__(self, membership: Components, group: Array, bound: Array, tile_component: np.ndarray) -> None:
+        n = len(group)
         self.component, self._tile_component, self.best = membership.component, tile_component, empty_lists(n, 1)
-        self._struct = Struct(crossings_struct(self.best, membership, bound), cp.zeros(n, np.int32))
+        crossings = crossings_struct(self.best, Components(group, membership.core), bound)
+        self._struct = Struct(crossings, cp.zeros(n, np.int32))
 
     def struct(self, pairs: int = 0) -> Struct:
         return self._struct
@@ -71,8 +84,8 @@ class _Within(Question):
 
     name = "Within"
 
-    def __init__(self, n: int, limit: float, sides: int) -> None:
-        self.counts, self._limit, self._sides = cp.zeros(n, np.int64), np.float64(limit), np.int32(sides)
+    def __init__(self, n: int, limit: float) -> None:
+        self.counts, self._limit = cp.zeros(n, np.int64), np.float64(limit)
         self.records: list[tuple[Array, Array]] | None = []
         self._room = available_bytes() // 3
 
@@ -82,16 +95,28 @@ class _Within(Question):
 
     def taken(self, wanted: Array) -> None:
         count = int(wanted[0])
-        self._room -= 16 * count
+        self._room -= BYTES_PER_RECORD * count
         if self.records is None or self._room < 0:
             self.records = None
         else:
-            self.records.append((self._newest[0][:count].copy(), self._newest[1][:count].copy()))
+            self.records.append(first_records(self._newest, count))
 
-    def place(self, pairs: Struct) -> None:
-        while self.records:
-            ends, squared = self.records.pop()
-            PLACE_PAIRS[()].each(len(ends), ends, squared, np.int64(len(ends)), self._sides, pairs)
+
+class _Floors:
+    """Each row's lightest edge to another component, as it was when the row last searched.
+
+    Components only merge, so none of the row's edges will weigh less, and that one is its answer while it still leaves.
+    """
+
+    def __init__(self, membership: Components) -> None:
+        n = len(membership.component)
+        self._membership, self.weights, self.partners = membership, cp.zeros(n), cp.full(n, -1, np.int32)
+
+    def hold_for(self, membership: Components) -> bool:
+        before, self._membership = self._membership, membership
+        merged_into = cp.empty(len(before.component), np.int32)
+        merged_into[before.component] = membership.component
+        return before.core is membership.core and not count_true(merged_into[before.component] != membership.component)
 
 
 class WideIndex(TileIndex):
@@ -100,7 +125,7 @@ class WideIndex(TileIndex):
     def __init__(self, points: Array, partition: Tiling) -> None:
         super().__init__(points, partition)
         self.decided_from_codes = 0  # pairs that passed the int8 filter, over all searches so far
-        self._counted: tuple[float, TileIndex | None, _Within] | None = None
+        self._floors: _Floors | None = None
 
     def nearest(self, k: int, queries: TileIndex | None = None) -> Neighbors:
         asking = queries or self
@@ -112,30 +137,56 @@ class WideIndex(TileIndex):
             del question
         return super().nearest(k, queries)
 
-    def count_within(self, limit: float, queries: TileIndex | None = None) -> Array:
-        asking, self._counted = queries or self, None
-        if self._is_worth_trying(len(asking.points)):
-            question = _Within(len(asking.points), limit, 2 if queries is None else 1)
-            if self._answer(question, queries):
-                self._counted = limit, queries, question
-                return question.counts
-        return super().count_within(limit, queries)
-
-    def _find_pairs(self, pairs: Struct, limit: float, queries: TileIndex | None) -> None:
-        counted, self._counted = self._counted, None
-        if counted and counted[:2] == (limit, queries) and counted[2].records is not None:
-            counted[2].place(pairs)
-        else:
-            super()._find_pairs(pairs, limit, queries)
+    def _count_pairs(self, limit: float, queries: TileIndex | None) -> Counted:
+        n = len((queries or self).points)
+        if self._is_worth_trying(n) and self._answer(question := _Within(n, limit), queries):
+            return Counted(limit, queries, question.counts, question.records)
+        return super()._count_pairs(limit, queries)
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
-        # When most rows search, their lists lie inside separate clusters, which planes skip once each has its tiles.
-        has_clusters = 4 * len(rows) > len(self.points) and self._laid_out_by(membership, len(rows), len(bound))
-        if not has_clusters and len(rows) >= _FEWEST_ROWS_A_TILE * self._count and self._is_worth_trying(len(rows)):
-            question = _Foreign(membership, bound, self._publish_components(membership)[1].get())
-            if self._answer(question, self, cp.sort(self._slot_of_row[rows])):
-                return question.best.squared.ravel()[rows], question.best.indices.ravel()[rows]
-        return super().nearest_foreign(rows, membership, bound)
+        if not (self._floors and self._floors.hold_for(membership)):
+            self._floors = None
+            return self._search_anew(rows, membership, bound)
+        component, floors, partners = (
+            membership.component[rows],
+            self._floors.weights[rows],
+            self._floors.partners[rows],
+        )
+        is_known = (partners >= 0) & (membership.component[partners] != component)
+        weights, partners, bound = cp.where(is_known, floors, np.inf), cp.where(is_known, partners, -1), bound.copy()
+        minimum_at(bound, component, weights)
+        if (asking := cp.flatnonzero(~is_known & (floors <= bound[component]))).size:
+            weights[asking], partners[asking] = self._search_anew(rows[asking], membership, bound)
+        return weights, partners
+
+    def _search_anew(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
+        n, found = len(self.points), None
+        if len(rows) >= _FEWEST_ROWS_A_TILE * self._count and self._is_worth_trying(len(rows)):
+            # When most rows search, their lists lie inside separate clusters, which planes may part in a new layout.
+            layout = self._laid_out_by(membership, len(rows), len(bound)) if 4 * len(rows) > n else None
+            if 4 * len(rows) > n and (layout or self)._share_of_pairs_in_reach(membership) > _SHARE_WORTH_FLOORS:
+                found = self._find_floors(rows, membership, float(bound.max()))
+            if not found and not layout:
+                found = self._ask_foreign(rows, membership, membership.component, bound, both_sides=False)
+        return found or super().nearest_foreign(rows, membership, bound)
+
+    def _find_floors(self, rows: Array, membership: Components, limit: float) -> tuple[Array, Array] | None:
+        """Where no plane parts the clusters, a search is a whole sweep. This one spares most rows the next."""
+        n = len(self.points)
+        limits = cp.full(n, -1.0)
+        limits[rows] = limit
+        if found := self._ask_foreign(rows, membership, cp.arange(n, dtype=np.int32), limits, 2 * len(rows) > n):
+            floors = self._floors = self._floors or _Floors(membership)
+            floors.weights[rows], floors.partners[rows] = cp.minimum(found[0], limit), found[1]
+        return found
+
+    def _ask_foreign(
+        self, rows: Array, membership: Components, group: Array, bound: Array, both_sides: bool
+    ) -> tuple[Array, Array] | None:
+        question = _Foreign(membership, group, bound, self._publish_components(membership)[1].get())
+        if not self._answer(question, None if both_sides else self, cp.sort(self._slot_of_row[rows])):
+            return None
+        return question.best.squared.ravel()[rows], question.best.indices.ravel()[rows]
 
     def _is_worth_trying(self, rows: int, k: int = 1) -> bool:
         n, d = self.points.shape
@@ -145,7 +196,7 @@ class WideIndex(TileIndex):
             (d >= FEWEST_DIMENSIONS or k >= _LONG_LIST)
             and work >= _LEAST_WORK
             and (rows + n) * (d + _BYTES_PER_SLOT) <= available_bytes()
-            and GATES[self.points.dtype.name].is_open()
+            and GATES[storage_of(self.points)].is_open()
         )
 
     def _answer(self, question: Question, queries: TileIndex | None, members: Array | None = None) -> bool:
@@ -186,40 +237,23 @@ class _AlwaysWide(WideIndex):
     def _is_worth_trying(self, rows: int, k: int = 1) -> bool:
         return True
 
-
-def trial_rows(dtype: str) -> Array:
-    """Rows for a check, enough to keep every multiprocessor busy: a cloud of 12 dimensions, turned into 136."""
-    random = np.random.default_rng(0)
-    cloud = random.standard_normal((150 * current_device().multiprocessors, 12), np.float32)
-    return cp.asarray((cloud @ random.standard_normal((12, 136), np.float32)).astype(dtype))
+    def _may_use_new_kernel(self, queries: TileIndex | None) -> bool:
+        return True
 
 
-def trial_answers(kind: type[TileIndex], rows: Array) -> tuple[TileIndex, list[np.ndarray]]:
-    """An index of that kind, and its answer to each kind of search."""
-    n = len(rows)
-    index = kind(rows, even_tiling(n, 2 + n // 2000))
-    own, asked = index.nearest(3), index.nearest(1, kind(rows[:40], even_tiling(40)))
-    limit = float(np.median(own.squared.get()))
-    row_starts = np.concatenate([[0], index.count_within(limit).get().cumsum()])
-    numbers, component = np.arange(n, dtype=np.int32), np.arange(n, dtype=np.int32) % 3
-    membership = Components(cp.asarray(component), None)
-    weights = index.nearest_foreign(cp.asarray(numbers[: n // 4]), membership, cp.full(3, np.inf))[0].get()
-    found = (own.squared, own.indices, asked.indices, *index.fill_within(limit, cp.asarray(row_starts)))
-    return index, [*(array.get() for array in found), np.array([weights[label::3].min() for label in range(3)])]
-
-
-def _agrees_with_tiles(dtype: str) -> bool:
-    rows = trial_rows(dtype)
-    index, found = trial_answers(_AlwaysWide, rows)
-    used_codes_alone = not index.work.get().any()
-    return used_codes_alone and all(map(np.array_equal, found, trial_answers(TileIndex, rows)[1]))
+def _agrees_with_tiles(storage: str) -> bool:
+    rows = trial_rows(storage)
+    wide, plain = tiled(_AlwaysWide)(rows), tiled(TileIndex)(rows)
+    found = trial_answers(wide, tiled(TileIndex))
+    used_codes_alone = not wide.work.get().any()
+    return used_codes_alone and agree(found, trial_answers(plain, tiled(TileIndex)))
 
 
 GATES = {
-    dtype: Gate(
-        f"the int8 search of {dtype} rows",
+    storage: Gate(
+        f"the int8 search of {storage} rows",
         [wide_sweep.FILTER_CODES, wide_sweep.DECIDE_PAIRS],
-        partial(_agrees_with_tiles, dtype),
+        partial(_agrees_with_tiles, storage),
     )
-    for dtype in ROW_DTYPES
+    for storage in STORAGES
 }

@@ -14,16 +14,15 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.arrays import available_bytes
-from gpuclust.backends.cuda.launch import ROW_TYPES, Kernel, Struct, current_device, pointer_type
+from gpuclust.backends.cuda.launch import POINT_TYPES, Kernel, Struct, current_device, pointer_type
 from gpuclust.backends.protocol import Array
 
 _QUERIES = ("Nearest", "Foreign", "Within")
-_LISTINGS = (("FOR_BOTH", False), *product(("FOR_ROWS", "SEEDS"), (False, True)))
-ENCODE_ROWS = Kernel("search/wide.cu", "encode_rows", ROW_TYPES)
+ENCODE_ROWS = Kernel("search/wide.cu", "encode_rows", POINT_TYPES)
 SET_BARS = Kernel("search/wide.cu", "set_bars", product(_QUERIES))
-DECIDE_PAIRS = Kernel("search/wide.cu", "decide_pairs", [(*kind, query) for kind in ROW_TYPES for query in _QUERIES])
+DECIDE_PAIRS = Kernel("search/wide.cu", "decide_pairs", [(*kind, query) for kind in POINT_TYPES for query in _QUERIES])
 FILTER_CODES = Kernel(
-    "search/wide_filter.cu", "filter_codes", [(*listing, stages) for listing in _LISTINGS for stages in (3, 2)], 80
+    "search/wide_filter.cu", "filter_codes", product(("FOR_BOTH", "FOR_ROWS", "SEEDS"), (False, True), (3, 2)), 80
 )
 
 # As in search/codes.cuh and search/wide_filter.cu.

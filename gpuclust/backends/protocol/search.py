@@ -69,6 +69,15 @@ class SearchPrimitives(Protocol):
     def reads_as_is(self, dtype: Any, d: int) -> bool:
         """Whether indexes and `RowPrimitives` take points of this type. Always so for float32 and float64."""
 
+    def scales_on_reading(self, dtype: Any, d: int) -> bool:
+        """Whether `unit_points` makes no copy of such rows."""
+
+    def unit_points(self, rows: Array) -> Array:
+        """`unit_rows`, or a stand-in for it that only has a shape, and takes indices of rows.
+
+        Indexes, `first_copies` and `split_sides` take either, with the same result. Queries may be plain.
+        """
+
     def tile_rows(self, n: int, d: int) -> int:
         """The most rows that a tile should hold."""
 
