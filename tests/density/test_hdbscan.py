@@ -222,7 +222,7 @@ def test_a_small_memory_limit_a_checkpoint_and_a_saved_model_change_nothing(tmp_
         *[({"metric": name}, f"metric .* not '{name}'") for name in ("precomputed", "manhattan")],
         ({"metric": "minkowski", "metric_params": {"p": 3}}, "p=3"),
         ({"metric": "cosine", "alpha": 2}, "alpha must be 1"),
-        ({"min_samples": 121}, "at most the number of rows"),
+        ({"min_samples": 121}, "only 120 rows"),
         *[({name: 0}, f"^{name}") for name in ("min_cluster_size", "min_samples", "max_cluster_size", "alpha")],
         *[({name: "x"}, f"^{name}") for name in ("algorithm", "store_centers", "cluster_selection_method")],
     ],
