@@ -11,25 +11,21 @@ from gpuclust import progress
 from gpuclust.ants.gather import Gatherer, Rung
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import Memory
-from gpuclust.errors import InputError
+from gpuclust.core.validation import too_few_rows
 from gpuclust.graph.agglomeration import WardLinkage, agglomerate
-from gpuclust.selection.choice import Choice, adjusted_rand, choose
+from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
 MOST_SITES = 64  # so few distinct rows are too few for lists, and each, if repeated, may be a cluster
 _RESOLUTIONS = 2.0 ** np.r_[7:4:-1, 4:-7:-0.5]
 _FINEST_OF_WIDER_MEMORIES = 16
-_LEAK_WEIGHT, _IMBALANCE_WEIGHT = 0.6, 0.25
+_NEAREST = 3  # the links that should stay within a heap
+_LEAK_WEIGHT, _IMBALANCE_WEIGHT = 0.7, 0.25
 _REBATE_PER_NAT, _COST_OF_FLAGS = 0.025, 0.08
 _SCORE_NOISE = 0.06
-_LEAK_OF_CLUMPS, _ENTROPY_OF_CLUMPS, _COST_OF_CLUMPS = 0.15, np.log(25), 0.3
-_AGREEMENT_OF_REAL_HEAPS = 0.75
+_LEAK_OF_CLUMPS, _MOST_TOPICS = 0.15, 25
 _EXCESS_OF_TOPICS = 2 / 3  # of their clumps'
-_NARROW_LADDERS = 2  # the smallest heaps', and the narrow memory's own
-_NEAREST_FOR_LEAK = 5
-_NEAREST_FOR_LINKS = 3
 _GRANULARITY_PER_SHARE = 0.45
-_GRANULARITY_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class Colony:
     def at_count(self, count: int, backend: Backend) -> np.ndarray:
         """(landmarks,) int16 heaps. Of each memory's way to that count, the one that scores best."""
         if count > (n := len(self.best[1])):
-            raise InputError(f"n_clusters is {count:,}, but only {n:,} distinct rows were found")
+            raise too_few_rows("n_clusters", count, n)
         if count == 1 or count in self.choice.levels:
             return self.best[count]
         starts = [[level for level in ladder if level.count >= count][-1:] for ladder in self.ladders]
@@ -60,12 +56,8 @@ class Colony:
         return found[int(scores.argmax())]
 
     def count_at(self, granularity: float) -> int:
-        """The best-scoring count among those whose heaps have about this granularity."""
-        counts = sorted(self.best)
-        misfits = abs(np.log([granularity_of(self.best[count]) / granularity for count in counts]))
-        scores = dict(zip(self.choice.counts.tolist(), self.choice.scores, strict=True))
-        near = np.array(counts)[misfits <= max(misfits.min(), _GRANULARITY_TOLERANCE)].tolist()
-        return max(near, key=lambda count: scores.get(count, 0))
+        """The count whose heaps are nearest to this granularity."""
+        return min(self.best, key=lambda count: abs(np.log(granularity_of(self.best[count]) / granularity)))
 
 
 def _moved(memory: Memory, move: Callable[[Array], Array]) -> Memory:
@@ -101,7 +93,7 @@ def found_colony(memories: list[Memory], scorer: Scorer, points: Array, seed: in
 
 def _smallest_heaps(narrow: Memory, points: Array) -> list[Rung]:
     """Levels for groups smaller than a list is long: Ward's among few objects, else what the nearest ones link."""
-    n, k = len(points), _NEAREST_FOR_LINKS
+    n, k = len(points), _NEAREST
     if n <= MOST_SITES:
         merges = agglomerate(WardLinkage(to_host(points).astype(np.float64), np.ones(n)))
         return [Rung(merges.groups(count).astype(np.int16), count) for count in range(n, 1, -1)]
@@ -111,30 +103,26 @@ def _smallest_heaps(narrow: Memory, points: Array) -> list[Rung]:
 
 
 def _choose(scorer: Scorer, ladders: list[list[Rung]], narrow: Memory) -> tuple[Choice, dict[int, int]]:
-    """The shared choice, made again if it fell on mere clumps: many leaky heaps, which no other memory finds.
+    """The shared choice, made again among the wider memories' coarse levels if it fell on leaky clumps.
 
-    Short texts clump around single words, and the narrow memory chains the clumps. Their topics are the coarser heaps
-    of the wider memories. But many faint groups look like clumps too, and above those nothing stands out.
+    Short texts clump around single words, and the narrow memory chains the clumps. But many faint groups look like
+    clumps too, and above those nothing stands out.
     """
     candidates = [level.heaps for ladder in ladders for level in ladder]
-    owners = np.repeat(np.arange(len(ladders)), [len(ladder) for ladder in ladders])
-    penalties, is_fine = _penalties(candidates, narrow, scorer), _entropies(candidates) > _ENTROPY_OF_CLUMPS
+    penalties = _penalties(candidates, narrow, scorer)
     choice, places = choose(scorer, candidates, penalties, _SCORE_NOISE)
-    winner = places.get(choice.n_clusters)
-    if winner is None or not is_fine[winner] or _leaks([candidates[winner]], narrow)[0] <= _LEAK_OF_CLUMPS:
+    clumps = candidates[places.get(choice.n_clusters, 0)]
+    are_topics = _entropies(candidates) <= np.log(_MOST_TOPICS)
+    are_topics[: len(ladders[0]) + len(ladders[1])] = False  # both come from the narrow memory
+    if choice.n_clusters == 1 or _leaks([clumps], narrow)[0] <= _LEAK_OF_CLUMPS or not are_topics.any():
         return choice, places
-    clumps = candidates[winner].astype(np.int64)
-    rivals = (candidates[place].astype(np.int64) for place in np.flatnonzero(owners != owners[winner]))
-    if any(adjusted_rand(clumps, rival) >= _AGREEMENT_OF_REAL_HEAPS for rival in rivals):
-        return choice, places
-    penalties += _COST_OF_CLUMPS * (is_fine | (owners < _NARROW_LADDERS))
-    coarser, coarser_places = choose(scorer, candidates, penalties, _SCORE_NOISE)
+    coarser, coarser_places = choose(scorer, candidates, penalties, _SCORE_NOISE, eligible=are_topics)
     excess = scorer.grade(candidates[coarser_places[coarser.best_split]]).excess
     return (coarser, coarser_places) if excess >= _EXCESS_OF_TOPICS * scorer.grade(clumps).excess else (choice, places)
 
 
 def _leaks(candidates: list[np.ndarray], narrow: Memory) -> np.ndarray:
-    nearest = narrow.lists[:, : min(_NEAREST_FOR_LEAK, narrow.length)].T.astype(np.intp, order="C")
+    nearest = narrow.lists[:, : min(_NEAREST, narrow.length)].T.astype(np.intp, order="C")
     return np.array([np.mean(heaps[nearest] != heaps) for heaps in candidates])
 
 

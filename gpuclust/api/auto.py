@@ -19,11 +19,11 @@ from gpuclust.core.svd import is_flat
 from gpuclust.io.dataset import Dataset
 from gpuclust.preprocessing.fields import EMBEDDING_WIDTH
 from gpuclust.registry import METHODS, Method
-from gpuclust.selection.choice import Choice, choose
+from gpuclust.selection.choice import CLEAN_SEPARATION, Choice, choose
 from gpuclust.selection.score import Scorer, sample_scorer
 
 _TRIAL_ROWS = 12_000  # the methods compete on this many, since the tree's time can grow with n²
-_COMPACT_SEPARATIONS = (0.6, 0.97)  # below: shapes that the score cannot judge; above: nothing left to judge
+_COMPACT_SEPARATIONS = (0.6, CLEAN_SEPARATION)  # below: shapes that the score cannot judge; above: nothing left to judge
 _ROUNDNESS_BONUS = 0.03  # what fuzzy c-means gains because the score favours round clusters
 _NOISE_BETWEEN_METHODS = 0.06
 _MOST_SLICES = 12

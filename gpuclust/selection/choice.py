@@ -1,21 +1,18 @@
-"""Choosing one of a method's candidate labellings, or the best of several methods' results."""
+"""Choosing one of a method's candidate labellings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import to_host
-from gpuclust.core.estimator import open_matrix
-from gpuclust.selection.score import Grade, Scorer, sample_scorer
+from gpuclust.selection.score import Grade, Scorer
 
 _LEAST_REAL_EXCESS = 0.15  # the slices of a Gaussian or uniform cloud stay below this
 _SHARE_OF_DISTINCT_GROUPS = 0.6  # of the headroom
 _FEWEST_TESTED_ROWS = 100
 _SHARE_BY_LUCK = 0.2
 _ENTROPY_OF_A_SLIVER = 0.2  # 5% of the rows against the rest
-_CLEAN_SEPARATION = 0.97
+CLEAN_SEPARATION = 0.97
 _SEPARATION_PER_NAT = 0.01
 _MOST_LEVELS = 5
 _AGREEMENT_OF_ONE_LEVEL = 0.8
@@ -67,12 +64,18 @@ class Choice:
 
 
 def choose(
-    scorer: Scorer, candidates: Sequence[np.ndarray], penalties: np.ndarray | None = None, noise: float = 0.03
+    scorer: Scorer,
+    candidates: Sequence[np.ndarray],
+    penalties: np.ndarray | None = None,
+    noise: float = 0.03,
+    *,
+    eligible: np.ndarray | None = None,
 ) -> tuple[Choice, dict[int, int]]:
     """(the choice, the place in `candidates` of the best labelling for each of its counts above 1).
 
     Each candidate labels the scorer's rows from 0 up, with -1 for outliers. `penalties` are what the method itself
     holds against each, in units of the score. Scores within `noise` are about equal. Featureless rows get a count of 1.
+    Those that are not `eligible` are ranked, but not taken.
     """
     counts = np.array([int(labels.max()) + 1 for labels in candidates], np.int64)
     splits = np.flatnonzero(counts > 1)
@@ -81,7 +84,8 @@ def choose(
     counts, grades = counts[splits], scorer.grade_all([candidates[place] for place in splits.tolist()])
     scores = np.array([grade.score for grade in grades]) - (0 if penalties is None else penalties[splits])
     sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits.tolist()]
-    best = _pick(sampled, scores / noise, grades)
+    running = np.arange(len(splits)) if eligible is None else np.flatnonzero(eligible[splits])
+    best = running[_pick([sampled[at] for at in running], scores[running] / noise, [grades[at] for at in running])]
     # The winner stands for those that it beat on other grounds than the score, so it takes the best of theirs.
     scores[best] = np.nextafter(scores.max(), np.inf)
     order = np.argsort(-scores, kind="stable")
@@ -93,12 +97,11 @@ def choose(
         ):
             ranked.append(place)
     count, grade = int(counts[best]), grades[best]
-    is_clean = grade.separation >= _CLEAN_SEPARATION
+    is_clean = grade.separation >= CLEAN_SEPARATION
     is_distinct = is_clean or grade.excess >= _SHARE_OF_DISTINCT_GROUPS * grade.headroom > 0
     is_real = is_distinct or grade.excess >= _LEAST_REAL_EXCESS
-    choice = Choice(
-        count, _reason(count, is_distinct, is_real), is_distinct, weighed, scores[order[firsts]], counts[ranked]
-    )
+    reason = f"From fine to coarse, {count} clusters did best at keeping similar rows together."
+    choice = Choice(count, reason, is_distinct, weighed, scores[order[firsts]], counts[ranked])
     # Few rows pass any test of their distribution, and so do very many groups.
     is_testable = len(scorer.sample) >= _FEWEST_TESTED_ROWS and not is_clean and grade.excess < 2 * _LEAST_REAL_EXCESS
     if (is_testable or not is_real) and scorer.is_cloud:
@@ -109,22 +112,15 @@ def choose(
     return choice, dict(zip(weighed.tolist(), splits[order[firsts]].tolist(), strict=True))
 
 
-def _reason(count: int, is_distinct: bool, is_real: bool) -> str:
-    verdict = "They are slices of one cloud, without gaps between them."
-    if is_real:
-        verdict = "They are distinct groups." if is_distinct else "They are well marked, but shade into each other."
-    return f"From fine to coarse, {count} clusters did best at keeping similar rows together. {verdict}"
-
-
 def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade]) -> int:
     """Precision does not fall when two separate groups merge, so no level coarser than the cleanest one is taken."""
     separations, entropies = np.array([(grade.separation, grade.entropy) for grade in grades]).T
-    if separations.max() < _CLEAN_SEPARATION:
+    if separations.max() < CLEAN_SEPARATION:
         # The coarsest splits cost least, but mere halves of a cloud, or a sliver of it, say less than finer slices.
         is_lucky = np.array([grade.excess < _SHARE_BY_LUCK * grade.headroom for grade in grades])
         is_idle = (entropies < _ENTROPY_OF_A_SLIVER) | (is_lucky & (entropies <= np.log(2)))
         return _consensus(labellings, scores if is_idle.all() else np.where(is_idle, -np.inf, scores))
-    cleanest = int(np.argmax((separations + _SEPARATION_PER_NAT * entropies) * (separations >= _CLEAN_SEPARATION)))
+    cleanest = int(np.argmax((separations + _SEPARATION_PER_NAT * entropies) * (separations >= CLEAN_SEPARATION)))
     scores = np.where(entropies >= entropies[cleanest], scores, -np.inf)
     return cleanest if scores[cleanest] == scores.max() else _consensus(labellings, scores)
 
@@ -151,13 +147,3 @@ def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
     by_chance = in_first * in_second / max(len(first) * (len(first) - 1), 1)
     best = (in_first + in_second) / 2 - by_chance
     return (in_both - by_chance) / best if best else 1.0
-
-
-def compare(X: Any, labellings: Sequence[Any], metric: str = "euclidean") -> np.ndarray:
-    """How good each labelling of all the rows of X is, on one sample of them. Higher is better.
-
-    The score favours round clusters, and so the methods that make them. Taking off the leak levels that.
-    """
-    numbers, scorer = sample_scorer(open_matrix(X, accept_sparse=True), metric)
-    sampled = [to_host(labels)[numbers] for labels in labellings]
-    return np.array([scorer.score(labels) - scorer.leak(labels) for labels in sampled])
