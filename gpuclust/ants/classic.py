@@ -12,7 +12,8 @@ from gpuclust.backends import Backend, to_host
 from gpuclust.backends.protocol.ants import LIFTED, ONE, PLACE_BITS, SIMILARITY_BITS, Plane
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.rows import RowSource
-from gpuclust.errors import InputError
+from gpuclust.core.validation import too_few_rows
+from gpuclust.errors import InputError, option
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.quantise import choose_lattice
 
@@ -41,7 +42,9 @@ class ClassicRule:
 
     def require_room(self, n: int, d: int, backend: Backend) -> None:
         if n > MAX_OBJECTS:
-            raise InputError(f"rule='classic' takes at most {MAX_OBJECTS:,} rows, not {n:,}; use rule='memory'")
+            raise InputError(
+                f"the classic rule takes at most {MAX_OBJECTS:,} rows, not {n:,}; use {option('rule', 'memory')}"
+            )
         backend.require(n * (2 * n + 20 * d), f"the classic rule on {n:,} rows")
 
     def run(self, objects: RowSource, checkpoint: Checkpoint) -> Result:
@@ -105,7 +108,7 @@ class ClassicRule:
             if (found := heaps.max() + 1) >= (self.count or 1):
                 return heaps
             if radius < 1:
-                raise InputError(f"n_clusters is {self.count:,}, but only {found:,} distinct rows were found")
+                raise too_few_rows("n_clusters", self.count or 1, found)
             radius *= 0.8
 
 

@@ -25,7 +25,7 @@ _REBATE_PER_NAT, _COST_OF_FLAGS = 0.025, 0.08
 _SCORE_NOISE = 0.06
 _LEAK_OF_CLUMPS, _MOST_TOPICS = 0.15, 25
 _EXCESS_OF_TOPICS = 2 / 3  # of their clumps'
-_GRANULARITY_PER_SHARE = 0.45
+_GRANULARITY_PER_SHARE, _GRANULARITY_TOLERANCE = 0.45, 0.25
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,12 @@ class Colony:
         return found[int(scores.argmax())]
 
     def count_at(self, granularity: float) -> int:
-        """The count whose heaps are nearest to this granularity."""
-        return min(self.best, key=lambda count: abs(np.log(granularity_of(self.best[count]) / granularity)))
+        """The best-scoring count among those whose heaps have about this granularity."""
+        counts = sorted(self.best)
+        misfits = abs(np.log([granularity_of(self.best[count]) / granularity for count in counts]))
+        scores = dict(zip(self.choice.counts.tolist(), self.choice.scores, strict=True))
+        near = np.array(counts)[misfits <= max(misfits.min(), _GRANULARITY_TOLERANCE)].tolist()
+        return max(near, key=lambda count: scores.get(count, 0))
 
 
 def _moved(memory: Memory, move: Callable[[Array], Array]) -> Memory:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.ants.classic import MAX_SLOPE, ClassicRule
-from gpuclust.ants.colony import Colony
+from gpuclust.ants.colony import Colony, granularity_of
 from gpuclust.ants.memory_rule import MemoryRule
 from gpuclust.ants.result import Result
 from gpuclust.backends import CPU, Array, to_host
@@ -19,8 +19,8 @@ from gpuclust.core.extent import measure_extent
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import seed_of
-from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number
-from gpuclust.errors import InputError
+from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number, too_few_rows
+from gpuclust.errors import InputError, option, parameter
 from gpuclust.geometry.predict import nearest_labels
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.levels import Labellings, LevelClusterer
@@ -123,8 +123,8 @@ class AntClustering(LevelClusterer):
             rule.require_room(n, d, backend)
             rows = RowSource(matrix, workers).placed(self.metric)
             self.extent_ = measure_extent(rows, self.metric)
-            if (rule.count or 0) > len(rows):
-                raise InputError(f"n_clusters is {rule.count:,}, but X has only {len(rows):,} usable rows")
+            if rule.count and rule.count > len(rows):
+                raise too_few_rows("n_clusters", rule.count, len(rows), "usable rows")
             if len(rows) > 1:
                 result = rule.run(rows, Checkpoint.open(self.checkpoint, asdict(rule), matrix))
             else:
@@ -135,11 +135,7 @@ class AntClustering(LevelClusterer):
         # The last piece is that of the rows without a place.
         pieces = to_host(rows.spread(result.pieces, len(result.heaps))).astype(np.uint16)
         self._colony = result.colony
-        count = result.choice.n_clusters
-        others = [self._colony.best[other] for other in result.choice.ranked if other != count] if self._colony else []
-        self._levels = Labellings(pieces, _numbered([result.heaps, *others], pieces))
-        self._record(result.choice)
-        self.labels_ = like_input(self._levels.at(count), matrix)
+        self._keep(result.heaps, pieces, result.choice, matrix)
         self.positions_ = like_input(rows.spread(result.positions), matrix)
         self.granularity_ = result.granularity
         self.training_rows_ = rows_to_keep(X, matrix)
@@ -163,6 +159,21 @@ class AntClustering(LevelClusterer):
             return like_input(labels, self.labels_)
         return nearest_labels(self, self._matrix(X, fitting=False), labels=labels)
 
+    def _move_to(self, n_clusters: int, X: Any) -> None:
+        """The map stays, since the heaps of any level lie together on it."""
+        if self._colony is None:
+            return super()._move_to(n_clusters, X)
+        heaps = self._colony.at_count(n_clusters, CPU)
+        self._keep(heaps, self._levels.pieces, self._choice.overruled(n_clusters, ""), self.labels_)
+        self.granularity_ = granularity_of(heaps)
+
+    def _keep(self, heaps: np.ndarray, pieces: np.ndarray, choice: Choice, like: Any) -> None:
+        count = choice.n_clusters
+        others = [self._colony.best[other] for other in choice.ranked if other != count] if self._colony else []
+        self._levels = Labellings(pieces, _numbered([heaps, *others], pieces))
+        self._record(choice)
+        self.labels_ = like_input(self._levels.at(count), like)
+
     def _rule(self) -> MemoryRule | ClassicRule:
         check_choice("rule", self.rule, RULES)
         check_choice("metric", self.metric, METRICS)
@@ -176,7 +187,9 @@ class AntClustering(LevelClusterer):
         if self.rule == "memory":
             return MemoryRule(self.metric, seed, granularity, count)
         if granularity:
-            raise InputError("granularity belongs to rule='memory'; under rule='classic', set alpha")
+            raise InputError(
+                f"{parameter('granularity')} belongs to the memory rule; the classic one takes {option('alpha')}"
+            )
         return ClassicRule(self.metric, seed, count, alpha, float(self.radius), slope, ants, rounds)
 
     def _whole_number(self, name: str) -> int | None:
@@ -199,13 +212,13 @@ def _numbered(levels: list[np.ndarray], pieces: np.ndarray) -> np.ndarray:
 
 def _check_room_on_plane(count: int) -> None:
     if count > CELLS:
-        raise InputError(f"n_clusters must be at most {CELLS:,}, the cells of the ants' plane, not {count:,}")
+        raise InputError(f"{parameter('n_clusters')} must be at most {CELLS:,}, the cells of the plane, not {count:,}")
 
 
 def _number_or_auto(name: str, value: Any, minimum: float, maximum: float) -> float | None:
     if isinstance(value, str):
         if value != "auto":
-            raise InputError(f"{name} must be a number or 'auto', not {value!r}")
+            raise InputError(f"{parameter(name)} must be a number or 'auto', not {value!r}")
         return None
     check_number(name, value, minimum, maximum, above=minimum == 0)
     return float(value)

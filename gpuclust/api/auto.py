@@ -5,7 +5,6 @@ docs/dev/architecture.md gives the reasons for each step.
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,23 +18,12 @@ from gpuclust.core.svd import is_flat
 from gpuclust.io.dataset import Dataset
 from gpuclust.preprocessing.fields import EMBEDDING_WIDTH
 from gpuclust.registry import METHODS, Method
-from gpuclust.selection.choice import CLEAN_SEPARATION, Choice, choose
-from gpuclust.selection.score import Scorer, sample_scorer
+from gpuclust.selection.choice import CLEAN_SEPARATION, Choice
+from gpuclust.selection.score import Grade, sample_scorer
 
 _TRIAL_ROWS = 12_000  # the methods compete on this many, since the tree's time can grow with n²
-_COMPACT_SEPARATIONS = (0.6, CLEAN_SEPARATION)  # below: shapes that the score cannot judge; above: nothing left to judge
-_ROUNDNESS_BONUS = 0.03  # what fuzzy c-means gains because the score favours round clusters
-_NOISE_BETWEEN_METHODS = 0.06
+_COMPACT_SEPARATION = 0.6  # rings and stripes lie below, and the score would slice them
 _MOST_SLICES = 12
-_EVEN_CLOUD = "The rows are one even cloud. These are slices of it, so their number and borders are a convenience."
-
-
-@dataclass(frozen=True)
-class _Winner:
-    name: str
-    trial: Any  # its estimator, fitted with no count given
-    reason: str
-    choice: Choice
 
 
 def fit_best(dataset: Dataset, features: Any, settings: Mapping[str, Any]) -> tuple[Method, Any, str]:
@@ -46,64 +34,71 @@ def fit_best(dataset: Dataset, features: Any, settings: Mapping[str, Any]) -> tu
         rows = source.read(np.sort(draw_rows(source, _TRIAL_ROWS)), CPU)
     with progress.task("Choosing a method"), warnings.catch_warnings(record=True) as trial_warnings:
         warnings.simplefilter("always")
-        winner = _compete(rows, dataset, settings)
-    method, best, choice = METHODS[winner.name], winner.trial, winner.choice
-    count = settings.get("n_clusters")
-    if overrules := count is None and choice.best_split != best.n_clusters_:
-        count = choice.best_split
-    if count or rows is not features or trial_warnings or settings.get("checkpoint"):
-        best = make_estimator(method, {**settings, "n_clusters": count}).fit(features)
-    if overrules:  # the count was found, not given
-        reason = _EVEN_CLOUD if choice.n_clusters == 1 else choice.reason
-        best._record(best.choice_.overruled(best.n_clusters_, reason, choice.is_distinct))
-    return method, best, f"Took {method.title}, {winner.reason}."
+        name, best, reason = _compete(rows, dataset, settings)
+    method, is_asked = METHODS[name], settings.get("n_clusters") is not None
+    may_cross = _has_categories(dataset) and not (name == "mst" and best.choice_.is_distinct)
+    level = None if is_asked else _readable_level(best.choice_, may_cross)
+    if is_asked or rows is not features or trial_warnings or settings.get("checkpoint"):
+        best = make_estimator(method, settings)
+        if not level:
+            best.fit(features)
+            level = None if is_asked else _readable_level(best.choice_, may_cross)
+    if level:
+        best.move_to(*level, features)
+    return method, best, f"Took {method.title}, {reason}."
 
 
-def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) -> _Winner:
-    def trial(name: str) -> Any:
-        return make_estimator(METHODS[name], {**settings, "n_clusters": None, "checkpoint": None}).fit(rows)
+def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) -> tuple[str, Any, str]:
+    """(a method's name, its estimator fitted with no count given, why it suits the rows).
 
-    tree = trial("mst")
+    Each kind of table goes to one method where it can: a vote among close scores would turn on a few rows.
+    """
     numbers, scorer = sample_scorer(rows, settings["metric"])
-    by_gaps = _Winner("mst", tree, "since it found clean gaps", tree.choice_) if tree.choice_.is_distinct else None
+    trials: dict[str, Any] = {}
+
+    def trial(name: str) -> Choice:
+        estimator = make_estimator(METHODS[name], {**settings, "n_clusters": None, "checkpoint": None})
+        return trials.setdefault(name, estimator.fit(rows)).choice_
+
+    def grade(name: str) -> Grade:
+        labels = trials[name].labels_at(trials[name].choice_.best_split, None if METHODS[name].keeps_rows else rows)
+        return scorer.grade(np.asarray(labels)[numbers])
+
+    tree, by_gaps = trial("mst"), ("mst", trials["mst"], "since it found clean gaps")
     if settings["metric"] not in METHODS["ants"].metrics:
-        return by_gaps or _Winner("mst", tree, "which measures distances on the globe", tree.choice_)
-    if by_gaps and not _score_can_judge(rows[numbers], tree.labels_[numbers], scorer):
+        return by_gaps if tree.is_distinct else ("mst", trials["mst"], "which measures distances on the globe")
+    has_categories = _has_categories(dataset)
+    # Gaps need a second opinion only between compact groups that are neither cleanly apart nor a plain shape.
+    is_doubtful = tree.is_distinct and _COMPACT_SEPARATION < grade("mst").separation < CLEAN_SEPARATION
+    if tree.is_distinct and (not is_doubtful or (not has_categories and is_flat(rows[numbers]))):
         return by_gaps
     ants = trial("ants")
-    if by_gaps and ants.n_clusters_ == tree.n_clusters_:
+    if tree.is_distinct and ants.n_clusters == tree.n_clusters:
         return by_gaps
-    has_categories = any(column.kind in ("category", "flag") for column in dataset.columns)
+    name, reason = "ants", "which follows groups that shade into each other"
     if dataset.is_embedding:
-        return _Winner("ants", ants, "since the rows are embeddings", ants.choice_)
-    if rows.shape[1] >= EMBEDDING_WIDTH and not has_categories and ants.n_clusters_ > 1:
-        return _Winner("ants", ants, "which does best on many columns of numbers", ants.choice_)
-    trials = {"ants": ants, "mst": tree, "fuzzy": trial("fuzzy")}
-    asked = settings.get("n_clusters")
-    # A fuzzy fit at another count moves its centres, so it offers only the count that it has.
-    levels = [
-        (name, np.asarray(each.labels_at(count, rows if name == "fuzzy" else None))[numbers])
-        for name, each in trials.items()
-        for count in ([asked] if asked else [each.choice_.best_split] if name == "fuzzy" else each.levels_)
-    ]
-    name, choice = _best_level(levels, scorer)
-    if by_gaps and choice.n_clusters == tree.n_clusters_:
-        return by_gaps
-    # Crossing categories makes ever finer groups, and a cloud has no count of its own: keep both few enough to read.
-    if not asked and choice.best_split > _MOST_SLICES and (has_categories or choice.n_clusters == 1):
-        readable = [level for level in levels if 0 < level[1].max() < _MOST_SLICES]
-        name, choice = _best_level(readable or [("ants", trials["ants"].labels_at(_MOST_SLICES)[numbers])], scorer)
-    return _Winner(name, trials[name], "whose clusters scored best", choice)
+        reason = "since the rows are embeddings"
+    elif ants.best_split <= 1:
+        reason = "since the rows cannot be divided"
+    elif ants.n_clusters == 1 or grade("ants").is_lucky:  # centres slice a cloud more steadily than neighbours do
+        trial("fuzzy")
+        name, reason = max(trials, key=lambda name: grade(name).score), "whose slices scored best"
+    elif rows.shape[1] >= EMBEDDING_WIDTH and not has_categories:
+        reason = "which does best on many columns of numbers"
+    elif ants.is_distinct:
+        rivals = ["ants"] if _readable_level(tree, has_categories) else ["ants", "mst"]
+        name, reason = max(rivals, key=lambda name: grade(name).separation), "whose clusters lie furthest apart"
+    return name, trials[name], reason
 
 
-def _score_can_judge(rows: np.ndarray, labels: np.ndarray, scorer: Scorer) -> bool:
-    """The score favours compact clusters, so it would slice rings and stripes. In three dimensions, gaps are plain."""
-    low, high = _COMPACT_SEPARATIONS
-    return low < scorer.grade(labels).separation < high and not is_flat(rows)
+def _has_categories(dataset: Dataset) -> bool:
+    return not dataset.is_embedding and any(column.kind in ("category", "flag") for column in dataset.columns)
 
 
-def _best_level(levels: list[tuple[str, np.ndarray]], scorer: Scorer) -> tuple[str, Choice]:
-    names, labellings = zip(*levels, strict=True)
-    penalties = _ROUNDNESS_BONUS * (np.array(names) == "fuzzy")
-    choice, places = choose(scorer, labellings, penalties, noise=_NOISE_BETWEEN_METHODS)
-    return names[places.get(choice.best_split, 0)], choice
+def _readable_level(choice: Choice, may_cross: bool) -> tuple[int, str] | None:
+    """(a count, the reason for it) in place of one that says nothing, or None if the method's own will do."""
+    if choice.n_clusters == 1 < choice.best_split:
+        return min(choice.best_split, _MOST_SLICES), "The rows are one even cloud, so this count is a convenience."
+    if choice.n_clusters > _MOST_SLICES and may_cross:
+        return _MOST_SLICES, "Crossing the categories gives ever finer groups, so these are as many as stay readable."
+    return None

@@ -10,7 +10,6 @@ from gpuclust.selection.score import Grade, Scorer
 _LEAST_REAL_EXCESS = 0.15  # the slices of a Gaussian or uniform cloud stay below this
 _SHARE_OF_DISTINCT_GROUPS = 0.6  # of the headroom
 _FEWEST_TESTED_ROWS = 100
-_SHARE_BY_LUCK = 0.2
 _ENTROPY_OF_A_SLIVER = 0.2  # 5% of the rows against the rest
 CLEAN_SEPARATION = 0.97
 _SEPARATION_PER_NAT = 0.01
@@ -117,7 +116,7 @@ def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade])
     separations, entropies = np.array([(grade.separation, grade.entropy) for grade in grades]).T
     if separations.max() < CLEAN_SEPARATION:
         # The coarsest splits cost least, but mere halves of a cloud, or a sliver of it, say less than finer slices.
-        is_lucky = np.array([grade.excess < _SHARE_BY_LUCK * grade.headroom for grade in grades])
+        is_lucky = np.array([grade.is_lucky for grade in grades])
         is_idle = (entropies < _ENTROPY_OF_A_SLIVER) | (is_lucky & (entropies <= np.log(2)))
         return _consensus(labellings, scores if is_idle.all() else np.where(is_idle, -np.inf, scores))
     cleanest = int(np.argmax((separations + _SEPARATION_PER_NAT * entropies) * (separations >= CLEAN_SEPARATION)))

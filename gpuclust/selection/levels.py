@@ -88,6 +88,19 @@ class LevelClusterer(Clusterer):
             return scorer.score(to_host(self.predict(X))[numbers])
         return scorer.score(to_host(self.predict(Part(matrix, numbers).read())))
 
+    def move_to(self, n_clusters: int, reason: str, X: Any) -> None:
+        """Take this count as if the fit of X had chosen it, for this reason. The parameters stay as they are."""
+        self._move_to(n_clusters, X)
+        self._record(self._choice.overruled(self.n_clusters_, reason))
+
+    def _move_to(self, n_clusters: int, X: Any) -> None:
+        """Fit with that count. A method whose levels hold all that it needs can spare the fit."""
+        own = self.get_params()["n_clusters"]
+        try:
+            self.set_params(n_clusters=n_clusters).fit(X)
+        finally:
+            self.set_params(n_clusters=own)
+
     def predict(self, X: Any) -> Array:
         raise NotImplementedError
 

@@ -24,6 +24,7 @@ SAMPLE_SIZE = 4096
 _PROBES = 1024
 _LEAST_DEPTH = 5
 _COST_PER_NAT = 0.07
+_SHARE_BY_LUCK = 0.2  # of the headroom
 _FOLDED_COLUMNS = 1024
 _FEWEST_STEPS = 3
 _CLOUD_SIGNIFICANCE = 0.001
@@ -40,6 +41,11 @@ class Grade:
     def score(self) -> float:
         """Higher is better. One cluster scores 0, and slices of a featureless cloud less."""
         return round(self.excess - _COST_PER_NAT * self.entropy, 9)
+
+    @property
+    def is_lucky(self) -> bool:
+        """Whether slices of a Gaussian might do as well."""
+        return self.excess < _SHARE_BY_LUCK * self.headroom
 
 
 class Scorer:

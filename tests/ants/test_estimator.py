@@ -153,7 +153,7 @@ def test_a_bad_value_is_named(backend):
     [
         ({"granularity": 0}, "granularity"),
         ({"granularity": "fine"}, "granularity"),
-        ({"granularity": 0.1, "rule": "classic"}, "set alpha"),
+        ({"granularity": 0.1, "rule": "classic"}, "takes alpha"),
         ({"rule": "modern"}, "rule"),
         ({"metric": "manhattan"}, "metric"),
         ({"n_clusters": 0}, "n_clusters"),

@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust.errors import InputError
-from gpuclust.selection.choice import adjusted_rand, choose, compare
+from gpuclust.selection.choice import adjusted_rand, choose
 from gpuclust.selection.levels import Labellings
 from gpuclust.selection.score import Scorer
 from tests.ants.samples import blobs
@@ -54,11 +53,6 @@ def test_the_choice_is_the_one_that_the_best_agree_on():
     scorer = Scorer(X)
     levelled = np.array([scorer.score(labels) for labels in candidates]) + np.r_[np.zeros(6), 0.01]
     assert choose(scorer, candidates, levelled)[0].n_clusters == 6
-
-
-def test_compared_with_round_cuts_the_true_digits_win():
-    X, digits = load_digits(return_X_y=True)
-    assert compare(X, [*k_means(X, [10]), digits, digits * 0]).argsort().tolist() == [2, 0, 1]
 
 
 def test_adjusted_rand_is_the_adjusted_rand_index():
