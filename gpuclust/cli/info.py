@@ -25,40 +25,22 @@ def _blobs(dimensions: int) -> np.ndarray:
     return (centers[np.arange(_ROWS) % 3] + random.normal(size=(_ROWS, dimensions))).astype(np.float32)
 
 
-def _neighbors(rows: np.ndarray, backend: str) -> np.ndarray:
-    return gpuclust.nearest_neighbors(rows, 5, backend=backend)[0]
-
-
-def _radius(rows: np.ndarray, backend: str) -> np.ndarray:
-    return gpuclust.radius_neighbors(rows, rows.shape[1] ** 0.5, backend=backend).toarray()
-
-
-def _tree(rows: np.ndarray, backend: str) -> np.ndarray:
-    return gpuclust.minimum_spanning_tree(rows, backend=backend).weights
-
-
-def _cuts(rows: np.ndarray, backend: str) -> np.ndarray:
-    return gpuclust.MSTClustering(3, backend=backend).fit_predict(rows)
-
-
-def _centers(rows: np.ndarray, backend: str) -> np.ndarray:
-    return gpuclust.FuzzyCMeans(3, tol=1e-6, backend=backend).fit(rows).cluster_centers_
-
-
-def _heaps(rows: np.ndarray, backend: str) -> np.ndarray:
-    return gpuclust.AntClustering(granularity=0.2, backend=backend).fit_predict(rows)
-
-
+_Work = Callable[[np.ndarray, str], np.ndarray]  # takes rows and a backend
+_SEARCHES: dict[str, _Work] = {
+    "nearest neighbours": lambda rows, on: gpuclust.nearest_neighbors(rows, 5, backend=on)[0],
+    "radius search": lambda rows, on: gpuclust.radius_neighbors(rows, rows.shape[1] ** 0.5, backend=on).toarray(),
+    "spanning tree": lambda rows, on: gpuclust.minimum_spanning_tree(rows, backend=on).weights,
+}
 # The work, the number of dimensions (few and many take different kernels), and the tolerance.
-CHECKS: dict[str, tuple[Callable[[np.ndarray, str], np.ndarray], int, float]] = {
-    **{
-        f"{name}, {dimensions} dimensions": (work, dimensions, 1e-5)
-        for name, work in {"nearest neighbours": _neighbors, "radius search": _radius, "spanning tree": _tree}.items()
-        for dimensions in (3, 40)
-    },
-    "tree cutting": (_cuts, 8, 0),
-    "fuzzy c-means": (_centers, 8, 1e-3),
-    "ant moves": (_heaps, 8, 0),
+CHECKS: dict[str, tuple[_Work, int, float]] = {
+    **{f"{name}, {d} dimensions": (work, d, 1e-5) for name, work in _SEARCHES.items() for d in (3, 40)},
+    "tree cutting": (lambda rows, on: gpuclust.MSTClustering(3, backend=on).fit_predict(rows), 8, 0),
+    "fuzzy c-means": (
+        lambda rows, on: gpuclust.FuzzyCMeans(3, tol=1e-6, backend=on).fit(rows).cluster_centers_,
+        8,
+        1e-3,
+    ),
+    "ant moves": (lambda rows, on: gpuclust.AntClustering(granularity=0.2, backend=on).fit_predict(rows), 8, 0),
 }
 
 
@@ -89,7 +71,7 @@ def show_info(as_json: bool, warm: bool) -> bool:
     return not any(verdict.startswith("FAILED") for verdict in checks.values())
 
 
-def _verdict(work: Callable[[np.ndarray, str], np.ndarray], dimensions: int, tolerance: float, on_gpu: bool) -> str:
+def _verdict(work: _Work, dimensions: int, tolerance: float, on_gpu: bool) -> str:
     rows = _blobs(dimensions)
     try:
         twin = work(rows, "cpu")

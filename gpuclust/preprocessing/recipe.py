@@ -113,10 +113,8 @@ def follow_recipe(
     if grouping:
         groups = Groups(values, grouping.key)
         columns, notes = groups.columns(grouping), groups.notes
-        values, described = (
-            groups.values(columns, recipe.fields, 1),
-            groups.values(columns, shown, 0) if shown else None,
-        )
+        values = groups.values(columns, recipe.fields, 1)
+        described = groups.values(columns, shown, 0) if shown else None
     else:
         described = read_values(sources, shown, None, decimal, 0) if shown and not keeps_rows else None
     require_rows(sources[0], values)

@@ -82,12 +82,14 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
         source = self._source(X, fitting=True)
         table = self._fit(source)
-        return self._features(table) if len(table.values.matrix) == source.rows + len(source.totals) else self._rows(X)
+        is_whole = len(table.values.matrix) == source.rows + len(source.totals)
+        return self.recipe_.features(table.values) if is_whole else self.transform(X)
 
     def transform(self, X: Any) -> np.ndarray:
         """(rows, features), with a row for every row of `X`."""
         check_is_fitted(self)
-        return self._rows(X)
+        table = follow_recipe([self._source(X, fitting=False)], self.recipe_, decimal=self.decimal, keeps_rows=True)
+        return self.recipe_.features(table.values)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
@@ -117,14 +119,6 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         if source.has_header:
             self.feature_names_in_ = np.array(source.names, dtype=object)
         return table
-
-    def _rows(self, X: Any) -> np.ndarray:
-        return self._features(
-            follow_recipe([self._source(X, fitting=False)], self.recipe_, decimal=self.decimal, keeps_rows=True)
-        )
-
-    def _features(self, table: PreparedTable) -> np.ndarray:
-        return self.recipe_.features(table.values)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -109,18 +109,9 @@ def interest_matrix(
     >>> interest = interest_matrix("access.log", sections=True)  # doctest: +SKIP
     >>> segments = FuzzyCMeans().fit_predict(interest.matrix)  # doctest: +SKIP
     """
+    options = {name: value for name, value in locals().items() if name not in ("log_paths", "memory_limit")}
     with limited_to(memory_limit):
-        dataset = load_logs(
-            log_paths,
-            user_column=user_column,
-            page_column=page_column,
-            time_column=time_column,
-            log_format=log_format,
-            keep_queries=keep_queries,
-            sections=sections,
-            max_pages=max_pages,
-            min_visitors=min_visitors,
-        )
+        dataset = load_logs(log_paths, **options)
     users, dropped = (list(compress(dataset.ids, chosen)) for chosen in (dataset.usable, ~dataset.usable))
     return InterestMatrix(dataset.features, users, dataset.recipe.pages, dropped, dataset.accounting)
 
