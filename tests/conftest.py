@@ -1,5 +1,6 @@
 """One test body runs on the CPU backend and on the CUDA backend: a GPU if there is one, else the emulator."""
 
+import gc
 import os
 import sys
 
@@ -38,6 +39,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") or item.get_closest_marker("emulated"):
             item.add_marker("cuda")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection walks all the libraries that the test files import
 
 
 def pytest_runtest_setup(item):

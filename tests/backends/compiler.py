@@ -35,11 +35,12 @@ def function_name(instance):
     return instance.expression.partition("<")[0]
 
 
-def compile_instance(instance, capability):
+def compile_instance(instance, capability, optimize=True):
     """Make a cubin from the source and options that the launcher uses, and read the assembler's report."""
     options = [*instance.options, *_ADDED_BY_CUPY, f"-arch=sm_{capability}", "--ptxas-options=-v"]
     if nvrtc.getVersion() >= (12, 9):
         options.append("--no-cache")  # a build from the driver's cache has no report
+        options += [] if optimize else ["--Ofast-compile=max"]
     # A file's kernels that are no templates are all in every build of it.
     log = _build_log(source_text(instance.file), options, [instance.expression] if "<" in instance.expression else [])
     name = function_name(instance)

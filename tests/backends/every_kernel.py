@@ -28,7 +28,7 @@ def geometry():
     rows = blobs(300, 37, 4)[0]
     rows[::9] = rows[0]
     # Enough tiles for symmetric sweeps; and then the float32 tiles of older cards.
-    with patch.object(search, "tile_rows", lambda n, d: 5), patch.object(direct_index, "_MOST_WORK", 0):
+    with patch.object(search, "tile_rows", lambda n, d: 30), patch.object(direct_index, "_MOST_WORK", 0):
         search_among(rows)
     with patch.object(launch, "_describe", return_value=replace(launch.current_device(), capability=75)):
         search_among(rows.astype(np.float64))

@@ -33,7 +33,8 @@ def test_each_instance_compiles_for_sm_90_without_spills(instance):
     ids=lambda value: getattr(value, "expression", f"sm_{value}"),
 )
 def test_each_kernel_compiles_for_other_cards(instance, capability):
-    assert compiler.compile_instance(instance, capability).registers > 0
+    """Unoptimized, which still shows an instruction or a function that the card lacks."""
+    assert compiler.compile_instance(instance, capability, optimize=False).registers > 0
 
 
 def test_each_global_function_has_a_launcher():

@@ -80,6 +80,18 @@ def signature_of(function):
         return inspect.signature(eval(f"lambda {without_c_types}: None", {"float": float}))
 
 
+def bound(function, arguments, keywords):
+    """The arguments by name, if CuPy's function takes them."""
+    names = _names_of(function, len(arguments), *keywords)
+    return dict(zip(names, arguments, strict=False)) | keywords
+
+
+@cache
+def _names_of(function, count, *keywords):
+    signature_of(function).bind(*range(count), **dict.fromkeys(keywords))
+    return tuple(signature_of(function).parameters)
+
+
 class ufunc:
     def __init__(self, name):
         self.__name__, self._function = name, getattr(np, name)
@@ -222,7 +234,7 @@ class ndarray:
 
 def _method(name):
     def method(self, *arguments, **keywords):
-        signature_of(getattr(real_cupy.ndarray, name)).bind(self, *arguments, **keywords)
+        bound(getattr(real_cupy.ndarray, name), (self, *arguments), keywords)
         if name == "astype" and keywords.keys() & {"casting", "subok"}:
             raise TypeError("casting and subok are not supported yet")
         return call(name, getattr(np.ndarray, name), (self, *arguments), keywords)

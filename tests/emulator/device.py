@@ -1,5 +1,7 @@
 """The emulated cards, their memory, and counts of what they do."""
 
+import ctypes
+import math
 import os
 import weakref
 from collections import Counter
@@ -68,6 +70,15 @@ def tally():
         _tallies.pop()
 
 
+@contextmanager
+def untallied():
+    aside, _tallies[:] = _tallies[:], []
+    try:
+        yield
+    finally:
+        _tallies[:] = aside
+
+
 def count(name, amount=1):
     for counts in _tallies:
         counts[name] += amount
@@ -84,7 +95,7 @@ class Allocation:
     def __init__(self, buffer, nbytes):
         key, release = id(buffer), POOL.release
         self.buffer = weakref.ref(buffer, lambda _: release(key))
-        address = buffer.__array_interface__["data"][0]
+        address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
         self.offset = _GUARD_BYTES + -(address + _GUARD_BYTES) % _ALIGNMENT
         self.address, self.nbytes = address + self.offset, nbytes
         self._guards = self._read_guards()
@@ -111,12 +122,13 @@ class MemoryPool:
         self._limit = int(float(limit[:-1]) / 100 * TOTAL_BYTES) if limit.endswith("%") else int(limit)
 
     def allocate(self, shape, dtype, order="C"):
-        nbytes = int(np.prod(shape, dtype=object)) * dtype.itemsize
+        nbytes = math.prod(shape) * dtype.itemsize
         if (used := self._used + _rounded(nbytes)) > (self._limit or TOTAL_BYTES):
             raise OutOfMemoryError(f"Out of memory allocating {nbytes:,} bytes")
         self._used, self._held = used, max(self._held, used)
         count_largest("peak bytes", used)
-        buffer = np.full((nbytes + _ALIGNMENT) // 2 + _GUARD_BYTES + 1, POISON, np.uint16)
+        buffer = np.empty((nbytes + _ALIGNMENT) // 2 + _GUARD_BYTES + 1, np.uint16)
+        buffer.fill(POISON)
         self.allocations[id(buffer)] = allocation = Allocation(buffer, nbytes)
         return np.ndarray(shape, dtype, buffer, allocation.offset, order=order)
 

@@ -64,12 +64,12 @@ def _toolchain():
     return platform.node() + "".join(headers)  # -march=native ties a build to its machine
 
 
-def _build(name, source, flags):
-    """The path of a shared library, built once for all processes. Its source lies beside it."""
+def _build(name, source, flags, suffix=".so"):
+    """The path of the compiler's output, built once for all processes. Its source lies beside it."""
     digest = hashlib.sha256((_toolchain() + _FLAGS + flags + source).encode()).hexdigest()[:16]
-    library = CACHE / f"{name}-{digest}.so"
+    library = CACHE / f"{name}-{digest}{suffix}"
     if not library.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
+        library.parent.mkdir(parents=True, exist_ok=True)
         with library.with_suffix(".cpp").open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             if not library.exists():
@@ -80,6 +80,12 @@ def _build(name, source, flags):
                     raise KernelError(f"{name} does not compile:\n{done.stderr[:4000]}")
                 partial.replace(library)
     return library
+
+
+@cache
+def _precompiled_header():
+    """The folder in which g++ finds entry.h already parsed."""
+    return _build("header", '#include "entry.h"', f"{_KERNEL_FLAGS} -c -x c++-header", "/entry.h.gch").parent
 
 
 @cache
@@ -102,13 +108,11 @@ class RawModule:
 class RawKernel:
     def __init__(self, code, expression):
         self.name = expression
-        self._card = device.current_card()
+        self._card = device.current_card()  # which only the runtime knows: one build serves all cards
         self._dynamic_limit = None
         # The bound may name template parameters, so its check moves into the kernel's body.
         source = _LAUNCH_BOUNDS.sub(r"\2{ emulator::launch_bounds\1;", code)
-        flags = f"{_KERNEL_FLAGS} -include entry.h"
-        if "__CUDA_ARCH__" in code:
-            flags += f" -D__CUDA_ARCH__={self._card.capability}0"
+        flags = f"{_KERNEL_FLAGS} -I{_precompiled_header()} -include entry.h -Winvalid-pch"
         _runtime()
         self._path = _build(re.match(r"\w+", expression)[0], f"{source}\nEXPORT_KERNEL({expression})\n", flags)
         self._entry = _Entry.in_dll(ctypes.CDLL(self._path), "kernel_entry")

@@ -10,7 +10,7 @@ import scipy.sparse
 from cupy.random import Generator as RealGenerator
 
 from tests.emulator import device
-from tests.emulator.arrays import call, ndarray, signature_of, ufunc, unwrap, wrap
+from tests.emulator.arrays import bound, call, ndarray, ufunc, unwrap, wrap
 from tests.emulator.device import POOL
 from tests.emulator.kernels import RawModule
 
@@ -25,7 +25,7 @@ _WAIT_FOR_A_SIZE = {"argwhere", "bincount", "flatnonzero", "nonzero", "unique"}
 
 def _function(name, real, twin):
     def function(*arguments, **keywords):
-        given = signature_of(real).bind(*arguments, **keywords).arguments
+        given = bound(real, arguments, keywords)
         arrays = list(given.values())[:1]
         if name in _TAKE_SEQUENCES:
             arrays = arrays[0]
@@ -83,7 +83,7 @@ def _adopted(source):
 
 def _converter(name):
     def convert(source, *arguments, **keywords):
-        signature_of(getattr(real_cupy, name)).bind(source, *arguments, **keywords)
+        bound(getattr(real_cupy, name), (source, *arguments), keywords)
         keywords.pop("blocking", None)
         result = getattr(np, name)(_adopted(source), *arguments, **keywords)
         return source if isinstance(source, ndarray) and result is source._view else wrap(result, True)

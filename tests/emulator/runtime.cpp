@@ -31,6 +31,8 @@ constexpr int MAX_THREADS = 1024;
 constexpr size_t STACK_BYTES = 256 << 10, MAX_SHARED_BYTES = 256 << 10, GUARD_BYTES = 16 << 10;
 constexpr int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 
+using Floats = float __attribute__((vector_size(32)));
+
 struct Context { void* registers[5]; };
 struct Copy { void* to; const void* from; int bytes, group; };
 struct Thread {
@@ -218,7 +220,6 @@ void on_fault(int signal, siginfo_t* info, void*) {
 // Tensor cores align the terms to the largest and cut them off instead of rounding. This keeps as few bits
 // as any card does, so an error bound that holds here has been tried against the worst.
 void multiply_fragments(Exchange& tile) {
-    using Floats = float __attribute__((vector_size(32)));
     using Ints = int __attribute__((vector_size(32)));
     for (int row = 0; row < 16; row++) {
         Floats terms[17], plain = {};
@@ -321,15 +322,22 @@ void mma_int8(int* sums, const unsigned* a, unsigned b0, unsigned b1, int line) 
     if (capability < 80) fail("line %d: mma.m16n8k32 needs sm_80", line);
     Exchange& exchange = join_exchange(~0u, line);
     const int g = current % LANES / 4, t = current % 4;
-    for (int i = 0; i < 4; i++) memcpy(&exchange.a8[g + 8 * (i % 2)][4 * t + 16 * (i / 2)], a + i, 4);
-    memcpy(&exchange.b8[g][4 * t], &b0, 4), memcpy(&exchange.b8[g][4 * t + 16], &b1, 4);
+    for (int i = 0; i < 4; i++)
+        for (int byte = 0; byte < 4; byte++) {
+            exchange.a8[g + 8 * (i % 2)][4 * t + 16 * (i / 2) + byte] = (signed char)(a[i] >> 8 * byte);
+            if (i < 2) exchange.b8[4 * t + 16 * i + byte][g] = (signed char)((i ? b1 : b0) >> 8 * byte);
+        }
+    for (int first = 0; first < 16 && exchange.arrived == ~0u; first += 8) {
+        Floats products[8] = {};
+        for (int k = 0; k < 32; k++)
+            for (int row = 0; row < 8; row++) products[row] += exchange.a8[first + row][k] * *(Floats*)exchange.b8[k];
+        memcpy(exchange.c[first], products, sizeof products);
+    }
     await_exchange(exchange);
     if (~exchange.arrived) fail("line %d: mma needs all 32 lanes", line);
-    for (int i = 0; i < 4; i++) {
-        int product = 0;
-        for (int k = 0; k < 32; k++) product += exchange.a8[g + 8 * (i / 2)][k] * exchange.b8[2 * t + i % 2][k];
-        if (__builtin_add_overflow(sums[i], product, sums + i)) fail("line %d: an mma's sum overflows", line);
-    }
+    for (int i = 0; i < 4; i++)
+        if (__builtin_add_overflow(sums[i], (int)exchange.c[g + 8 * (i / 2)][2 * t + i % 2], sums + i))
+            fail("line %d: an mma's sum overflows", line);
 }
 
 void load_matrices(unsigned* words, const void* shared, bool transposed, int line) {

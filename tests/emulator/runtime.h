@@ -16,7 +16,7 @@ struct Exchange {
     int line;
     unsigned long long values[LANES];
     alignas(32) float a[16][16], b[16][8], c[16][8];  // the operands of an mma; c becomes its result
-    alignas(32) signed char a8[16][32], b8[8][32];     // those of one in int8, with b by column
+    alignas(32) float a8[16][32], b8[32][8];           // those of one in int8, whose products float32 sums exactly
 };
 
 struct Parameter {
