@@ -21,6 +21,7 @@ _WIDEST_SPAN = 1e120
 _LARGEST_VALUE = 1e300  # leaves room for any distance, and sums of them, to stay finite
 _SAFE_SPREADS = (2.0**-20, 2.0**10)
 _FARTHEST_ORIGIN = 32  # in spreads
+_BLOCK_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Space:
             rows.data = _unit_values(rows) if self.metric == "cosine" else np.ldexp(rows.data, self.exponent)
             return rows
         if self.metric == "cosine":
-            return backend.rows.unit_rows(rows).astype(dtype, copy=False)
+            return _unit_rows(rows, dtype, backend)
         points = rows.astype(dtype, copy=False)
         if self.metric == "haversine":
             return _on_sphere(points, backend.xp)
@@ -112,6 +113,16 @@ def point_width(metric: str, dtype: Any, d: int, backend: Backend) -> int:
 def headroom(dtype: Any) -> int:
     """The binary exponent of the largest coordinate whose squared distances stay finite."""
     return np.finfo(dtype).maxexp // 2 - 10
+
+
+def _unit_rows(rows: Array, dtype: Any, backend: Backend) -> Array:
+    """They are worked out in float64, of which narrower points never hold more than a block."""
+    if dtype == np.float64 or rows.size <= _BLOCK_VALUES:
+        return backend.rows.unit_rows(rows).astype(dtype, copy=False)
+    points, step = backend.xp.empty(rows.shape, dtype), math.ceil(_BLOCK_VALUES / rows.shape[1])
+    for first in range(0, len(rows), step):
+        points[first : first + step] = backend.rows.unit_rows(rows[first : first + step])
+    return points
 
 
 def _unit_values(rows: Any) -> np.ndarray:

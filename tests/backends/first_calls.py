@@ -17,6 +17,11 @@ from tests import emulator
 _VIEWS = {"reshape", "ravel", "view", "transpose", "broadcast_to", "squeeze", "zeros", "zeros_like"}
 _ESTIMATORS = ("MSTClustering", "HDBSCAN", "FuzzyCMeans", "AntClustering")
 _SHAPES = ((3, "float32"), (32, "float32"), (48, "float32"), (48, "float64"), (100, "float32"))
+_FITS = [(name, *shape) for shape in _SHAPES for name in _ESTIMATORS]
+_FITS += [("DBSCAN", d, "float32") for d in (3, 32, 100)]
+_FITS += [
+    (name, 100, dtype, "cosine") for dtype in ("float32", "float16") for name in ("MSTClustering", "HDBSCAN", "DBSCAN")
+]
 
 
 class Recording:
@@ -102,7 +107,7 @@ def recording():
         yield record
 
 
-def record_fit(name, d, dtype):
+def record_fit(name, d, dtype, metric=None):
     """Sizes are turned down, so that a small input takes the paths of a large one."""
     from gpuclust.backends.cuda import direct_index, search, tile_index, wide_index
 
@@ -113,11 +118,13 @@ def record_fit(name, d, dtype):
         patch.multiple(wide_index, _LEAST_WORK=0, _FEWEST_ROWS_A_TILE=0),
         recording() as record,
     ):
-        getattr(gpuclust, name)(backend="cuda").fit(blobs(200, d, 4)[0].astype(dtype))
+        getattr(gpuclust, name)(backend="cuda", **{"metric": metric} if metric else {}).fit(
+            blobs(200, d, 4)[0].astype(dtype)
+        )
     return record
 
 
-def _record_with_gates(name, d, dtype, checks):
+def _record_with_gates(fit, checks):
     """A gate checks only once, so its steps are kept in `checks` for each later call that meets it."""
     from gpuclust.backends.cuda.gate import Gate
 
@@ -134,7 +141,7 @@ def _record_with_gates(name, d, dtype, checks):
         return is_open(gate)
 
     with patch.object(Gate, "is_open", spy):
-        record = record_fit(name, d, dtype)
+        record = record_fit(*fit)
     record.steps |= met
     return record
 
@@ -154,12 +161,11 @@ def main():
 
     warnings.simplefilter("ignore")
     calls, checks, slow = {}, {}, {}
-    for d, dtype in _SHAPES:
-        for name in _ESTIMATORS:
-            record = _record_with_gates(name, d, dtype, checks)
-            calls[label := f"{name}, {d} columns of {dtype}"] = steps = list(filter(_can_replay, record.steps))
-            ours, slow = sum(not isinstance(step, str) for step in steps), slow | record.slow_reductions
-            print(f"{label}: {ours} kernels, {len(steps) - ours} of {len(record.steps) - ours} operations")
+    for fit in _FITS:
+        record = _record_with_gates(fit, checks)
+        calls[label := ", ".join(map(str, fit))] = steps = list(filter(_can_replay, record.steps))
+        ours, slow = sum(not isinstance(step, str) for step in steps), slow | record.slow_reductions
+        print(f"{label}: {ours} kernels, {len(steps) - ours} of {len(record.steps) - ours} operations")
     for place, names in sorted(slow.items()):
         print(f"compiled with CUB, for seconds: {place} {' '.join(names)}")
     numbers = {step: number for number, step in enumerate(dict.fromkeys(sum(calls.values(), [])))}  # noqa: RUF017

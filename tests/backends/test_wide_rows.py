@@ -11,6 +11,7 @@ import gpuclust
 from gpuclust.backends import select_backend, to_host
 from gpuclust.backends.memory import limited_to
 from gpuclust.backends.protocol.search import Components
+from gpuclust.core.space import Space
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.geometry.tiles import build_index
 from tests import emulator
@@ -189,9 +190,10 @@ def test_float16_input_gets_no_wider_copy(engine):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_cosine_reads_the_rows_as_they_lie_and_gives_the_bits_of_a_copy(engine, dtype):
     import_module("ml_dtypes")
-    scales = 2.0 ** np.random.default_rng(0).integers(-8, 8, (200, 1))
-    X = engine.arrays.asarray((cloud(200, 75) * scales).astype(dtype))
+    scales = 2.0 ** np.random.default_rng(0).integers(-8, 8, (120, 1))
+    X = engine.arrays.asarray((cloud(120, 75) * scales).astype(dtype))
     new, copy = engine.arrays.asarray(cloud(20, 75, 1, np.float64)), engine.rows.unit_rows(X)
+    assert engine.search.scales_on_reading(X.dtype, 75)
     with patch.object(engine.rows, "unit_rows", side_effect=AssertionError):
         index = NeighborIndex(X, "cosine", engine)
         found = [index.nearest(3)]
@@ -251,3 +253,12 @@ def test_floors_are_dropped_when_components_split(engine, unconditional):
     for component in (rows // 100, rows % 2):
         found = index.nearest_foreign(asarray(rows), Components(asarray(component), None), asarray(np.full(2, np.inf)))
         truth.assert_close(found[0], np.where(component[:, None] != component, squared, np.inf).min(axis=1))
+
+
+def test_float32_points_are_scaled_a_block_at_a_time(backend, monkeypatch):
+    monkeypatch.setattr("gpuclust.core.space._BLOCK_VALUES", 500)
+    engine, X = select_backend(backend), cloud(50, 70)
+    with patch.object(engine.rows, "unit_rows", wraps=engine.rows.unit_rows) as spy:
+        points = to_host(Space("cosine").transform(engine.arrays.asarray(X), engine))
+    assert points.dtype == np.float32 and max(len(call.args[0]) for call in spy.call_args_list) == 8
+    np.testing.assert_allclose(points, X / np.linalg.norm(X, axis=1, keepdims=True), rtol=1e-6)

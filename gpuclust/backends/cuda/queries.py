@@ -11,7 +11,7 @@ from gpuclust.backends.cuda.launch import Kernel, Struct
 from gpuclust.backends.cuda.trials import Build, agree, pairs_found, trial_limit
 from gpuclust.backends.dispatch import CPU
 from gpuclust.backends.protocol import Array
-from gpuclust.backends.protocol.search import Components, Neighbors
+from gpuclust.backends.protocol.search import Neighbors
 
 SORT_LISTS = Kernel("search/lists.cu", "sort_lists")
 SORT_COLUMNS = Kernel("search/lists.cu", "sort_columns")
@@ -29,9 +29,7 @@ def lists_struct(lists: Neighbors) -> Struct:
 
 
 def are_equal(one: Neighbors, other: Neighbors) -> bool:
-    return np.array_equal(one.indices.get(), other.indices.get()) and np.array_equal(
-        one.squared.get(), other.squared.get()
-    )
+    return agree(*([lists.indices.get(), lists.squared.get()] for lists in (one, other)))
 
 
 def shortlist_room(k: int) -> int:
@@ -44,8 +42,15 @@ def sort_lists(lists: Neighbors) -> None:
     SORT_LISTS[()].each(n, lists_struct(lists), np.int32(n), threads=128)
 
 
-def crossings_struct(best: Neighbors, membership: Components, bound: Array) -> Struct:
-    return Struct(lists_struct(best), membership.component, membership.core, bound.copy())
+class Crossings:
+    """Each row's lightest edge to another component. The rows of a `group`, usually a component, share a bound."""
+
+    def __init__(self, group: Array, core: Array | None, bound: Array) -> None:
+        self._best = empty_lists(len(group), 1)
+        self.struct = Struct(lists_struct(self._best), group, core, bound.copy())
+
+    def of(self, rows: Array) -> tuple[Array, Array]:
+        return self._best.squared.ravel()[rows], self._best.indices.ravel()[rows]
 
 
 @dataclass(frozen=True)

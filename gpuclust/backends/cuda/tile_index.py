@@ -26,9 +26,10 @@ from gpuclust.backends.cuda.launch import (
 )
 from gpuclust.backends.cuda.queries import (
     BYTES_PER_RECORD,
+    PLACE_PAIRS,
     Counted,
+    Crossings,
     DeviceRadiusSearch,
-    crossings_struct,
     empty_lists,
     finds_the_same_pairs,
     first_records,
@@ -240,9 +241,8 @@ class TileIndex(DeviceRadiusSearch):
 
     def _search_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components, tile_component = self._publish_components(membership)
-        best = empty_lists(len(self.points), 1)
-        locks = cp.zeros(len(self.points), np.int32)
-        query = Struct(crossings_struct(best, membership, bound), locks)
+        crossings = Crossings(membership.component, membership.core, bound)
+        query = Struct(crossings.struct, cp.zeros(len(self.points), np.int32))
         routes = self._own_routes
         # Few rows would leave the card idle, so their tiles are dealt out among several blocks.
         shares = min(
@@ -260,7 +260,7 @@ class TileIndex(DeviceRadiusSearch):
             slots=slots,
             shares=shares,
         )
-        return best.squared.ravel()[rows], best.indices.ravel()[rows]
+        return crossings.of(rows)
 
     def _owned_pairs(self) -> Array:
         """True for one order of each pair of tiles, and about equally often in every row."""
@@ -335,7 +335,7 @@ def _finds_the_same_pairs(storage: str, d: int) -> bool:
 RADIUS_GATES = {
     (storage, d <= _STEP_DIMS): Gate(
         f"the one-pass radius search of {'narrow ' * (d <= _STEP_DIMS)}{storage} rows",
-        [SWEEP_IN_FLOAT32],
+        [SWEEP_IN_FLOAT32 if STORAGES[storage] in _KINDS else SWEEP_ON_TENSOR_CORES, PLACE_PAIRS],
         partial(_finds_the_same_pairs, storage, d),
     )
     for storage, d in [*product(STORAGES, [70]), ("float32", 20), ("float64", 20)]

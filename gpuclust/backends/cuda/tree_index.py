@@ -12,10 +12,9 @@ import numpy as np
 from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, pointer_type
 from gpuclust.backends.cuda.queries import (
+    Crossings,
     DeviceRadiusSearch,
     are_equal,
-    crossings_struct,
-    empty_lists,
     finds_the_same_pairs,
     lists_struct,
     shortlist_room,
@@ -100,7 +99,7 @@ class BvhIndex(DeviceRadiusSearch):
         components = membership.component[self._rows]
         changes = cp.zeros(len(components), np.int32)
         changes[1:] = components[1:] != components[:-1]
-        best = empty_lists(len(self.points), 1)
+        crossings = Crossings(membership.component, membership.core, bound)
         TREE_FOREIGN[self._shape].each(
             len(rows),
             cp.sort(self._position_of_row[rows]),
@@ -108,10 +107,10 @@ class BvhIndex(DeviceRadiusSearch):
             self._tree,
             components,
             cp.cumsum(changes, dtype=np.int32),
-            crossings_struct(best, membership, bound),
+            crossings.struct,
             threads=_WALKERS,
         )
-        return best.squared.ravel()[rows], best.indices.ravel()[rows]
+        return crossings.of(rows)
 
     @cached_property
     def _position_of_row(self) -> Array:

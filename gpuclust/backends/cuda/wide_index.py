@@ -15,7 +15,7 @@ from gpuclust.backends.cuda.launch import STORAGES, Struct, current_device, stor
 from gpuclust.backends.cuda.queries import (
     BYTES_PER_RECORD,
     Counted,
-    crossings_struct,
+    Crossings,
     empty_lists,
     first_records,
     lists_struct,
@@ -50,27 +50,17 @@ class _Nearest(Question):
         self.lists, self.seeds = empty_lists(n, k), k + among_themselves
         self._struct = Struct(lists_struct(self.lists), cp.zeros(n, np.int32), np.int32(among_themselves))
 
-    def struct(self, pairs: int = 0) -> Struct:
-        return self._struct
-
     def seeded(self) -> None:
         self.lists.squared.fill(np.inf)
         self.lists.indices.fill(-1)
 
 
 class _Foreign(Question):
-    """The rows of a group share a bound. A group is a component, or one row."""
-
     name, seeds = "Foreign", 1
 
-    def __init__(self, membership: Components, group: Array, bound: Array, tile_component: np.ndarray) -> None:
-        n = len(group)
-        self.component, self._tile_component, self.best = membership.component, tile_component, empty_lists(n, 1)
-        crossings = crossings_struct(self.best, Components(group, membership.core), bound)
-        self._struct = Struct(crossings, cp.zeros(n, np.int32))
-
-    def struct(self, pairs: int = 0) -> Struct:
-        return self._struct
+    def __init__(self, component: Array, crossings: Crossings, tile_component: np.ndarray) -> None:
+        self.component, self._tile_component = component, tile_component
+        self._struct = Struct(crossings.struct, cp.zeros(len(component), np.int32))
 
     def first_tiles(self, distances: np.ndarray) -> list[np.ndarray]:
         """The nearest tile may hold one component alone. Its rows then need the nearest that holds another."""
@@ -183,10 +173,10 @@ class WideIndex(TileIndex):
     def _ask_foreign(
         self, rows: Array, membership: Components, group: Array, bound: Array, both_sides: bool
     ) -> tuple[Array, Array] | None:
-        question = _Foreign(membership, group, bound, self._publish_components(membership)[1].get())
-        if not self._answer(question, None if both_sides else self, cp.sort(self._slot_of_row[rows])):
-            return None
-        return question.best.squared.ravel()[rows], question.best.indices.ravel()[rows]
+        crossings = Crossings(group, membership.core, bound)
+        question = _Foreign(membership.component, crossings, self._publish_components(membership)[1].get())
+        is_answered = self._answer(question, None if both_sides else self, cp.sort(self._slot_of_row[rows]))
+        return crossings.of(rows) if is_answered else None
 
     def _is_worth_trying(self, rows: int, k: int = 1) -> bool:
         n, d = self.points.shape
@@ -208,8 +198,8 @@ class WideIndex(TileIndex):
         sweep = partial(
             Sweep, columns=self._codes, distances=routes.distances.get(), gaps=routes.gaps.get(), question=question
         )
-        sample = self._encode(asking, members[:: math.ceil(len(members) / _SAMPLED_ROWS)].copy())
-        if not (sweep(sample).is_sharp() or self._insists):
+        sample = members[:: math.ceil(len(members) / _SAMPLED_ROWS)].copy()
+        if not (self._insists or sweep(self._encode(asking, sample)).is_sharp()):
             return False
         whole = sweep(self._codes if queries is None else self._encode(asking, members))
         whole.run()

@@ -5,7 +5,6 @@ in rounds, near tiles first, and the pairs of each round tighten the limits of t
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -80,25 +79,26 @@ class Codes:
         ENCODE_ROWS[pointer_type(points)].launch(len(tile), 4 * _BLOCK, points, np.int32(d), *arguments)
 
 
-class Question(ABC):
+class Question:
     """What a sweep is asked: one of the structs of search/wide.cu."""
 
     name: str
     component: Array | None = None  # by row, if only pairs between components count
     seeds = 0  # how many columns of its nearest tile each row needs for a first limit
+    _struct: Struct
 
-    @abstractmethod
     def struct(self, pairs: int = 0) -> Struct:
         """With room to take this many pairs."""
+        return self._struct
 
     def first_tiles(self, distances: np.ndarray) -> list[np.ndarray]:
         """For each tile of rows, where to look for seeds."""
         return [distances.argmin(axis=1)]
 
-    def seeded(self) -> None:  # noqa: B027
+    def seeded(self) -> None:
         """The sweep will offer the seeds again."""
 
-    def taken(self, wanted: Array) -> None:  # noqa: B027
+    def taken(self, wanted: Array) -> None:
         """The last struct has been given wanted[0] pairs."""
 
 
