@@ -95,11 +95,10 @@ def _agrees_with_a_copy() -> bool:
     def nearest(values: Array) -> np.ndarray:
         return tiled(TileIndex)(UnitRows.of(values)).nearest(3).squared.get()
 
-    copy = passes.unit_rows(trial_rows("float32"))
+    view = trial_rows("unit")  # first, since its kernel starts the others compiling
+    copy = passes.unit_rows(view.source)
     expected, others = _answers(copy), [copy, *map(trial_rows, HALF_GATES)]
-    return agree(_answers(trial_rows("unit")), expected) and all(
-        np.array_equal(nearest(other), expected[2]) for other in others
-    )
+    return agree(_answers(view), expected) and all(np.array_equal(nearest(other), expected[2]) for other in others)
 
 
 UNIT_GATE = Gate("scaling rows as they are read", [SWEEP_ON_TENSOR_CORES, DESCRIBE_UNITS], _agrees_with_a_copy)
