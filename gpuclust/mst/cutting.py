@@ -10,19 +10,19 @@ from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import CutRule, Graph, Rooted
 from gpuclust.graph.components import large_components
 from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
-from gpuclust.mst.gaps import Gaps, find_gaps
-from gpuclust.mst.graph import dimension_of, nearness, neighbor_graph
+from gpuclust.mst.gaps import find_gaps
+from gpuclust.mst.graph import estimate_dimension, neighbor_graph
 from gpuclust.mst.merging import PieceGraph, join_pieces
 from gpuclust.mst.neighbor_tree import NeighborTree
 from gpuclust.mst.noise import far_outliers
-from gpuclust.mst.propagation import label_totals, propagate_labels
+from gpuclust.mst.propagation import propagate_labels
 from gpuclust.mst.refinement import refine_normalised_cut
 from gpuclust.mst.rooting import prune_leaves, root_forest
 from gpuclust.mst.splitting import Pieces, first_cuts, split_forest
 
 CUTS = ("graph", "local", "length")
 BYTES_PER_POINT = 700  # at the peak, the neighbour tree included
-_FEWEST_PIECES = 48
+_SPARE_PIECES = 48  # beyond the count
 # Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse.
 _CLEARLY_WORSE = 1.5
 
@@ -88,6 +88,10 @@ class Cutter:
         return root_forest(self.neighbor_tree.forest.edges, self._every_root, self.backend)
 
     @cached_property
+    def dimension(self) -> float:
+        return estimate_dimension(self.neighbor_tree, self.backend)
+
+    @cached_property
     def is_far(self) -> Array:
         return far_outliers(self.neighbor_tree, self.backend)
 
@@ -109,31 +113,21 @@ class GraphCuts:
         """With pieces enough for `count` clusters."""
         self._backend = backend = cutter.backend
         tree, rooted, self._settings = cutter.neighbor_tree, cutter.rooted, cutter.settings
-        self._copies, squared = tree.copies, tree.forest.squared
+        self._copies, squared, self._labels = tree.copies, tree.forest.squared, dict[int, Array]()
         self._graph = neighbor_graph(
             tree, rooted, int(tree.copies.astype(np.int64).sum()), self._settings.min_cluster_size, backend
         )
         cost = cost_of(listed_factors(tree, backend), backend)
-        self.pieces = pieces = cutter.split(
-            cost, 2 * self._settings.balance, self._graph, max(_FEWEST_PIECES, 2 * count)
-        )
+        self.pieces = pieces = cutter.split(cost, 2 * self._settings.balance, self._graph, count + _SPARE_PIECES)
         self.piece_of_point, sizes = self._vote(pieces.of_point, len(pieces))
         self._between = PieceGraph.of(
             sizes, *backend.trees.links_between(self._graph, self.piece_of_point, len(pieces))
         )
         self._joins = join_pieces(self._between)
 
-        near = label_totals(self.piece_of_point, len(pieces), nearness(tree, backend) * tree.copies, backend)
-        dimensions = dimension_of(self._joins.merges.totals(near) / self._joins.sizes)
         cut_edges = rooted.edge[backend.arrays.asarray(pieces.child[pieces.order[pieces.trees :]])]
         lengths, usual = np.sqrt(to_host(squared[cut_edges])), math.sqrt(float(squared[3 * len(squared) // 4]))
-        self._evidence = dimensions, lengths, usual
-        self.gaps: Gaps = find_gaps(self._joins, *self._evidence)
-
-    def gaps_within(self, most_dimensions: float) -> Gaps:
-        """The gaps of rows that fill no more dimensions than these, whatever their neighbour distances suggest."""
-        dimensions, lengths, usual = self._evidence
-        return find_gaps(self._joins, np.minimum(dimensions, most_dimensions), lengths, usual)
+        self.gaps = find_gaps(self._joins, pieces.min_max, cutter.dimension, lengths, usual)
 
     def groups(self, count: int) -> np.ndarray:
         """Each piece's cluster. Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""
@@ -148,7 +142,11 @@ class GraphCuts:
         count = min(max(count, self.pieces.trees), len(self.pieces))
         if count == self.pieces.trees or self.gaps.is_plain[count - 1]:  # nothing for votes to mend
             return _of_points(first_cuts(self.pieces, count), self.pieces.of_point, self._backend)
-        return self._vote(_of_points(self.groups(count), self.piece_of_point, self._backend), count)[0]
+        if count not in self._labels:
+            self._labels[count] = self._vote(_of_points(self.groups(count), self.piece_of_point, self._backend), count)[
+                0
+            ]
+        return self._labels[count]
 
     def _vote(self, labels: Array, count: int) -> tuple[Array, np.ndarray]:
         return propagate_labels(

@@ -16,7 +16,7 @@ from gpuclust.core.extent import measure_extent
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import SEARCH_METRICS, check_choice, check_integer, check_number
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, parameter
 from gpuclust.geometry.neighbors import search_seconds
 from gpuclust.geometry.predict import nearest_labels
 from gpuclust.geometry.spanning import SpanningTree
@@ -179,7 +179,7 @@ class MSTClustering(LevelClusterer):
     def _radius(self) -> float | None:
         if isinstance(self.radius, str):
             if self.radius != "auto":
-                raise InputError(f"radius must be a number, 'auto' or None, not {self.radius!r}")
+                raise InputError(f"{parameter('radius')} must be a number, 'auto' or None, not {self.radius!r}")
         elif self.radius is not None:
             check_number("radius", self.radius, 0)
             return float(self.radius)
@@ -212,9 +212,9 @@ class MSTClustering(LevelClusterer):
     def _given_count_reason(self, asked: int, made: int) -> str:
         if made == asked:
             return "The count was given."
-        cause = "no further cut is allowed; lower min_cluster_size or prune"
+        cause = f"no further cut is allowed; lower {parameter('min_cluster_size')} or {parameter('prune')}"
         if made > asked:
             cause = "no edge within the radius joins them"
         elif self._radius() is not None:
-            cause += ", or raise radius"
-        return f"n_clusters is {asked}, but there are {made}: {cause}."
+            cause += f", or raise {parameter('radius')}"
+        return f"{parameter('n_clusters')} is {asked}, but there are {made}: {cause}."

@@ -27,10 +27,9 @@ def distance_factors(forest: Forest, remains: Array, n: int, side_edges: int, ba
 
 
 def listed_factors(neighbor_tree: NeighborTree, backend: Backend) -> Array:
-    """(e,) as `distance_factors`, with the spacing among each end's listed neighbours for its mean."""
-    xp = backend.xp
-    spacing = backend.trees.neighbor_means(neighbor_tree.lists.indices, near_distances(neighbor_tree, backend))
-    spacing = xp.maximum(spacing, _TINY)
+    """(e,) as `distance_factors`, with each end's spacing for its mean: its own near distance, and its neighbours'."""
+    xp, near = backend.xp, near_distances(neighbor_tree, backend)
+    spacing = xp.maximum(xp.sqrt(near * backend.trees.neighbor_means(neighbor_tree.lists.indices, near)), _TINY)
     lengths, edges = xp.sqrt(neighbor_tree.forest.squared), neighbor_tree.forest.edges
     return lengths / spacing[edges[:, 0]] + lengths / spacing[edges[:, 1]]
 

@@ -13,11 +13,11 @@ from gpuclust.core.jobs import Workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
 from gpuclust.core.space import Space
-from gpuclust.errors import InputError
+from gpuclust.core.validation import too_few_rows
 from gpuclust.geometry.pairs import StreamedPoints
 from gpuclust.geometry.points import Points, distinct_points, place
 from gpuclust.geometry.spanning import SpanningTree, forest_of_edges, tree_of_rows
-from gpuclust.mst.choosing import PieceSample, choose_count, gap_choice
+from gpuclust.mst.choosing import GapTrial, Sample, choose_count, weighed_gaps
 from gpuclust.mst.cutting import BYTES_PER_POINT, CutSettings, Cutter, GraphCuts
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree, measure, near_duplicates
 from gpuclust.mst.noise import flag_outliers
@@ -61,7 +61,7 @@ def measure_rows(
     limit, distinct = placement.space.squared_limit(radius), distinct_points(placement.points, backend)
     points, of_row, wanted = distinct.points, distinct.of_row, settings.n_clusters or 1
     if wanted > len(points):
-        raise InputError(f"n_clusters is {wanted:,}, but X has only {len(points):,} distinct rows (n_samples={n})")
+        raise too_few_rows("n_clusters", wanted, len(points))
     backend.require(BYTES_PER_POINT * len(points), f"clustering {len(points):,} distinct rows")
     order = None
     if n <= min(_MOST_REORDERED_ROWS, _MOST_REORDERED_VALUES // matrix.shape[1]):
@@ -103,9 +103,11 @@ def find_levels(measured: Measured, rows: RowSource, metric: str) -> Levels:
         if cuts is None or len(cuts.pieces) == trees:
             choice = only_count(settings.n_clusters or trees, _why_uncut(cutter))
         elif settings.n_clusters:
-            choice = gap_choice(cuts).overruled(settings.n_clusters, "The count was given.")
+            if (choice := weighed_gaps(cuts)).n_clusters == settings.n_clusters:
+                choice = GapTrial(cuts, _sample(rows, metric, measured.point_of_row), choice).choice
+            choice = choice.overruled(settings.n_clusters, "The count was given.")
         else:
-            choice = choose_count(cuts, _sample(rows, metric, measured.point_of_row, cuts))
+            choice = choose_count(cuts, _sample(rows, metric, measured.point_of_row))
         cut_scores = cuts.gaps.min_max[choice.counts - 1] if cuts and len(cuts.pieces) > trees else np.zeros(1)
         found = {count: _finished(cutter.labels(count, cuts), cutter, measured) for count in choice.levels.tolist()}
     # The allowed cuts may run out before a count, and a radius may leave more trees.
@@ -137,14 +139,14 @@ def _why_uncut(cutter: Cutter) -> str:
     )
 
 
-def _sample(rows: RowSource, metric: str, point_of_row: Array, cuts: GraphCuts) -> PieceSample:
+def _sample(rows: RowSource, metric: str, point_of_row: Array) -> Sample:
     rows = rows.only(point_of_row >= 0)
     numbers = draw_rows(rows, SAMPLE_SIZE)
     values = rows.read(numbers, CPU)
     if metric == "haversine":
         values, metric = Space(metric, is_double=True).transform(values, CPU), "euclidean"
     points = point_of_row[numbers if rows.kept is None else rows.kept[numbers]]
-    return PieceSample(values, metric, to_host(cuts.piece_of_point[points]))
+    return Sample(values, metric, points)
 
 
 def _finished(labels: Array, cutter: Cutter, measured: Measured) -> Array:

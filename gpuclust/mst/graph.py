@@ -1,5 +1,7 @@
 """The weighted neighbour graph on which min-max cuts are measured."""
 
+import math
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -8,10 +10,10 @@ from gpuclust.backends.protocol.trees import Graph, Rooted, Similarity
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree
 
 # Density is read at the last neighbour, the wide distance, where it is steady. A gap shows against a near one.
-_NEAR_RANK = 3
-_NEARNESS_UNIT = 2.0**24
+NEAR_RANK = 3
+_RATIO_UNIT = 2.0**24  # sums in fixed point have no order
 _TINY = 1e-300
-_CROWDING_RANGE = (2.0**-8, 2.0**4)
+_MOST_CROWDING = 16.0
 # The links of a row weigh under 2**15 units from both ends, so all sums stay under 2**62.
 _UNIT_BITS_WITH_ROWS = 47
 _MOST_UNIT_BITS = 30
@@ -24,18 +26,15 @@ _ONE_STEP = 1.1  # of squared lengths, allowing for rounding
 
 
 def near_distances(neighbor_tree: NeighborTree, backend: Backend) -> Array:
-    return backend.xp.sqrt(_at_rank(neighbor_tree, _NEAR_RANK))
+    return backend.xp.sqrt(_at_rank(neighbor_tree, NEAR_RANK))
 
 
-def nearness(neighbor_tree: NeighborTree, backend: Backend) -> Array:
-    """(m,) int64: each point's near distance over its wide one, in fixed point so that sums have no order."""
-    ratio = _at_rank(neighbor_tree, _NEAR_RANK) / backend.xp.maximum(_at_rank(neighbor_tree, NEIGHBORS), _TINY)
-    return (backend.xp.sqrt(ratio) * _NEARNESS_UNIT).astype(np.int64)
-
-
-def dimension_of(mean_nearness: np.ndarray) -> np.ndarray:
-    """The dimension in which balls that hold the near and the wide neighbours have radii in this ratio."""
-    return np.log(_NEAR_RANK / NEIGHBORS) / np.log(np.clip(mean_nearness / _NEARNESS_UNIT, 1e-6, 0.99))
+def estimate_dimension(neighbor_tree: NeighborTree, backend: Backend) -> float:
+    """That in which balls that hold the near and the wide neighbours have radii in their mean ratio; at least 1."""
+    ratios = _at_rank(neighbor_tree, NEAR_RANK) / backend.xp.maximum(_at_rank(neighbor_tree, NEIGHBORS), _TINY)
+    total = int((backend.xp.sqrt(ratios) * _RATIO_UNIT).astype(np.int64).sum())
+    mean, on_a_line = min(total / len(ratios), _RATIO_UNIT - 1) / _RATIO_UNIT, NEAR_RANK / NEIGHBORS
+    return math.log(on_a_line) / math.log(max(mean, on_a_line))
 
 
 def neighbor_graph(
@@ -49,7 +48,7 @@ def neighbor_graph(
         near=near_distances(neighbor_tree, backend),
         mass=xp.minimum(neighbor_tree.copies, NEIGHBORS).astype(np.float64),
         typical=float(xp.sort(wide)[len(wide) // 2]),
-        crowding_range=_CROWDING_RANGE,
+        crowding_range=(0.0, _MOST_CROWDING),
         unit=2.0 ** min(_MOST_UNIT_BITS, _UNIT_BITS_WITH_ROWS - rows.bit_length()),
         limit=neighbor_tree.limit,
     )

@@ -6,9 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gpuclust.graph.agglomeration import GraphLinkage, Merges, agglomerate, expected_weight
-
-_NO_BORDER = 0.5  # of Mcut
+from gpuclust.graph.agglomeration import GraphLinkage, Merges, agglomerate
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def join_pieces(graph: PieceGraph) -> Joins:
     """Join the groups with the largest Mcut between them, again and again. Groups that no link joins come last."""
     p = len(graph.sizes)
     links = graph.links + sparse.diags_array(graph.assoc)
-    merges = agglomerate(GraphLinkage(links, _join_cost, graph.sizes), pace=0.25)
+    merges = agglomerate(GraphLinkage(links, _join_cost, graph.sizes))
     cut = np.bincount(merges.meetings(graph.first, graph.second), graph.cut / 2, 2 * p - 1)
     assoc = merges.totals(np.append(graph.assoc, 2 * cut[p:]))
     min_max = (cut[p:, None] / assoc[merges.children]).sum(axis=1)
@@ -69,6 +67,4 @@ def join_pieces(graph: PieceGraph) -> Joins:
 
 
 def _join_cost(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
-    """Pairs with no border go first, by average linkage. By Mcut the largest would swallow the scraps, one a round."""
-    min_max = (between / graph.within[a] + between / graph.within[b]) / 2
-    return 1 / np.where(min_max < _NO_BORDER, min_max, _NO_BORDER + between / expected_weight(graph, a, b))
+    return 1 / (between / graph.within[a] + between / graph.within[b])

@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.geometry.neighbors import core_distances
 from gpuclust.graph.components import large_components
-from gpuclust.mst.graph import dimension_of, nearness
+from gpuclust.mst.graph import estimate_dimension
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree
 
 _CORE_ROWS = 6  # the row and five others
@@ -35,7 +35,7 @@ def flag_outliers(
     places = np.minimum(np.stack([first + last // 4, first + last - last // 4]), len(core) - 1)
     quartiles = (to_host(keys[backend.arrays.asarray(places)]) << 32).view(np.float64)
     lower, upper = np.log(np.maximum(quartiles, 1e-300))
-    dimension = dimension_of(to_host(nearness(neighbor_tree, backend).sum()) / len(core))
+    dimension = estimate_dimension(neighbor_tree, backend)
     least_ratio = max(_LEAST_RATIO, _LEAST_SPARSITY ** (1 / max(float(dimension), _LEAST_DIMENSION)))
     fence = upper + np.maximum(_FENCE * (upper - lower), 2 * np.log(least_ratio))  # cores are squared
     fence = np.where(end > first, np.exp(np.minimum(fence, 700)), np.inf)

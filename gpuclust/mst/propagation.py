@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.trees import Graph
 
-_ROUNDS = 6
+_ROUNDS = 4
 
 
 def label_totals(labels: Array, count: int, values: Array, backend: Backend) -> np.ndarray:

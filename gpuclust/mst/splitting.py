@@ -23,7 +23,6 @@ from gpuclust.graph.agglomeration import groups_under
 # smooth data then ends in few pieces. It stays put for edges twice the spacing at their ends, so that any
 # number of small clusters is reached.
 CLEAN_MIN_MAX = 0.3
-_PIECES_BEFORE_TIGHTENING = 128
 _WIDE_GAP_COST = 1 / 4**2
 
 
@@ -37,6 +36,7 @@ class Pieces:
     source: np.ndarray  # the piece that it was cut from
     child: np.ndarray  # the point below that cut
     order: np.ndarray  # the pieces as they appear when cuts are made best first
+    min_max: np.ndarray  # of its own cleanest cut, which was not made; infinite if it has none
 
     def __len__(self) -> int:
         return len(self.source)
@@ -61,6 +61,7 @@ def split_forest(
     first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
     runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
     source, child, score = np.arange(trees), np.zeros(trees, np.int64), np.full(trees, -np.inf)
+    min_max = np.empty(0)
     while (mode := runs[:, 2].copy()).any():
         cuts = backend.trees.best_cuts(layout, rule, runs)
         found = np.flatnonzero(cuts.child >= 0)
@@ -69,23 +70,24 @@ def split_forest(
         first_made = _best_first(trees, np.append(source, found), np.append(score, scores[found]), wanted)
         is_cut = np.zeros(len(runs), bool)
         is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
-        is_cut[_under_bar(cuts.min_max)] = True
+        is_cut[_under_bar(cuts.min_max, wanted)] = True
         is_cut |= (to_host(rule.cost[cuts.child]) < _WIDE_GAP_COST) & (cuts.min_max < CLEAN_MIN_MAX)
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
         searches = (cuts.child >= 0) & (mode == BY_SCORE) & (graph is not None)
         runs[~is_cut, 2] = np.where(searches, BY_MIN_MAX, CLOSED)[~is_cut]
+        min_max = np.where(mode == CLOSED, np.resize(min_max, len(mode)), cuts.min_max)
         if (cut := np.flatnonzero(is_cut)).size:
             runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
             source, child = np.append(source, cut), np.append(child, cuts.child[cut])
             score = np.append(score, scores[cut])
-    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)))
+    return Pieces(layout.piece, trees, source, child, _best_first(trees, source, score, len(source)), min_max)
 
 
-def _under_bar(min_max: np.ndarray) -> np.ndarray:
-    """The pieces whose cuts are clean, if they are made cleanest first and each tightens the bar."""
+def _under_bar(min_max: np.ndarray, wanted: int) -> np.ndarray:
+    """The pieces whose cuts are clean, if they are made cleanest first and each past `wanted` tightens the bar."""
     order = np.argsort(min_max, kind="stable")
     pieces = len(order) + np.arange(len(order))
-    return order[min_max[order] < CLEAN_MIN_MAX * np.minimum(1, _PIECES_BEFORE_TIGHTENING / pieces)]
+    return order[min_max[order] < CLEAN_MIN_MAX * np.minimum(1, wanted / pieces)]
 
 
 def _split(

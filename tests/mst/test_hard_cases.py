@@ -49,7 +49,7 @@ def test_one_cluster_and_as_many_as_rows(backend):
 
 
 def test_more_clusters_than_distinct_rows(backend):
-    with pytest.raises(InputError, match="n_clusters is 4, but X has only 3 distinct rows"):
+    with pytest.raises(InputError, match="n_clusters is 4, but there are only 3 distinct rows"):
         fit(np.repeat(np.eye(3), 10, axis=0), backend, 4)
 
 
