@@ -8,15 +8,11 @@ from scipy import sparse
 from gpuclust.backends import to_host
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.network import Network
-from gpuclust.fuzzy.sample import SeedSample
-from gpuclust.fuzzy.suppression import CellHierarchy, suppress
-from gpuclust.selection.choice import Choice, adjusted_rand, choose
+from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
 _LIKELY, _CLEAR = 2.0, 6.0  # widths of plateaus
-_COST_OF_UNSTEADINESS = 0.1
 _MOST_SEGMENTS = 12
-_FLAG_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -59,44 +55,29 @@ def choose_count(network: Network, metric: str, *, is_weighed: bool = True) -> V
 
 def plateau_widths(network: Network) -> np.ndarray:
     """For the counts 1, 2, ...: sigma_k² / sigma_{k+1}², over what cutting one cloud leaves by chance."""
-    cells, rows = network.size, len(network.sample)
-    squared = network.hierarchy.costs[: max(min(cells // 2, rows // 3), 2 if cells >= 4 else 1)]
+    squared = network.hierarchy.costs[: max(network.size // 2, 1)]
     counts = np.arange(2, len(squared) + 1)
     widths = squared[:-1] / np.maximum(squared[1:], 1e-30 * squared[:-1] + 1e-300)
-    return np.append(0, widths / (1 + 2 / counts + 2 * counts / rows))
+    return np.append(0, widths / (1 + 2 / counts))
 
 
 def _scored_levels(network: Network, metric: str, most: int, plateaus: np.ndarray) -> Choice:
     sample = network.sample
-    counts = np.append(np.arange(2, _MOST_SEGMENTS), np.rint(_MOST_SEGMENTS * 2 ** np.arange(0, 5, 0.2)).astype(int))
+    is_sparse = sparse.issparse(sample.rows)
+    rows, metric = (to_host(sample.points), "euclidean") if is_sparse else (to_host(sample.rows), metric)
     # In flags and visits every combination of values is a clump, so finer levels never stop scoring.
-    most = min(most, _MOST_SEGMENTS) if _holds_mostly_flags(sample) else most
-    counts, points = np.union1d(counts[counts <= most], plateaus), sample.sketched
-    levels = [points.nearest(network.centers(count))[0] for count in counts]
-    rows, metric = (sample.points, "euclidean") if sparse.issparse(sample.rows) else (sample.rows, metric)
-    scorer = Scorer(to_host(rows), metric, sample.mass * (sample.copies.sum() / sample.mass.sum()))
-    return choose(scorer, levels, _COST_OF_UNSTEADINESS * _unsteadiness(network, counts))[0]
+    if is_sparse or _holds_mostly_flags(rows, sample.mass):
+        most = min(most, _MOST_SEGMENTS)
+    counts = np.append(np.arange(2, _MOST_SEGMENTS), np.rint(_MOST_SEGMENTS * 2 ** np.arange(0, 5, 0.2)).astype(int))
+    levels = [sample.sketched.nearest(network.centers(k))[0] for k in np.union1d(counts[counts <= most], plateaus)]
+    return choose(Scorer(rows, metric, sample.mass * (sample.copies.sum() / sample.mass.sum())), levels)[0]
 
 
-def _unsteadiness(network: Network, counts: np.ndarray) -> np.ndarray:
-    """For each level, 1 - ARI with itself when the cells weigh what other samples of half the size would give them."""
-    own, rows, random = network.hierarchy, np.bincount(network.cell_of), np.random.default_rng(0)
-    others = [suppress(own.cells, own.mass * random.gamma(rows / 2) / rows).settled() for _ in range(2)]
-
-    def agreement(count: int, other: CellHierarchy) -> float:
-        return adjusted_rand(*(each.sides(count).astype(np.int64)[network.cell_of] for each in (own, other)))
-
-    return 1 - np.array([np.mean([agreement(count, other) for other in others]) for count in counts])
-
-
-def _holds_mostly_flags(sample: SeedSample) -> bool:
-    """Whether most of the variance lies in columns that are nearly always at their least or greatest value."""
-    if sparse.issparse(sample.rows):
-        return True
-    rows = to_host(sample.rows)
-    at_ends = np.average((rows == rows.min(axis=0)) | (rows == rows.max(axis=0)), axis=0, weights=sample.mass)
+def _holds_mostly_flags(rows: np.ndarray, mass: np.ndarray) -> bool:
+    """Whether most values are the least or greatest of their column. Columns count by their variance."""
+    at_ends = np.average((rows == rows.min(axis=0)) | (rows == rows.max(axis=0)), axis=0, weights=mass)
     variances = rows.var(axis=0)
-    return bool(variances[at_ends >= _FLAG_SHARE].sum() > variances.sum() / 2)
+    return bool((variances * at_ends).sum() > variances.sum() / 2)
 
 
 def _preferring(choice: Choice, count: int) -> Choice:

@@ -8,13 +8,13 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backends import Array, to_host
 from gpuclust.backends.cpu.threads import spans
-from gpuclust.fuzzy.sample import SAMPLE_SIZE, SeedSample, by_blocks, dense, group_means
+from gpuclust.fuzzy.sample import SeedSample, by_blocks, dense, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
 ISLAND_GAP = 1.5  # in radii
 REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
-_MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
+MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
 _FENCE_STEPS = 3
 _GROUPS_AT_ONCE = 128
@@ -45,17 +45,16 @@ def present_antigens(sample: SeedSample, fewest: int) -> Antigens:
     groups = connected_components(links, directed=False)[1]
 
     squared_radius = np.median(squared[:, -1]) or 1.0
-    density = sample.mass + (sample.mass[indices] / (1 + 4 * squared / squared_radius)).sum(axis=1)
+    density = sample.mass + (sample.mass[indices] / (1 + squared / squared_radius)).sum(axis=1)
     rank = np.argsort(np.argsort(density, kind="stable"))
     is_peak = ~((rank[indices] > rank[:, None]) & (groups[indices] == groups[:, None])).any(axis=1)
 
     zones = _islands(sample, groups)
-    kept = ~_wild(sample, close) | (zones > 0)
-    is_fringe = kept & (np.bincount(groups, sample.copies)[groups] < FEWEST_ROWS)
-    zones[is_fringe] = zones[partners[is_fringe, -1]]
+    kept = ~_wild(sample, close[:, -1]) | (zones > 0)
     # Small groups that are near each other, but remote from the rest, make one island.
-    radii = np.sqrt(sample.sketched.nearest(np.median(dense(sample.points[: SAMPLE_SIZE // 16]), axis=0)[None])[1])
-    is_remote = kept & (zones == 0) & (radii > REACH * _bulk_limit(radii))
+    heart = np.argmax(density * (groups == np.bincount(groups, sample.mass).argmax()), keepdims=True)
+    radii = np.sqrt(sample.sketched.nearest(dense(sample.points[heart]))[1])
+    is_remote = kept & (zones == 0) & (radii > REACH * (_bulk_limit(radii) or np.inf))
     if sample.copies[is_remote].sum() >= FEWEST_ROWS:
         zones[is_remote] = zones.max() + 1
     else:
@@ -66,15 +65,14 @@ def present_antigens(sample: SeedSample, fewest: int) -> Antigens:
 
 def _bulk_limit(values: np.ndarray) -> np.float64:
     """Copies count once, or a row that most share would leave no spread."""
-    return np.quantile(values, 1 - _MINORITY, method="lower")
+    return np.quantile(values, 1 - MINORITY, method="lower")
 
 
-def _wild(sample: SeedSample, close: np.ndarray) -> np.ndarray:
+def _wild(sample: SeedSample, reached: np.ndarray) -> np.ndarray:
     """(s,) bool: rows that must go far further than the others to find company, by a fence on the log scale."""
-    reached = close[:, 0 if len(sample) < 2 * FEWEST_ROWS else -1]
     middle, outer = np.median(reached), _bulk_limit(reached)
     with np.errstate(all="ignore"):
-        fence = outer * np.maximum(2**2, (outer / middle) ** _FENCE_STEPS)
+        fence = outer * (outer / middle) ** _FENCE_STEPS
     return (reached > fence) & (sample.copies < FEWEST_ROWS)
 
 
@@ -82,7 +80,7 @@ def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
     """Small groups far from all other rows. Squared error would overlook the near ones, and overrate the far ones."""
     backend, asarray = sample.backend, sample.backend.arrays.asarray
     mass, copies = np.bincount(groups, sample.mass), np.bincount(groups, sample.copies)
-    small = np.flatnonzero((copies >= FEWEST_ROWS) & (mass < _MINORITY * min(mass.max(), mass.sum() / 2)))
+    small = np.flatnonzero((copies >= FEWEST_ROWS) & (mass < MINORITY * mass.max()))
     zones = np.zeros(len(mass), np.int64)
     if not small.size:
         return zones[groups]
@@ -92,13 +90,12 @@ def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
     # A knot of near-copies inside a wide cluster is no island, so no radius counts as less than the usual one.
     radii = np.full(len(mass), _bulk_limit(offsets))
     np.maximum.at(radii, groups, offsets)
-    gaps = ISLAND_GAP * radii * (1 + FEWEST_ROWS / copies)  # few rows leave gaps by chance
     weights = asarray(sample.copies)
 
     def strangers(some: np.ndarray) -> np.ndarray:
         """How many rows of other groups lie within the gap of each of these."""
         numbers, middles = asarray(some)[:, None], centers[some]
-        limits = (asarray(gaps[some] ** 2) - _squared_lengths(middles))[:, None]
+        limits = (asarray((ISLAND_GAP * radii[some]) ** 2) - _squared_lengths(middles))[:, None]
 
         def count(here: slice, rows: Array) -> np.ndarray:
             rows = rows.astype(np.float64, copy=False)
@@ -108,7 +105,7 @@ def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
         return np.sum(by_blocks(count, sample.points, backend), axis=0)
 
     near = np.concatenate([strangers(small[span]) for span in spans(len(small), _GROUPS_AT_ONCE)])
-    islands = small[near <= _MINORITY * copies[small]]
+    islands = small[near <= MINORITY * copies[small]]
     zones[islands[np.argsort(-mass[islands], kind="stable")]] = 1 + np.arange(len(islands))
     return zones[groups]
 

@@ -10,11 +10,12 @@ from gpuclust import progress
 from gpuclust.backends import CPU
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.core.checkpoint import Checkpoint
+from gpuclust.errors import option
 from gpuclust.fuzzy.density import REACH
 from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.points import WeightedPoints
-from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, SeedSample
+from gpuclust.fuzzy.sample import Sampler, SeedSample
 from gpuclust.fuzzy.seeding import Goal, Seeding, immune_seeds, plain_seeds
 
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
@@ -47,7 +48,7 @@ def fit_centers(sampler: Sampler, settings: FitSettings, checkpoint: Checkpoint)
         if saved := checkpoint.load("iteration"):
             model = replace(start.model, centers=saved["centers"], m=float(saved["m"]))
             first = State(model, int(saved["iterations"]), bool(saved["converged"]))
-        elif settings.m is None and len(sampler.rows) > 2 * max(len(start.sample), SAMPLE_SIZE):
+        elif settings.m is None and len(sampler.rows) > 2 * max(len(start.sample), sampler.size):
             trial = _trial(start, data, settings)
             first = State(trial if math.isinf(start.harmless_gap) else replace(start.model, m=trial.m))
 
@@ -66,8 +67,8 @@ def fit_centers(sampler: Sampler, settings: FitSettings, checkpoint: Checkpoint)
             return without_collapse(run, start.model, start.harmless_gap, first, data.backend), seeding
         last = run(first)
     if has_collapsed(last.model.centers, start.model.centers, _HARMLESS_GAP * start.radius, data.backend):
-        lower = replace(start.model, m=min(safe_fuzzifier(start.sample), (1 + settings.m) / 2))
-        advice = f"Use m={_trial(replace(start, model=lower), data, settings).m:g}, or m='auto'."
+        lower = replace(start.model, m=min(safe_fuzzifier(start.sample), round((1 + settings.m) / 2, 9)))
+        advice = f"Use {option('m', _trial(replace(start, model=lower), data, settings).m)}, or {option('m', 'auto')}."
         warnings.warn(f"With m={settings.m:g}, centres collapsed onto each other. {advice}", stacklevel=3)
     return last, seeding
 

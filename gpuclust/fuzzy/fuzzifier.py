@@ -1,5 +1,6 @@
 """Choosing m. With too large an m, centres fall onto each other even from perfect seeds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,8 +11,6 @@ from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.iteration import State, gaps
 from gpuclust.fuzzy.sample import SeedSample, by_blocks, group_means
-
-_LEAST_M = 1.02
 
 
 def safe_fuzzifier(sample: SeedSample) -> float:
@@ -53,10 +52,13 @@ def without_collapse(
 ) -> State:
     """Run from `first`; while centres collapse, halve m - 1 and run again from `start`."""
     state = run(first)
-    while state.model.m > _LEAST_M and has_collapsed(state.model.centers, start.centers, harmless_gap, backend):
-        state = run(State(replace(start, m=_rounded((1 + state.model.m) / 2))))
+    while (m := _rounded((1 + state.model.m) / 2)) < state.model.m:
+        if not has_collapsed(state.model.centers, start.centers, harmless_gap, backend):
+            break
+        state = run(State(replace(start, m=m)))
     return state
 
 
 def _rounded(m: float) -> float:
-    return max(round(m, 3), _LEAST_M)
+    """Up to the next hundredth above 1."""
+    return max(math.ceil(round(100 * m, 9)), 101) / 100

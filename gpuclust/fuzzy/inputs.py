@@ -10,7 +10,7 @@ from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.sampling import seed_of
 from gpuclust.core.space import headroom
 from gpuclust.core.validation import as_matrix, check_choice, check_integer, check_number
-from gpuclust.errors import InputError
+from gpuclust.errors import InputError, parameter
 from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.seeding import Goal
 
@@ -52,7 +52,9 @@ def checked_goal(n_clusters: Any, sigma: Any, init: str | np.ndarray) -> Goal:
         return Goal(n_clusters and int(n_clusters))
     check_number("sigma", sigma, 0, 1, above=True)
     if n_clusters is not None:
-        raise InputError("sigma sets the number of clusters, so it cannot go with n_clusters or given centres")
+        raise InputError(
+            f"{parameter('sigma')} sets the count, so it cannot go with {parameter('n_clusters')} or given centres"
+        )
     return Goal(sigma=float(sigma))
 
 

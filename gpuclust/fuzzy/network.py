@@ -4,15 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.density import FEWEST_ROWS, Antigens
-from gpuclust.fuzzy.iteration import State, iterate
-from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import SeedSample, dense, group_means
 from gpuclust.fuzzy.suppression import CellHierarchy, suppress
 
 _FEWEST_CELLS = 320
-_ROUNDS = 4  # of recruiting, and of cloning
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Network:
 
     def labels(self, count: int) -> np.ndarray:
         """The sample at a level, after more cloning. A cell that no row stimulates keeps its former rows."""
-        labels = clone_and_mutate(self.centers(count), self.sample.sketched)
+        labels = clone_and_mutate(self.centers(count), self.sample)
         return labels if len(np.unique(labels)) == count else self.hierarchy.sides(count)[self.cell_of]
 
 
@@ -39,30 +35,27 @@ def antibodies(antigens: Antigens, fewest: int) -> np.ndarray:
     """The first cells: the peaks of density, then rows drawn in proportion to mass x squared distance from those."""
     is_main = antigens.zones == 0
     sample, groups = antigens.sample.subset(is_main), np.bincount(antigens.groups[is_main])
-    s, points = len(sample), sample.sketched
+    s = len(sample)
     count = max(_FEWEST_CELLS, 2 * int((groups >= FEWEST_ROWS).sum()), 2 * fewest)
     if count >= s:
         return dense(sample.points)
-    # The sample is in random order, and its places serve as the random numbers: dropping rows then changes few draws.
-    waits, squared = -np.log1p(-(np.arange(s) + 0.5) / s), np.full(s, np.inf)
-    chosen = fresh = np.union1d(np.flatnonzero(antigens.is_peak[is_main]), [0])
-    for rounds_left in range(_ROUNDS, 0, -1):
-        if len(chosen) < count:
-            squared = np.minimum(squared, points.nearest(dense(sample.points[fresh]))[1])
-            fresh = np.argsort(-sample.mass * squared / waits)[: -(-(count - len(chosen)) // rounds_left)]
-            chosen = np.union1d(chosen, fresh)
+    chosen = np.flatnonzero(antigens.is_peak[is_main] | (np.arange(s) == 0))
+    if len(chosen) < count:
+        # The sample is in random order, and its places serve as random numbers: dropping rows then changes few draws.
+        waits, squared = -np.log1p(-(np.arange(s) + 0.5) / s), sample.sketched.nearest(dense(sample.points[chosen]))[1]
+        chosen = np.union1d(chosen, np.argsort(-sample.mass * squared / waits)[: count - len(chosen)])
     return dense(sample.points[chosen])
 
 
-def clone_and_mutate(cells: np.ndarray, antigens: WeightedPoints) -> np.ndarray:
-    """Each row's cell after Lloyd steps: a row stimulates its nearest cell, which becomes the mean of its clones."""
-    matured = iterate(antigens.center_sums, State(Model(cells, 1)), 0, _ROUNDS, "euclidean")
-    return antigens.nearest(matured.model.centers)[0]
+def clone_and_mutate(cells: np.ndarray, sample: SeedSample) -> np.ndarray:
+    """Each row's cell after a Lloyd step: a row stimulates its nearest cell, which becomes the mean of its clones."""
+    matured = group_means(sample.points, sample.mass, sample.sketched.nearest(cells)[0], sample.backend)[0]
+    return sample.sketched.nearest(dense(matured))[0]
 
 
 def grow_network(sample: SeedSample, cells: np.ndarray) -> Network:
     cell_of = np.arange(len(sample))
     if len(cells) < len(sample):
-        cell_of = np.unique(clone_and_mutate(cells, sample.sketched), return_inverse=True)[1]
+        cell_of = np.unique(clone_and_mutate(cells, sample), return_inverse=True)[1]
     means, mass = group_means(sample.points, sample.mass, cell_of, sample.backend)
     return Network(sample, cell_of, suppress(dense(means), mass, sample.backend))

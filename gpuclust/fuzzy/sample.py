@@ -15,6 +15,7 @@ from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows, draw_weighted
 from gpuclust.core.space import centered_space
 from gpuclust.core.svd import principal_components, singular_directions
+from gpuclust.core.validation import too_few_rows
 from gpuclust.errors import InputError
 from gpuclust.fuzzy.points import WeightedPoints
 
@@ -103,9 +104,7 @@ class Sampler:
             found, missed = len(sample), self.data.farthest(dense(sample.rows), 0, size)
             sample = self.draw(size, backend, extra := missed if extra is None else np.append(extra, missed))
         if len(sample) < fewest:
-            raise InputError(
-                f"n_clusters is {fewest}, more than the {len(sample)} distinct rows of X (n_samples={len(self.rows)})"
-            )
+            raise too_few_rows("n_clusters", fewest, len(sample))
         return sample
 
     def _own_weights(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.backends import CPU
 from gpuclust.fuzzy.count import choose_count
-from gpuclust.fuzzy.density import FEWEST_ROWS, ISLAND_GAP, Antigens, present_antigens
+from gpuclust.fuzzy.density import FEWEST_ROWS, ISLAND_GAP, MINORITY, Antigens, present_antigens
 from gpuclust.fuzzy.iteration import under_metric
 from gpuclust.fuzzy.network import Network, antibodies, grow_network
 from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, SeedSample, dense
@@ -42,7 +42,7 @@ def immune_seeds(sampler: Sampler, goal: Goal) -> Seeding:
     seeding = _seeding_of(antigens, goal, data.space.metric)
     if size < len(sampler.rows):
         # Rows far beyond any of the sample may be an island that it was too thin to show.
-        far_rows = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, SAMPLE_SIZE // 4)
+        far_rows = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, int(MINORITY * size))
         if len(far_rows) >= FEWEST_ROWS:
             richer = present_antigens(sampler.with_distinct_rows(size, fewest, data.backend, far_rows), fewest)
             if richer.zones.any() or len(antigens.sample) == seeding.network.size:

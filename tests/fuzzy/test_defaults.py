@@ -13,11 +13,13 @@ from sklearn.metrics import adjusted_rand_score
 from gpuclust import FuzzyCMeans
 from gpuclust.backends import CPU
 from gpuclust.fuzzy.network import clone_and_mutate
-from gpuclust.fuzzy.points import WeightedPoints
+from gpuclust.fuzzy.sample import SeedSample
+from gpuclust.fuzzy.suppression import suppress
+from gpuclust.geometry.index import NeighborIndex
 from tests.fuzzy.reference import blobs, same_partition
 
 
-@pytest.mark.parametrize(("n", "d"), [(300, 1), (2000, 2), (9000, 10), (150, 100), (600, 300)])
+@pytest.mark.parametrize(("n", "d"), [(300, 1), (2000, 2), (1000, 10), (150, 100), (400, 300)])
 def test_one_cloud_is_one_cluster(n, d):
     random = np.random.default_rng(n)
     gaussian = random.standard_normal((n, d))
@@ -27,7 +29,7 @@ def test_one_cloud_is_one_cluster(n, d):
         assert (model.n_clusters_, model.structure_) == (1, "none")
 
 
-@pytest.mark.parametrize(("count", "rows_each", "d"), [(300, 10, 32), (300, 40, 2), (20, 100, 128), (8, 50, 500)])
+@pytest.mark.parametrize(("count", "rows_each", "d"), [(300, 10, 32), (300, 20, 2), (20, 30, 128), (8, 30, 500)])
 def test_separated_blobs(count, rows_each, d):
     rows, labels, _ = blobs(count, rows_each, d, gap=14)
     assert same_partition(FuzzyCMeans().fit_predict(rows.astype(np.float32)), labels)
@@ -50,7 +52,7 @@ def test_visitors_with_weak_structure_get_segments():
     assert pdist(model.cluster_centers_).min() > 0.3
 
 
-@pytest.mark.parametrize(("rows_each", "few"), [(200, 8), (25_000, 20)])
+@pytest.mark.parametrize(("rows_each", "few"), [(200, 8), (10_000, 8)])
 @pytest.mark.parametrize("d", [2, 16])
 @pytest.mark.parametrize("count", [None, 5])
 def test_a_small_far_cluster(rows_each, few, d, count):
@@ -60,9 +62,10 @@ def test_a_small_far_cluster(rows_each, few, d, count):
     assert same_partition(found, np.append(labels, [4] * few))
 
 
-def test_a_missed_cluster_is_found_on_each_backend(fuzzy):
-    rows = np.repeat([[0.0, 0], [0, 1], [40, 40]], [4_000, 3_000, 6], axis=0).astype(np.float32)
-    assert np.bincount(fuzzy().fit_predict(rows)).tolist() == [4_000, 3_000, 6]
+def test_a_missed_cluster_is_found_on_each_backend(fuzzy, monkeypatch):
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 100)
+    rows = np.repeat([[0.0, 0], [0, 1], [40, 40]], [800, 600, 6], axis=0).astype(np.float32)
+    assert np.bincount(fuzzy().fit_predict(rows)).tolist() == [800, 600, 6]
 
 
 def test_a_distant_cluster_does_not_hide_the_near_ones():
@@ -157,9 +160,10 @@ def test_wild_rows_take_no_centre(kind, wild):
     assert adjusted_rand_score(labels[wild:], FuzzyCMeans(3).fit_predict(rows)[wild:]) > 0.97
 
 
-def test_a_row_that_most_share_makes_no_other_wild():
+@pytest.mark.parametrize("place", [50.0, 5000.0])
+def test_a_row_that_most_share_makes_no_other_wild(place):
     rows, labels, _ = blobs(3, 50, 2)
-    model = FuzzyCMeans(4).fit(np.vstack([rows, np.full((3000, 2), 50.0)]))
+    model = FuzzyCMeans(4).fit(np.vstack([rows, np.full((3000, 2), place)]))
     assert same_partition(model.labels_, np.append(labels, [3] * 3000))
 
 
@@ -205,16 +209,6 @@ def test_a_clear_plateau_is_not_scored(monkeypatch):
     assert FuzzyCMeans().fit(blobs(6, 50, 2)[0]).n_clusters_ == 6
 
 
-def test_arbitrary_cuts_lose_score(monkeypatch):
-    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 1000)
-    rows = np.column_stack([np.cos(angles), np.sin(angles), 2.2 * (np.arange(1000) % 2)])
-    choice = FuzzyCMeans().fit(rows).choice_
-    monkeypatch.setattr("gpuclust.fuzzy.count._COST_OF_UNSTEADINESS", 0)
-    losses = FuzzyCMeans().fit(rows).choice_.scores - choice.scores
-    assert losses[choice.counts == 2] == pytest.approx(0)  # the two rings
-    assert np.median(losses[choice.counts > 2]) > 0.02  # arcs, which may start anywhere
-
-
 def test_an_outlier_does_not_join_an_island_to_the_rest():
     random = np.random.default_rng(0)
     island = random.standard_normal((8, 2)) + np.array([12, 0])
@@ -222,11 +216,77 @@ def test_an_outlier_does_not_join_an_island_to_the_rest():
     assert np.bincount(FuzzyCMeans().fit_predict(rows)).tolist() == [3000, 9]
 
 
-def test_cloning_is_lloyd_steps():
-    rows = np.random.default_rng(0).random((300, 2))
-    expected = KMeans(9, init=rows[:9], max_iter=4, tol=0).fit(rows).labels_
-    np.testing.assert_array_equal(clone_and_mutate(rows[:9], WeightedPoints.of(rows, np.ones(300), CPU)), expected)
+def test_cloning_is_a_lloyd_step():
+    rows, mass = np.random.default_rng(0).random((300, 2)), np.ones(300)
+    expected = KMeans(9, init=rows[:9], max_iter=1).fit(rows).labels_
+    np.testing.assert_array_equal(clone_and_mutate(rows[:9], SeedSample(rows, rows, mass, mass, CPU)), expected)
 
 
 def test_heavily_overlapping_blobs():
     assert FuzzyCMeans().fit(blobs(12, 300, 2, gap=3.3)[0]).n_clusters_ == 12
+
+
+def test_repeated_rows_may_form_clusters():
+    sites, labels, _ = blobs(3, 20, 2)
+    assert same_partition(FuzzyCMeans().fit_predict(np.repeat(sites, 6, axis=0)), np.repeat(labels, 6))
+
+
+def test_stretches_of_a_line_are_no_islands():
+    assert FuzzyCMeans().fit(np.random.default_rng(0).random((600, 1))).n_clusters_ == 1
+
+
+def test_a_knot_inside_a_cloud_is_no_island():
+    rows = np.random.default_rng(0).standard_normal((500, 3))
+    rows[:8] = 0.5 + 1e-3 * rows[:8]
+    assert FuzzyCMeans().fit(rows).n_clusters_ == 1
+
+
+def test_an_island_may_have_a_stray_row_beside_it():
+    random = np.random.default_rng(0)
+    island = 0.1 * random.standard_normal((20, 2)) + [9, 0]
+    rows = np.vstack([random.standard_normal((3000, 2)), island, [[9, 2]]])
+    assert np.bincount(FuzzyCMeans().fit_predict(rows)).tolist() == [3000, 21]
+
+
+def test_a_given_count_enlarges_the_sample_and_the_network(monkeypatch):
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 200)
+    rows, labels, _ = blobs(100, 30, 8, gap=14)
+    assert same_partition(FuzzyCMeans(100).fit_predict(rows), labels)
+    assert len(FuzzyCMeans(400, max_iter=1).fit(np.random.default_rng(0).random((1000, 4))).sigma_path_) > 700
+
+
+def test_a_large_given_count_is_not_scored(monkeypatch):
+    monkeypatch.setattr("gpuclust.fuzzy.count.Scorer", None)
+    assert FuzzyCMeans(100, max_iter=1).fit(np.random.default_rng(0).random((300, 2))).n_clusters_ == 100
+
+
+def test_seeding_searches_one_small_narrow_sample(monkeypatch):
+    shapes = []
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 300)
+    monkeypatch.setattr(
+        "gpuclust.fuzzy.density.NeighborIndex",
+        lambda rows, *rest: shapes.append(rows.shape) or NeighborIndex(rows, *rest),
+    )
+    model = FuzzyCMeans().fit(blobs(3, 2000, 300)[0].astype(np.float32))
+    assert (shapes, model.n_clusters_) == ([(300, 128)], 3)
+
+
+def test_centres_settle_on_the_sample_first(monkeypatch):
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 2000)
+    rows = np.random.default_rng(0).random((5000, 2))
+    assert FuzzyCMeans(7, tol=0.003).fit(rows).n_iter_ < FuzzyCMeans(7, m=2, tol=0.003).fit(rows).n_iter_
+
+
+def test_poor_seeds_may_draw_together_without_lowering_m():
+    rows, _, centers = blobs(2, 50, 2)
+    assert FuzzyCMeans(init=centers + 5 * (centers - centers[::-1])).fit(rows).m_ == 2
+
+
+def test_settling_lowers_the_error_of_a_level():
+    cells, mass = np.random.default_rng(0).random((200, 5)), np.ones(200)
+    plain = suppress(cells, mass)
+
+    def error(sides):
+        return sum(((cells[sides == side] - cells[sides == side].mean(axis=0)) ** 2).sum() for side in range(8))
+
+    assert error(plain.settled().sides(8)) < 0.97 * error(plain.sides(8))

@@ -47,7 +47,7 @@ def test_one_cluster_and_as_many_as_rows(fuzzy):
 
 @pytest.mark.parametrize("init", ["immune", "random"])
 def test_more_clusters_than_distinct_rows(fuzzy, init):
-    with pytest.raises(InputError, match="more than the 3 distinct rows"):
+    with pytest.raises(InputError, match="only 3 distinct rows"):
         fuzzy(4, init=init).fit(np.repeat(np.eye(3), 9, axis=0))
 
 
