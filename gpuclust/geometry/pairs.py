@@ -7,6 +7,7 @@ skip what they can.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -30,7 +31,7 @@ class StreamedPoints:
     """Chosen rows of a source, read and placed only inside jobs."""
 
     source: Any
-    rows: np.ndarray  # ascending
+    rows: np.ndarray  # of each point, in any order
     space: Space
     workers: Workers
     groups: int  # at least 2
@@ -41,46 +42,48 @@ class StreamedPoints:
     def __getitem__(self, numbers: Array) -> Self:
         return replace(self, rows=self.rows[to_host(numbers)])
 
-    def pairs(self) -> list[tuple[range, range]]:
-        """The points of each job. A lone point is paired with nothing."""
-        count = min(self.groups, len(self))
-        groups = [range(len(self) * group // count, len(self) * (group + 1) // count) for group in range(count)]
-        return list(combinations(groups, 2)) or [(groups[0], range(0))]
+    def pairs(self) -> list[tuple[int, int]]:
+        """The groups of each job. A lone point is paired with an empty group."""
+        return list(combinations(range(max(min(self.groups, len(self)), 2)), 2))
+
+    @cached_property
+    def group_of_point(self) -> np.ndarray:
+        """Each group is a stretch of the source, so that a job reads no more than it needs."""
+        count, groups = min(self.groups, len(self)), np.empty(len(self), np.int32)
+        groups[np.argsort(self.rows, kind="stable")] = np.arange(len(self)) * count // len(self)
+        return groups
 
     def run(
         self, work: Callable[..., Any], *arguments: Any, by_point: Array | None = None, done: int = 0
-    ) -> Iterator[tuple[tuple[range, range], Array, Any]]:
-        """(the pair, its points' numbers, the result) of work(points, by_point of them, *arguments, backend)."""
-        pairs = self.pairs()[done:]
-        values = None if by_point is None else to_host(by_point)
-        jobs = (
-            Job(
-                _on_points,
-                Part(self.source, self.rows[numbers]),
-                self.space,
-                work,
-                None if values is None else values[numbers],
-                arguments,
-            )
-            for numbers in map(_numbers, pairs)
-        )
-        for pair, result in zip(pairs, self.workers.run(jobs), strict=True):
-            yield pair, self.workers.backend.arrays.asarray(_numbers(pair)), result
+    ) -> Iterator[tuple[tuple[int, int], Array, Any]]:
+        """(the pair, its points' numbers, the result) of work(points, their by_point, *arguments, backend)."""
+        pairs, values = self.pairs()[done:], None if by_point is None else to_host(by_point)
 
+        def job(numbers: np.ndarray) -> Job:
+            rows, places = np.unique(self.rows[numbers], return_inverse=True)
+            own = None if values is None else values[numbers]
+            return Job(_on_points, Part(self.source, rows), places, self.space, work, own, arguments)
 
-def _numbers(pair: tuple[range, range]) -> np.ndarray:
-    return np.concatenate([np.arange(group.start, group.stop, dtype=np.int32) for group in pair])
+        for pair, result in zip(pairs, self.workers.run(map(job, map(self._numbers, pairs))), strict=True):
+            yield pair, self.workers.backend.arrays.asarray(self._numbers(pair)), result
+
+    def _numbers(self, pair: tuple[int, int]) -> np.ndarray:
+        return np.flatnonzero((self.group_of_point == pair[0]) | (self.group_of_point == pair[1])).astype(np.int32)
 
 
 def _on_points(
     rows: Any,
+    places: np.ndarray,
     space: Space,
     work: Callable[..., Any],
     values: np.ndarray | None,
     arguments: tuple[Any, ...],
     backend: Backend,
 ) -> Any:
-    points = space.search_points(finite_rows(rows, backend), backend)
+    rows = finite_rows(rows, backend)
+    if (np.diff(places) < 0).any():
+        rows = rows[backend.arrays.asarray(places)]
+    points = space.search_points(rows, backend)
     return work(points, None if values is None else backend.arrays.asarray(values), *arguments, backend)
 
 
@@ -111,9 +114,11 @@ def lists_and_forest(
         points = replace(points, groups=int(saved["groups"]))
         done, lists = int(saved["done"]), Neighbors(asarray(saved["distances"]), asarray(saved["indices"]))
         ends, squared = asarray(saved["ends"]), asarray(saved["squared"])
+    groups = asarray(points.group_of_point)
     with progress.task("Joining parts of the tree", len(points.pairs()) - done) as advance:
         for pair, numbers, (found, forest) in points.run(_lists_and_forest, k, limit, by_point=core, done=done):
-            _merge_lists(lists, pair, Neighbors(asarray(found.squared), numbers[asarray(found.indices)]), backend)
+            found = Neighbors(asarray(found.squared), numbers[asarray(found.indices)])
+            _merge_lists(lists, pair, groups, numbers, found, backend)
             ends = xp.concatenate([ends, numbers[asarray(forest.edges)]])
             squared = xp.concatenate([squared, asarray(forest.squared)])
             if len(squared) > 3 * n:
@@ -134,19 +139,21 @@ def _lists_and_forest(
     return lists, spanning_forest(index, lists, backend, core=core, limit=limit)
 
 
-def _merge_lists(lists: Neighbors, pair: tuple[range, range], found: Neighbors, backend: Backend) -> None:
+def _merge_lists(
+    lists: Neighbors, pair: tuple[int, int], group_of_point: Array, numbers: Array, found: Neighbors, backend: Backend
+) -> None:
     """Improve, in place, the lists of the pair's points by what their job found."""
     xp, k = backend.xp, lists.indices.shape[1]
-    for group, first in zip(pair, (0, len(pair[0])), strict=True):
-        if not (group and k):
+    for group in pair:
+        theirs = xp.flatnonzero(group_of_point[numbers] == group)
+        if not (theirs.size and k):
             continue
-        own, theirs = slice(group.start, group.stop), slice(first, first + len(group))
-        squared, indices = found.squared[theirs], found.indices[theirs]
-        if int(lists.indices[group.start, 0]) == _NO_ROW:
+        own, squared, indices = numbers[theirs], found.squared[theirs], found.indices[theirs]
+        if int(lists.indices[own[0], 0]) == _NO_ROW:
             lists.squared[own, : squared.shape[1]], lists.indices[own, : squared.shape[1]] = squared, indices
             continue
         # The group's first job saw all its own points: one that is not listed by now has lost for good.
-        is_new = (indices < group.start) | (indices >= group.stop)
+        is_new = group_of_point[indices] != group
         squared = xp.concatenate([lists.squared[own], xp.where(is_new, squared, np.inf)], axis=1)
         indices = xp.concatenate([lists.indices[own], xp.where(is_new, indices, np.int32(_NO_ROW))], axis=1)
         lists.squared[own], lists.indices[own] = least(squared, indices, k, xp)

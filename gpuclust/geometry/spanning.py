@@ -55,12 +55,12 @@ def spanning_forest(
     checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> Forest:
     """The forest of the indexed, distinct points. With squared `core` distances, under mutual reachability."""
-    return _in_order(*boruvka(index, lists, core, limit, backend, checkpoint), backend)
+    return in_order(*boruvka(index, lists, core, limit, backend, checkpoint), backend)
 
 
 def forest_of_edges(ends: Array, squared: Array, n: int, backend: Backend) -> Forest:
     """The forest that these edges among n points contain."""
-    return _in_order(*boruvka_of_edges(ends, squared, n, backend), backend)
+    return in_order(*boruvka_of_edges(ends, squared, n, backend), backend)
 
 
 def tree_of_rows(
@@ -80,11 +80,11 @@ def tree_of_rows(
         squared = xp.zeros(len(firsts)) if core is None else core[distinct.of_row]
         joined = (firsts != rows) & (squared <= limit)
         ends = xp.concatenate([distinct.first_rows[forest.edges], xp.stack([firsts[joined], rows[joined]], axis=1)])
-        forest = _in_order(ends, xp.concatenate([forest.squared, squared[joined]]), backend)
+        forest = in_order(ends, xp.concatenate([forest.squared, squared[joined]]), backend)
     return SpanningTree(forest.edges, space.distance(forest.squared))
 
 
-def _in_order(ends: Array, squared: Array, backend: Backend) -> Forest:
+def in_order(ends: Array, squared: Array, backend: Backend) -> Forest:
     xp = backend.xp
     lower, higher = xp.minimum(ends[:, 0], ends[:, 1]), xp.maximum(ends[:, 0], ends[:, 1])
     order = xp.argsort(squared)

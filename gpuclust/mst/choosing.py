@@ -1,4 +1,4 @@
-"""The number of clusters: that of the tree's gaps where they beat chance, and otherwise the best by the shared score."""
+"""The number of clusters: that of the gaps where they beat chance, and otherwise the best by the shared score."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +37,9 @@ def weighed_gaps(cuts: GraphCuts) -> Choice:
     """The count that the gaps favour, which may yet be chance."""
     fewest = cuts.pieces.trees
     counts, scores = np.arange(fewest, len(cuts.pieces) + 1), cuts.gaps.scores[fewest - 1 :]
-    ranked, open_scores = list[int](), scores.copy()
+    around = np.pad(scores, 1, constant_values=-np.inf)
+    stands_out = (scores >= np.maximum(around[:-2], around[2:])) | cuts.gaps.is_plain[fewest - 1 :]
+    ranked, open_scores = list[int](), scores * stands_out
     while open_scores.max() > 0 and len(ranked) < _MOST_LEVELS:
         ranked.append(counts[open_scores.argmax()])
         open_scores[(2 * counts > ranked[-1]) & (counts < 2 * ranked[-1])] = 0

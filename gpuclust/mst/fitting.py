@@ -11,22 +11,18 @@ from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.estimator import numbers_by_size
 from gpuclust.core.jobs import Workers
 from gpuclust.core.rows import RowSource
-from gpuclust.core.sampling import draw_rows
 from gpuclust.core.space import Space
 from gpuclust.core.validation import too_few_rows
-from gpuclust.geometry.pairs import StreamedPoints
-from gpuclust.geometry.points import Points, distinct_points, place
-from gpuclust.geometry.spanning import SpanningTree, forest_of_edges, tree_of_rows
+from gpuclust.geometry.points import distinct_points, place
+from gpuclust.geometry.spanning import SpanningTree, in_order, tree_of_rows
 from gpuclust.mst.choosing import GapTrial, Sample, choose_count, weighed_gaps
 from gpuclust.mst.cutting import BYTES_PER_POINT, CutSettings, Cutter, GraphCuts
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree, measure, near_duplicates
 from gpuclust.mst.noise import flag_outliers
+from gpuclust.mst.ordering import columns_in_order, order_by_value, sample_in_order
 from gpuclust.selection.choice import Choice
 from gpuclust.selection.levels import Labellings
 from gpuclust.selection.score import SAMPLE_SIZE
-
-# Streamed rows are gathered on the host to be reordered, so they must be about as few as those of a sample.
-_MOST_REORDERED_ROWS, _MOST_REORDERED_VALUES = 4 * SAMPLE_SIZE, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -63,15 +59,10 @@ def measure_rows(
     if wanted > len(points):
         raise too_few_rows("n_clusters", wanted, len(points))
     backend.require(BYTES_PER_POINT * len(points), f"clustering {len(points):,} distinct rows")
-    order = None
-    if n <= min(_MOST_REORDERED_ROWS, _MOST_REORDERED_VALUES // matrix.shape[1]):
-        order, points = _by_value(points, rows[distinct.first_rows], RowSource(matrix, workers))
-    copies = distinct.copies if order is None else distinct.copies[order]
-    neighbor_tree = measure(points, copies, limit, backend, checkpoint)
-    forest = neighbor_tree.forest
-    if order is not None:
-        forest = forest_of_edges(order[forest.edges], forest.squared, len(order), backend)
-        of_row = xp.argsort(order)[of_row]
+    order = order_by_value(RowSource(matrix, workers), rows[distinct.first_rows])
+    points, of_row = points[order], xp.argsort(order).astype(np.int32)[of_row]
+    neighbor_tree = measure(points, distinct.copies[order], limit, backend, checkpoint)
+    forest = in_order(order[neighbor_tree.forest.edges], neighbor_tree.forest.squared, backend)
     tree = tree_of_rows(forest, distinct, placement.space, backend, limit=limit)
     if radius is None and settings.cut != "length":
         sites = near_duplicates(neighbor_tree, settings.min_cluster_size, backend)
@@ -81,16 +72,6 @@ def measure_rows(
     point_of_row = xp.full(n, -1, np.int32)
     point_of_row[rows] = of_row
     return SpanningTree(rows[tree.edges], tree.weights), Measured(neighbor_tree, point_of_row, settings)
-
-
-def _by_value(points: Points, row_of_point: Array, rows: RowSource) -> tuple[Array, Points]:
-    """(an int32 order that the points' values set, the points in it). Ties between distances go by that order."""
-    ranks = np.argsort(draw_rows(rows, len(rows)))
-    order = np.argsort(ranks[to_host(row_of_point)]).astype(np.int32)
-    on_backend = rows.workers.backend.arrays.asarray(order)
-    if isinstance(points, StreamedPoints):  # which are read in ascending order only
-        return on_backend, replace(points, source=rows.read(points.rows[order], CPU), rows=np.arange(len(order)))
-    return on_backend, points[on_backend]
 
 
 def find_levels(measured: Measured, rows: RowSource, metric: str) -> Levels:
@@ -140,13 +121,10 @@ def _why_uncut(cutter: Cutter) -> str:
 
 
 def _sample(rows: RowSource, metric: str, point_of_row: Array) -> Sample:
-    rows = rows.only(point_of_row >= 0)
-    numbers = draw_rows(rows, SAMPLE_SIZE)
-    values = rows.read(numbers, CPU)
+    values, points = sample_in_order(rows, point_of_row, SAMPLE_SIZE)
     if metric == "haversine":
         values, metric = Space(metric, is_double=True).transform(values, CPU), "euclidean"
-    points = point_of_row[numbers if rows.kept is None else rows.kept[numbers]]
-    return Sample(values, metric, points)
+    return Sample(columns_in_order(values), metric, points)
 
 
 def _finished(labels: Array, cutter: Cutter, measured: Measured) -> Array:
