@@ -88,12 +88,8 @@ class Cutter:
         return root_forest(self.neighbor_tree.forest.edges, self._every_root, self.backend)
 
     @cached_property
-    def dimension(self) -> float:
-        return estimate_dimension(self.neighbor_tree, self.backend)
-
-    @cached_property
     def is_far(self) -> Array:
-        return far_outliers(self.neighbor_tree, self.backend)
+        return far_outliers(self.neighbor_tree, self.settings.min_cluster_size, self.backend)
 
     @cached_property
     def _local_cost(self) -> Array:
@@ -126,8 +122,8 @@ class GraphCuts:
         self._joins = join_pieces(self._between)
 
         cut_edges = rooted.edge[backend.arrays.asarray(pieces.child[pieces.order[pieces.trees :]])]
-        lengths, usual = np.sqrt(to_host(squared[cut_edges])), math.sqrt(float(squared[3 * len(squared) // 4]))
-        self.gaps = find_gaps(self._joins, pieces.min_max, cutter.dimension, lengths, usual)
+        lengths, usual = np.sqrt(to_host(squared[cut_edges])), math.sqrt(tree.usual_squared)
+        self.gaps = find_gaps(self._joins, pieces.min_max, estimate_dimension(tree, backend), lengths, usual)
 
     def groups(self, count: int) -> np.ndarray:
         """Each piece's cluster. Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""

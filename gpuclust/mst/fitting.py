@@ -131,6 +131,8 @@ def _finished(labels: Array, cutter: Cutter, measured: Measured) -> Array:
     """The points' labels with outliers flagged, numbered by size, and then a -1 for the rows that have no point."""
     backend, count = cutter.backend, int(labels.max()) + 1
     if cutter.settings.flags_outliers:
-        labels = flag_outliers(labels, count, cutter.neighbor_tree, backend, cutter.is_far)
+        labels = flag_outliers(
+            labels, count, cutter.neighbor_tree, cutter.settings.min_cluster_size, backend, cutter.is_far
+        )
     labels = backend.xp.concatenate([labels, backend.xp.full(1, -1, np.int32)])
     return numbers_by_size(labels[measured.point_of_row], count, backend)[labels]

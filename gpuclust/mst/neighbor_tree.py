@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backends import Array, Backend, count_true
+from gpuclust.backends import Array, Backend
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.backends.protocol.trees import LINKS
 from gpuclust.core.checkpoint import NO_CHECKPOINT, Checkpoint
@@ -15,10 +15,6 @@ NEIGHBORS = LINKS - 1
 # Near-duplicates: the tree's edge lengths jump by this ratio, above edges that join at least this share of the points.
 _JITTER_RATIO = 100
 _JITTER_SHARE = 0.01
-# Tight groups are clusters, not near-duplicates, if nearly all are large enough.
-_SHARE_OF_SMALL_SITES = 0.1
-# A group with more of the rows than this is the data itself, seen from far outliers.
-_LARGEST_SITE_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,11 @@ class NeighborTree:
     forest: Forest
     copies: Array  # (m,) int32: the rows that each point stands for
     limit: float  # the squared radius, or infinity
+
+    @property
+    def usual_squared(self) -> float:
+        """The squared length that few edges of the forest pass: its upper quartile."""
+        return float(self.forest.squared[3 * len(self.forest.squared) // 4])
 
     def on(self, backend: Backend) -> "NeighborTree":
         move, lists, forest = backend.arrays.asarray, self.lists, self.forest
@@ -65,7 +66,7 @@ def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend:
     first_points, of_point = xp.flatnonzero(is_first), (xp.cumsum(is_first) - 1)[lowest]
     copies = xp.zeros(len(first_points), np.int32)
     backend.arrays.add_at(copies, of_point, neighbor_tree.copies)
-    if count_true(copies < max(min_cluster_size, 2)) < _SHARE_OF_SMALL_SITES * len(copies):
-        return None
-    is_the_data = int(copies.max()) > _LARGEST_SITE_SHARE * int(copies.astype(np.int64).sum())
-    return None if is_the_data else Sites(first_points, of_point, copies)
+    # Tight groups are clusters if the typical one is large enough. Or one is the data itself, seen from far outliers.
+    ascending, rows = xp.sort(copies), int(copies.astype(np.int64).sum())
+    are_clusters = int(ascending[len(copies) // 2]) >= max(min_cluster_size, 2) or 2 * int(ascending[-1]) > rows
+    return None if are_clusters else Sites(first_points, of_point, copies)
