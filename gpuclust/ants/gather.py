@@ -89,7 +89,8 @@ def carry(adjacency: Array, resolution: float, backend: Backend) -> np.ndarray:
     The sums are of two terms each, and thus the same on every backend.
     """
     asarray = backend.arrays.asarray
-    sent, received = adjacency.sum(axis=1), adjacency.sum(axis=0)
+    # Over the last axis, CuPy would first spend seconds on compiling a reduction.
+    sent, received = adjacency.T.sum(axis=0), adjacency.sum(axis=0)
     gains = adjacency.astype(np.float32)
     gains -= sent.astype(np.float32)[:, None] * (received / sent.sum() * resolution).astype(np.float32)
     gains = backend.xp.ascontiguousarray(gains + gains.T)
@@ -97,7 +98,7 @@ def carry(adjacency: Array, resolution: float, backend: Backend) -> np.ndarray:
     while True:
         own = np.arange(len(gains))
         gains.ravel()[:: len(gains) + 1] = np.finfo(np.float32).tiny  # a heap that gains nothing picks itself
-        partner = to_host(gains.argmax(axis=1))
+        partner = to_host(gains.T.argmax(axis=0))
         goes = (partner[partner] == own) & (partner < own)
         if not goes.any():
             return groups_under(above)

@@ -14,7 +14,8 @@ from gpuclust.geometry.index import NeighborIndex
 from gpuclust.selection.quantise import Lattice, choose_lattice
 
 NARROW_LENGTH = 16
-WIDE_BLOCKS = 8
+_WIDE_BLOCKS = 8
+_SEARCHED_PER_ENTRY = 6  # among few landmarks, a full list would hold most of them
 _LATTICE_ROWS = 2048
 
 
@@ -43,14 +44,14 @@ def remember(points: Array, backend: Backend) -> list[Memory]:
     # The coordinates are whole numbers that float32 holds, so the search is exact and ties fall alike on any backend.
     index = NeighborIndex(points.astype(np.float32), "euclidean", backend)
     lists = _mutual_first(index.nearest(min(LIST_WIDTH, n - 1))[1], backend)
-    lengths = [min(most, max(n // part, 2), n - 1) for most, part in ((NARROW_LENGTH, 8), (LIST_WIDTH, 6))]
-    memories = [recall(lists, length, backend) for length in lengths]
-    size = n // WIDE_BLOCKS
-    if size >= NARROW_LENGTH:
+    longest = min(max(n // _SEARCHED_PER_ENTRY, 2), n - 1)
+    memories = [recall(lists, min(length, longest), backend) for length in (NARROW_LENGTH, LIST_WIDTH)]
+    size = n // _WIDE_BLOCKS
+    if (length := min(size // _SEARCHED_PER_ENTRY, LIST_WIDTH)) > 1:
         # The nearest within a random share of the landmarks reach further.
-        own, length = xp.arange(n, dtype=np.int16), min(LIST_WIDTH, size // 4)
-        members = own[: WIDE_BLOCKS * size].reshape(WIDE_BLOCKS, size)
-        wide = backend.ants.nearest_members(points, own, own % np.int16(WIDE_BLOCKS), points, members, length)
+        own = xp.arange(n, dtype=np.int16)
+        members = own[: _WIDE_BLOCKS * size].reshape(_WIDE_BLOCKS, size)
+        wide = backend.ants.nearest_members(points, own, own % np.int16(_WIDE_BLOCKS), points, members, length)
         memories.append(recall(wide, length, backend))
     return memories
 

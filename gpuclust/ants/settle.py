@@ -13,8 +13,7 @@ from gpuclust.ants.memory import NARROW_LENGTH, Landmarks
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.selection.quantise import Lattice
 
-_PIVOTS = 64
-_BLOCKS_PER_LANDMARK = 4
+_PIVOTS, _BLOCK_SIZE = 64, 768
 _LLOYD_STEPS = 2
 
 
@@ -40,8 +39,7 @@ def plan_settlement(landmarks: Landmarks, heaps: np.ndarray, backend: Backend) -
         sums = is_member @ points.astype(np.float64) + pivots
         pivots = xp.rint(sums / (is_member.sum(axis=1)[:, None] + 1)).astype(np.int32)
     ranks = np.argsort(to_host(_nearest_pivots(points, pivots, count, backend))[:, :count], axis=1).astype(np.uint8)
-    size = max(n * _BLOCKS_PER_LANDMARK // _PIVOTS, min(n, 4 * _PIVOTS))
-    members = np.argsort(ranks.T, axis=1, kind="stable")[:, :size].astype(np.int16, order="C")
+    members = np.argsort(ranks.T, axis=1, kind="stable")[:, :_BLOCK_SIZE].astype(np.int16, order="C")
     prints = to_host(_fingerprints(points, backend))
     by_print = np.argsort(prints, kind="stable").astype(np.int16)
     return Settlement(landmarks.lattice, points, to_host(pivots), members, heaps, prints[by_print], by_print)

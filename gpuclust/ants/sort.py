@@ -3,12 +3,11 @@
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.ants.memory import WIDE_BLOCKS
 from gpuclust.ants.rounds import round_keys
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, SIDE, Memory, Stage
 
-_SKETCH_RADIUS, _RADIUS = 32, 12
+_RADIUS = 12
 _ROUNDS = 40
 
 
@@ -24,16 +23,14 @@ def _random_bits(n: int, seed: int, backend: Backend) -> Array:
 def sort(memories: list[Memory], heaps: np.ndarray, seed: int, backend: Backend) -> np.ndarray:
     """(landmarks,) int16 cells in which each lies near those that it remembers.
 
-    The ants first sketch the map. Each heap then starts in one piece where its objects lie thickest, and spreads.
+    The ants sketch the map by the widest memory. Each heap then starts in one piece where its objects lie thickest, and
+    spreads by the narrowest: lists that reach past a heap would pull the heaps on top of each other.
     """
     with progress.task("Sorting"):
         sketch = (_random_bits(len(heaps), seed, backend) // np.uint32(2**32 // CELLS)).astype(np.int16)
-        backend.ants.move_objects(memories[-1], sketch, Stage(_SKETCH_RADIUS, ONE), round_keys(_ROUNDS, seed, 3))
+        backend.ants.move_objects(memories[-1], sketch, Stage(SIDE // 2, ONE), round_keys(_ROUNDS, seed, 3))
         cells = backend.arrays.asarray(_thickest_cells(to_host(sketch), heaps)[heaps])
-        # Lists that reach well past a small heap would pull the heaps on top of each other.
-        is_small = np.median(np.bincount(heaps)[heaps]) < WIDE_BLOCKS * memories[-1].length
-        memory = memories[0 if is_small else -1]
-        backend.ants.move_objects(memory, cells, Stage(_RADIUS, ONE), round_keys(_ROUNDS, seed, 4))
+        backend.ants.move_objects(memories[0], cells, Stage(_RADIUS, ONE), round_keys(_ROUNDS, seed, 4))
         return to_host(cells)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust.selection.score import Grade, Scorer
 
-_LEAST_REAL_EXCESS = 0.15  # the slices of a Gaussian or uniform cloud stay below this
+_EXCESS_BEYOND_DOUBT = 0.3  # no slices of a featureless cloud reach this
 _SHARE_OF_DISTINCT_GROUPS = 0.6  # of the headroom
 _FEWEST_TESTED_ROWS = 100
 _ENTROPY_OF_A_SLIVER = 0.2  # 5% of the rows against the rest
@@ -98,12 +98,11 @@ def choose(
     count, grade = int(counts[best]), grades[best]
     is_clean = grade.separation >= CLEAN_SEPARATION
     is_distinct = is_clean or grade.excess >= _SHARE_OF_DISTINCT_GROUPS * grade.headroom > 0
-    is_real = is_distinct or grade.excess >= _LEAST_REAL_EXCESS
     reason = f"From fine to coarse, {count} clusters did best at keeping similar rows together."
     choice = Choice(count, reason, is_distinct, weighed, scores[order[firsts]], counts[ranked])
     # Few rows pass any test of their distribution, and so do very many groups.
-    is_testable = len(scorer.sample) >= _FEWEST_TESTED_ROWS and not is_clean and grade.excess < 2 * _LEAST_REAL_EXCESS
-    if (is_testable or not is_real) and scorer.is_cloud:
+    is_sure = is_clean or grade.excess >= _EXCESS_BEYOND_DOUBT
+    if not (is_sure or (is_distinct and len(scorer.sample) < _FEWEST_TESTED_ROWS)) and scorer.is_cloud:
         reason = "The rows pass for one featureless cloud, and no grouping of them did much better than chance."
         choice = replace(
             choice.overruled(1, reason), counts=np.r_[1, weighed], scores=np.r_[max(scores[best], 0), choice.scores]

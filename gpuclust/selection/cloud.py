@@ -72,9 +72,8 @@ def _normal_scores_of_box(points: np.ndarray, shares: np.ndarray) -> np.ndarray 
 
 
 def _normal_scores_of_sphere(points: np.ndarray) -> np.ndarray | None:
-    """Unit rows given back the lengths of a Gaussian's. None for other rows, or if they favour one side."""
+    """Unit rows given back the lengths of a Gaussian's. None for other rows."""
     n, d = points.shape
-    mean = points.mean(axis=0)
-    if d == 1 or abs(np.linalg.norm(points, axis=1) - 1).max() > 0.01 or n * (mean @ mean) > 10:
+    if d == 1 or abs(np.linalg.norm(points, axis=1) - 1).max() > 0.01:
         return None
     return points * np.sqrt(np.random.default_rng(0).chisquare(d, (n, 1)))

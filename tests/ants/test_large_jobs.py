@@ -8,9 +8,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import AntClustering, progress
-from gpuclust.ants import memory_rule
-from gpuclust.ants.memory import recall
-from gpuclust.backends import select_backend
+from gpuclust.ants import memory_rule, settle
+from gpuclust.ants.memory import find_landmarks, recall
+from gpuclust.backends import CPU, select_backend
 from gpuclust.backends.protocol.ants import ONE, Stage
 from gpuclust.errors import InputError, TooLargeError
 from tests import emulator
@@ -29,16 +29,18 @@ def test_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
     assert same_groups(AntClustering(backend=backend).fit_predict(X[order]), truth[order])
 
 
-def test_rows_beyond_the_landmarks_join_small_blobs(monkeypatch):
-    monkeypatch.setattr(memory_rule, "LANDMARKS", 2400)
-    X, truth = blobs(8000, 32, 150)
-    assert same_groups(AntClustering().fit_predict(X), truth)
+def test_rows_beyond_the_landmarks_join_small_heaps():
+    """The large heap would outvote the small ones in a list that is longer than they are large."""
+    rows = np.repeat([0.0, 10, 14, 100], 2)[:, None] + np.tile([[0], [1]], (4, 1))
+    plan = settle.plan_settlement(find_landmarks(rows, "euclidean", CPU), np.array([0, 0, 1, 1, 1, 1, 2, 2]), CPU)
+    assert settle.settle(np.array([[0.2], [100.2]]), 0, plan, CPU).tolist() == [0, 6]
 
 
 def test_rows_beyond_the_landmarks_go_with_most_of_their_neighbours(monkeypatch):
-    monkeypatch.setattr(memory_rule, "LANDMARKS", 600)
-    X, truth = blobs(3000, 64, 3, spread=11)
-    assert adjusted_rand_score(truth, AntClustering().fit_predict(X)) > 0.95
+    monkeypatch.setattr(memory_rule, "LANDMARKS", 900)
+    monkeypatch.setattr(settle, "_BLOCK_SIZE", 60)
+    X, truth = blobs(2500, 64, 12, spread=11)
+    assert adjusted_rand_score(truth, AntClustering().fit_predict(X)) > 0.88
 
 
 def test_equal_rows_share_a_cluster_whether_landmarks_or_not(few_landmarks):

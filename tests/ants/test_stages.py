@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from gpuclust import AntClustering
+from gpuclust.ants import gather
 from gpuclust.ants.classic import collect
 from gpuclust.ants.gather import Gatherer, carry
 from gpuclust.ants.memory import remember
 from gpuclust.backends import CPU, select_backend, to_host
-from tests.ants.samples import nested, same_groups
+from tests.ants.samples import blobs, nested, same_groups
 
 
 def test_narrow_memories_hold_the_nearest_with_mutual_ones_first(backend):
@@ -33,6 +35,22 @@ def test_levels_grow_coarser_and_beat_chance():
     assert all(finer.count > coarser.count for finer, coarser in pairwise(levels))
     for level in levels:
         assert (level.heaps[memory.lists[:, :5]] == level.heaps[:, None]).mean() > 2 / level.count
+
+
+def test_few_heaps_are_left_to_carry(monkeypatch):
+    """Carrying holds a number for each pair of heaps."""
+    counts = []
+    monkeypatch.setattr(gather, "carry", lambda links, *rest: counts.append(len(links)) or carry(links, *rest))
+    narrow = remember(np.rint(100 * blobs(1200, 8, 1)[0]).astype(np.int32), CPU)[0]
+    next(Gatherer(narrow, 0, CPU).climb(np.array([32])))
+    assert counts[0] < 1200 / 3.5
+
+
+def test_no_ladder_starts_much_finer_than_its_lists_can_tell():
+    X = np.random.default_rng(0).standard_normal((300, 8))
+    narrow, _, wide = (ladder[0] for ladder in AntClustering().fit(X)._colony.ladders[1:])
+    assert narrow.count < 200
+    assert wide.resolution <= 16 < narrow.resolution
 
 
 @pytest.mark.parametrize("resolution", [0.5, 1, 3])

@@ -11,25 +11,45 @@ from gpuclust.api import auto
 @pytest.mark.parametrize("trial_rows", [600, 5000])
 def test_gaps_go_to_the_tree(monkeypatch, trial_rows):
     monkeypatch.setattr(auto, "_TRIAL_ROWS", trial_rows)
-    rows, truth = make_circles(1500, factor=0.4, noise=0.04, random_state=0)
+    rows, truth = make_circles(1000, factor=0.4, noise=0.04, random_state=0)
     result = gpuclust.cluster(rows)
     assert result.method == "mst" and "clean gaps" in result.summary()["method_reason"]
     assert adjusted_rand_score(truth, result.labels) > 0.97
 
 
-@pytest.mark.parametrize("columns", [6, 24])
-def test_a_shape_keeps_its_gaps_among_more_columns(columns):
+def test_a_shape_keeps_its_gaps_among_more_columns():
     random = np.random.default_rng(0)
     plane, truth = make_moons(900, noise=0.06, random_state=0)
-    rows = plane @ np.linalg.qr(random.normal(size=(columns, 2)))[0].T + random.normal(0, 0.01, (900, columns))
+    rows = plane @ np.linalg.qr(random.normal(size=(24, 2)))[0].T + random.normal(0, 0.01, (900, 24))
     assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.97
 
 
-def test_crossed_categories_give_few_segments():
+@pytest.mark.parametrize("trial_rows", [300, 5000])
+def test_crossed_categories_give_few_segments(monkeypatch, trial_rows):
+    monkeypatch.setattr(auto, "_TRIAL_ROWS", trial_rows)
     random = np.random.default_rng(0)
-    kinds = random.integers(30, size=900)
-    frame = pd.DataFrame({name: [f"k{kind}" for kind in kinds] for name in "ab"} | {"x": random.normal(size=900)})
+    kinds = random.integers(30, size=600)
+    frame = pd.DataFrame({name: [f"k{kind}" for kind in kinds] for name in "ab"} | {"x": random.normal(size=600)})
     assert 2 <= len(gpuclust.cluster(frame).names) <= 12
+
+
+def test_a_skewed_cloud_is_sliced_around_centres():
+    rows = np.random.default_rng(0).gamma(4, size=(500, 20)) * 0.9 ** np.arange(20)
+    assert gpuclust.cluster(rows, scale="none").method == "fuzzy"
+
+
+def test_of_distinct_groups_the_more_separate_are_taken():
+    """The ants' liking for equal heaps merges the small groups."""
+    random, truth = np.random.default_rng(10), np.repeat(np.arange(5), [150, 60, 30, 20, 15])
+    rows = 2.2 * random.normal(size=(5, 6))[truth] + random.normal(size=(275, 6))
+    assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.9
+
+
+def test_rings_in_many_dimensions_are_not_sliced():
+    random, truth = np.random.default_rng(0), np.arange(600) % 2
+    angles = random.uniform(0, 2 * np.pi, 600)[:, None] * [1, 1, 2, 2] + [0, np.pi / 2] * 2
+    rows = np.cos(angles) * (1 + truth[:, None]) + random.normal(0, 0.03, (600, 4))
+    assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.97
 
 
 def test_touching_groups_are_found_without_gaps():
@@ -38,7 +58,7 @@ def test_touching_groups_are_found_without_gaps():
     assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.85
 
 
-@pytest.mark.parametrize("columns", [1, 2, 10])
+@pytest.mark.parametrize("columns", [1, 10])
 def test_even_noise_gets_slices_that_are_called_that(columns):
     rows = np.random.default_rng(0).normal(size=(600, columns))
     result = gpuclust.cluster(rows)

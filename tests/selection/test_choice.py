@@ -40,6 +40,21 @@ def test_a_cloud_is_one_cluster_that_can_still_be_sliced():
     assert choice.counts[choice.scores.argmax()] == 1
 
 
+def test_a_sliver_says_less_than_slices():
+    X, is_sliver = np.random.default_rng(0).standard_normal((1000, 20)), np.arange(1000) < 40
+    X[is_sliver, 0] += 5
+    assert choose(Scorer(X), [is_sliver.astype(int), *k_means(X, [5])])[0].best_split == 5
+
+
+def test_groups_that_pass_for_a_cloud_stand_if_the_rows_are_few_or_the_evidence_is_strong():
+    many = np.arange(1000) % 100
+    faint = 6.5 * np.eye(100)[many] + np.random.default_rng(0).standard_normal((1000, 100))
+    for X, truth in (blobs(60, 2, 3, spread=2.2), (faint, many)):
+        scorer = Scorer(X)
+        assert scorer.is_cloud
+        assert choose(scorer, [truth])[0].n_clusters == truth.max() + 1
+
+
 def test_a_skewed_cloud_has_no_distinct_groups():
     X = np.random.default_rng(0).lognormal(0, 0.5, (1500, 4))
     choice, _ = choose(Scorer(X), k_means(X, (2, 4, 9)))

@@ -71,6 +71,20 @@ def test_a_symmetric_pattern_is_no_cloud():
     assert not Scorer(X[(X * 6).astype(int).sum(axis=1) % 2 == 0]).is_cloud  # a chessboard
 
 
+@pytest.mark.parametrize(("n", "d", "count", "gap"), [(300, 10, 2, 2.5), (1000, 60, 6, 2.12)])
+def test_groups_that_only_one_axis_or_the_skewness_shows_are_no_cloud(n, d, count, gap):
+    X = gap * np.eye(count, d)[np.arange(n) % count] + np.random.default_rng(0).standard_normal((n, d))
+    assert not Scorer(X).is_cloud
+
+
+def test_unit_rows_and_a_column_of_totals_leave_a_cloud_but_a_shell_is_none():
+    X = np.random.default_rng(0).standard_normal((300, 8))
+    unit = X / np.linalg.norm(X, axis=1, keepdims=True)
+    assert Scorer(unit, "cosine").is_cloud
+    assert Scorer(np.c_[X, X.sum(axis=1)]).is_cloud
+    assert not Scorer(2 * unit).is_cloud
+
+
 def test_rounding_makes_no_gaps():
     X = np.random.default_rng(0).integers(1, 6, (2000, 2)).astype(float)
     assert Scorer(X).grade(np.unique(X, axis=0, return_inverse=True)[1]).separation < 0.9
