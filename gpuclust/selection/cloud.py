@@ -8,6 +8,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 _MOST_AXES = 10
 _ROWS_PER_AXIS = 25
 _LEAST_VARIANCE = 0.02  # of the first axis; thinner directions do not decide clusters
+_MOST_UNEVENNESS = 0.25  # of a column's variance, from that of an even spread
 
 
 def is_featureless(points: np.ndarray, shares: np.ndarray, significance: float) -> bool:
@@ -68,7 +69,7 @@ def _normal_scores_of_box(points: np.ndarray, shares: np.ndarray) -> np.ndarray 
     n, low, widths = 1 / (shares @ shares), points.min(axis=0), np.ptp(points, axis=0)
     positions = ((points - low)[:, widths > 0] / widths[widths > 0] * (n - 1) + 1) / (n + 1)
     unevenness = abs(12 * shares @ (positions - 0.5) ** 2 - 1)
-    return ndtri(positions) if unevenness.max() < min(4.5 / math.sqrt(n), 0.25) else None
+    return ndtri(positions) if unevenness.max() < _MOST_UNEVENNESS else None
 
 
 def _normal_scores_of_sphere(points: np.ndarray) -> np.ndarray | None:

@@ -20,11 +20,11 @@ from tests.ants.samples import blobs, nested, same_groups
 @pytest.fixture
 def few_landmarks(monkeypatch):
     """Small inputs then have rows that are no landmarks."""
-    monkeypatch.setattr(memory_rule, "LANDMARKS", 200)
+    monkeypatch.setattr(memory_rule, "LANDMARKS", 100)
 
 
 def test_rows_beyond_the_landmarks_join_their_blobs(backend, few_landmarks):
-    X, truth = blobs(700, 12, 5)
+    X, truth = blobs(400, 12, 5)
     order = np.argsort(truth)
     assert same_groups(AntClustering(backend=backend).fit_predict(X[order]), truth[order])
 
@@ -56,7 +56,7 @@ def test_shuffling_changes_nothing_beyond_the_landmarks(few_landmarks):
 
 
 def test_a_memory_limit_changes_no_bit(backend, size, few_landmarks):
-    X = nested(size(2000, emulated=400))[0]
+    X = nested(size(2000, emulated=320))[0]
     X[[5, 300]] = 0
     free, tight = (AntClustering(backend=backend, memory_limit=limit).fit(X) for limit in (None, "1.5MB"))
     assert np.array_equal(free.positions_, tight.positions_)

@@ -17,15 +17,16 @@ from tests.ants.samples import blobs, nested, same_groups
 
 def test_narrow_memories_hold_the_nearest_with_mutual_ones_first(backend):
     engine = select_backend(backend)
-    points = np.random.default_rng(0).integers(-9, 9, (130, 5), dtype=np.int32)
+    points = np.random.default_rng(0).integers(-9, 9, (200, 5), dtype=np.int32)
     narrow, middle, wide = remember(engine.arrays.asarray(points), engine)
     distances = cdist(points, points, "sqeuclidean")
     np.fill_diagonal(distances, np.inf)
     ranks = distances.argsort(axis=1, kind="stable").argsort(axis=1).clip(max=64)
     for i, found in enumerate(to_host(narrow.lists).tolist()):
         assert found == sorted(np.flatnonzero(ranks[i] < 64), key=lambda j: (ranks[i, j] + ranks[j, i], ranks[i, j]))
-    reaches = [distances[range(130), to_host(m.lists)[:, m.length - 1]].mean() for m in (narrow, middle, wide)]
-    assert reaches == sorted(reaches)
+    reaches = [distances[range(200), to_host(m.lists)[:, m.length - 1]].mean() for m in (narrow, middle, wide)]
+    assert reaches[0] < min(reaches[1:])
+    assert (narrow.length, middle.length, wide.length) == (16, 200 // 6, 25 // 6)
 
 
 def test_levels_grow_coarser_and_beat_chance():

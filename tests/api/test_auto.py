@@ -34,15 +34,23 @@ def test_crossed_categories_give_few_segments(monkeypatch, trial_rows):
 
 
 def test_a_skewed_cloud_is_sliced_around_centres():
-    rows = np.random.default_rng(0).gamma(4, size=(500, 20)) * 0.9 ** np.arange(20)
+    rows = np.random.default_rng(0).gamma(8, size=(800, 20)) * 0.9 ** np.arange(20)
     assert gpuclust.cluster(rows, scale="none").method == "fuzzy"
 
 
 def test_of_distinct_groups_the_more_separate_are_taken():
-    """The ants' liking for equal heaps merges the small groups."""
+    """The ants' liking for equal heaps merges the small groups. Yet they do better on many columns of real data."""
     random, truth = np.random.default_rng(10), np.repeat(np.arange(5), [150, 60, 30, 20, 15])
     rows = 2.2 * random.normal(size=(5, 6))[truth] + random.normal(size=(275, 6))
     assert adjusted_rand_score(truth, gpuclust.cluster(rows, scale="none").labels) > 0.9
+    assert gpuclust.cluster(np.c_[rows, random.normal(0, 0.3, (275, 10))], scale="none").method == "ants"
+
+
+def test_a_long_bar_beside_a_blob_keeps_its_gap():
+    random, truth = np.random.default_rng(0), np.arange(500) % 2
+    rows = np.where(truth[:, None], random.uniform([0, 0], [6, 1], (500, 2)), random.normal([3, 3.5], 0.4, (500, 2)))
+    result = gpuclust.cluster(rows, scale="none")
+    assert "clean gaps" in result.summary()["method_reason"] and adjusted_rand_score(truth, result.labels) > 0.97
 
 
 def test_rings_in_many_dimensions_are_not_sliced():

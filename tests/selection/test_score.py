@@ -66,12 +66,17 @@ def test_gaussian_and_uniform_rows_are_clouds_and_groups_are_not(d, metric):
     assert not Scorer(blobs(800, d, 2)[0], metric).is_cloud
 
 
-def test_a_symmetric_pattern_is_no_cloud():
-    X = np.random.default_rng(0).random((4000, 2))
+def test_symmetric_patterns_are_no_cloud():
+    random = np.random.default_rng(0)
+    X = random.random((4000, 2))
     assert not Scorer(X[(X * 6).astype(int).sum(axis=1) % 2 == 0]).is_cloud  # a chessboard
+    X = random.standard_normal((1500, 2))
+    assert not Scorer(X[np.cos(8 * np.arctan2(*X.T)) > 0]).is_cloud  # spokes
 
 
-@pytest.mark.parametrize(("n", "d", "count", "gap"), [(300, 10, 2, 2.5), (1000, 60, 6, 2.12)])
+@pytest.mark.parametrize(
+    ("n", "d", "count", "gap"), [(60, 4, 2, 3.5), (100, 10, 4, 3.5), (300, 10, 2, 2.5), (1000, 60, 6, 2.12)]
+)
 def test_groups_that_only_one_axis_or_the_skewness_shows_are_no_cloud(n, d, count, gap):
     X = gap * np.eye(count, d)[np.arange(n) % count] + np.random.default_rng(0).standard_normal((n, d))
     assert not Scorer(X).is_cloud
