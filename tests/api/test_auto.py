@@ -46,7 +46,8 @@ def test_of_distinct_groups_the_more_separate_are_taken():
     assert gpuclust.cluster(np.c_[rows, random.normal(0, 0.3, (275, 10))], scale="none").method == "ants"
 
 
-def test_a_long_bar_beside_a_blob_keeps_its_gap():
+def test_a_long_bar_beside_a_blob_needs_no_second_opinion(monkeypatch):
+    monkeypatch.delattr(gpuclust.AntClustering, "fit")
     random, truth = np.random.default_rng(0), np.arange(500) % 2
     rows = np.where(truth[:, None], random.uniform([0, 0], [6, 1], (500, 2)), random.normal([3, 3.5], 0.4, (500, 2)))
     result = gpuclust.cluster(rows, scale="none")
