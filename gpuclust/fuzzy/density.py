@@ -12,7 +12,6 @@ from gpuclust.fuzzy.sample import SeedSample, by_blocks, dense, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
-ISLAND_GAP = 1.5  # in radii
 REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
 MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
@@ -51,6 +50,8 @@ def present_antigens(sample: SeedSample, fewest: int) -> Antigens:
 
     zones = _islands(sample, groups)
     kept = ~_wild(sample, close[:, -1]) | (zones > 0)
+    is_fringe = kept & (np.bincount(groups, sample.copies)[groups] < FEWEST_ROWS)
+    zones[is_fringe] = zones[partners[is_fringe, -1]]
     # Small groups that are near each other, but remote from the rest, make one island.
     heart = np.argmax(density * (groups == np.bincount(groups, sample.mass).argmax()), keepdims=True)
     radii = np.sqrt(sample.sketched.nearest(dense(sample.points[heart]))[1])
@@ -93,9 +94,9 @@ def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
     weights = asarray(sample.copies)
 
     def strangers(some: np.ndarray) -> np.ndarray:
-        """How many rows of other groups lie within the gap of each of these."""
+        """How many rows of other groups lie within the radius of each of these."""
         numbers, middles = asarray(some)[:, None], centers[some]
-        limits = (asarray((ISLAND_GAP * radii[some]) ** 2) - _squared_lengths(middles))[:, None]
+        limits = (asarray(radii[some] ** 2) - _squared_lengths(middles))[:, None]
 
         def count(here: slice, rows: Array) -> np.ndarray:
             rows = rows.astype(np.float64, copy=False)

@@ -152,7 +152,7 @@ class FuzzyCMeans(LevelClusterer):
         # Centres keep their own order inside, so that ties in `predict` fall as they did here.
         self._space, self._centers, self._numbers = data.space, state.model.centers, np.argsort(order)
         self._remember(seeding, found.sizes, data.dtype)
-        del seeding  # its seeds are as large as the centres
+        del seeding  # its sample may be as large as the centres
         self.labels_ = _without_zero_rows(
             labeling.renumber(found.labels, self._numbers, owner), sampler.placed, -1, owner
         )

@@ -10,7 +10,7 @@ from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.fuzzy.iteration import State, gaps
-from gpuclust.fuzzy.sample import SeedSample, by_blocks, group_means
+from gpuclust.fuzzy.sample import SeedSample, by_blocks, dense, group_means
 
 
 def safe_fuzzifier(sample: SeedSample) -> float:
@@ -37,7 +37,7 @@ def least_gap(centers: np.ndarray, backend: Backend) -> float:
 
 def has_collapsed(centers: np.ndarray, seeds: np.ndarray, harmless_gap: float, backend: Backend) -> bool:
     """Whether two centres are nearer than `harmless_gap`, and than half the distance of their seeds."""
-    partners, distances = _nearest_others(centers, backend)
+    (partners, distances), seeds = _nearest_others(centers, backend), dense(seeds)
     return bool((distances < np.minimum(harmless_gap, gaps(seeds, seeds, partners) / 2)).any())
 
 

@@ -1,12 +1,14 @@
 """Immune seeding of all the rows: a sample that grows until it suffices, and a look at what it missed."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gpuclust.backends import CPU
 from gpuclust.fuzzy.count import choose_count
-from gpuclust.fuzzy.density import FEWEST_ROWS, ISLAND_GAP, MINORITY, Antigens, present_antigens
+from gpuclust.fuzzy.density import FEWEST_ROWS, MINORITY, Antigens, present_antigens
 from gpuclust.fuzzy.iteration import under_metric
 from gpuclust.fuzzy.network import Network, antibodies, grow_network
 from gpuclust.fuzzy.sample import SAMPLE_SIZE, Sampler, SeedSample, dense
@@ -14,6 +16,7 @@ from gpuclust.fuzzy.suppression import SETTLED_LEVELS
 from gpuclust.selection.choice import Choice
 
 _ROWS_PER_CLUSTER = 25
+_BEYOND_THE_SAMPLE = 1.5  # times the distance of its farthest row from a seed, which ordinary rows may just pass
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Seeding:
-    seeds: np.ndarray  # those of the islands come last
+    seeds: Any  # those of the islands come last. CSR if the sample is, since they are kept during the whole fit.
     islands: int
     sample: SeedSample  # the rows that the seeds serve
     farthest: float  # the squared distance of one of them from its seed
@@ -42,7 +45,7 @@ def immune_seeds(sampler: Sampler, goal: Goal) -> Seeding:
     seeding = _seeding_of(antigens, goal, data.space.metric)
     if size < len(sampler.rows):
         # Rows far beyond any of the sample may be an island that it was too thin to show.
-        far_rows = data.farthest(seeding.seeds, ISLAND_GAP**2 * seeding.farthest, int(MINORITY * size))
+        far_rows = data.farthest(dense(seeding.seeds), _BEYOND_THE_SAMPLE**2 * seeding.farthest, int(MINORITY * size))
         if len(far_rows) >= FEWEST_ROWS:
             richer = present_antigens(sampler.with_distinct_rows(size, fewest, data.backend, far_rows), fewest)
             if richer.zones.any() or len(antigens.sample) == seeding.network.size:
@@ -95,9 +98,12 @@ def _seeding_of(antigens: Antigens, goal: Goal, metric: str) -> Seeding:
     served = sample.subset(zones <= islands)
     seeds = under_metric(served.means(labels[zones <= islands]), metric)
     # Cells that no row stimulates die, which can leave too few. The farthest rows take their place.
-    while len(squared := served.whole.nearest(seeds)[1]) and len(seeds) < choice.n_clusters:
+    squared = served.whole.nearest(seeds)[1]
+    while len(seeds) < choice.n_clusters:
         seeds = np.concatenate([dense(served.rows[squared.argmax(keepdims=True)]), seeds])
-    return Seeding(seeds, islands, served, float(squared.max()), network, choice, verdict.structure, sigmas)
+        squared = served.whole.nearest(seeds)[1]
+    kept = sparse.csr_array(seeds) if sparse.issparse(sample.rows) else seeds
+    return Seeding(kept, islands, served, float(squared.max()), network, choice, verdict.structure, sigmas)
 
 
 def _sigmas(network: Network, own: int, islands: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
@@ -14,7 +15,6 @@ from gpuclust import FuzzyCMeans
 from gpuclust.backends import CPU
 from gpuclust.fuzzy.network import clone_and_mutate
 from gpuclust.fuzzy.sample import SeedSample
-from gpuclust.fuzzy.suppression import suppress
 from gpuclust.geometry.index import NeighborIndex
 from tests.fuzzy.reference import blobs, same_partition
 
@@ -75,9 +75,8 @@ def test_a_distant_cluster_does_not_hide_the_near_ones():
 
 
 def test_one_large_cluster_and_ten_small():
-    centers = blobs(11, 1, 2, gap=16)[2]
     labels = np.repeat(np.arange(11), [3600] + [40] * 10)
-    rows = centers[labels] + np.random.default_rng(0).standard_normal((len(labels), 2))
+    rows = blobs(11, 1, 2, gap=16)[2][labels] + np.random.default_rng(0).standard_normal((len(labels), 2))
     assert same_partition(FuzzyCMeans().fit_predict(rows), labels)
 
 
@@ -282,11 +281,28 @@ def test_poor_seeds_may_draw_together_without_lowering_m():
     assert FuzzyCMeans(init=centers + 5 * (centers - centers[::-1])).fit(rows).m_ == 2
 
 
-def test_settling_lowers_the_error_of_a_level():
-    cells, mass = np.random.default_rng(0).random((200, 5)), np.ones(200)
-    plain = suppress(cells, mass)
+def test_settled_levels_explain_more_than_wards():
+    rows = np.random.default_rng(0).random((200, 5))
+    by_ward = (linkage(rows, "ward")[-7:, 2] ** 2 / 2).sum() / (200 * rows.var(axis=0).sum())
+    assert (FuzzyCMeans().fit(rows).sigma_path_[1:8] ** 2).sum() > 1.03 * by_ward
 
-    def error(sides):
-        return sum(((cells[sides == side] - cells[sides == side].mean(axis=0)) ** 2).sum() for side in range(8))
 
-    assert error(plain.settled().sides(8)) < 0.97 * error(plain.sides(8))
+def test_a_few_repeated_rows_are_clusters_even_in_pairs():
+    assert FuzzyCMeans().fit(np.repeat([[0.0], [1], [20], [21]], 20, axis=0)).n_clusters_ == 4
+
+
+def test_a_lone_row_with_many_copies_is_not_wild():
+    rows, labels, centers = blobs(3, 100, 8)
+    found = FuzzyCMeans().fit_predict(np.vstack([rows, np.tile(centers.max(axis=0) + 8, (100, 1))]))
+    assert same_partition(found, np.append(labels, [3] * 100))
+
+
+def test_the_outliers_of_islands_are_no_clusters():
+    labels = np.repeat(np.arange(11), [2000] + [40] * 10)
+    rows = blobs(11, 1, 2, gap=30, seed=6)[2][labels] + np.random.default_rng(6).standard_normal((len(labels), 2))
+    assert same_partition(FuzzyCMeans().fit_predict(rows), labels)
+
+
+def test_m_stays_well_below_that_of_collapse():
+    # Along 6 axes alike, the grand mean becomes stable at m = 1 / (1 - 2 / 6) = 1.5.
+    assert FuzzyCMeans(12).fit(np.vstack([np.eye(6), -np.eye(6)])).m_ == 1.13

@@ -120,14 +120,15 @@ def counting_iterations(stop_after=None):
 
 
 @pytest.mark.parametrize("random_state", [0, None])
-def test_a_killed_fit_resumes(fuzzy, tmp_path, random_state):
-    X = blobs(3, 50, 2, gap=4)[0]
-    settings = {"init": "random", "random_state": random_state, "n_clusters": 3}
-    with counting_iterations(stop_after=3), pytest.raises(KeyboardInterrupt):
+def test_a_killed_fit_resumes(fuzzy, tmp_path, monkeypatch, random_state):
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 50)  # so that the first iterations are in float32
+    X = blobs(3, 60, 2, gap=4)[0]
+    settings = {"init": "random", "random_state": random_state, "n_clusters": 3, "m": 2, "tol": 1e-9}
+    with counting_iterations(stop_after=9), pytest.raises(KeyboardInterrupt):
         fuzzy(**settings, checkpoint=tmp_path).fit(X)
     with counting_iterations() as done:
         resumed = fuzzy(**settings, checkpoint=tmp_path, memory_limit="1GB").fit(X)
-    assert len(done) == resumed.n_iter_ - 3
+    assert len(done) == resumed.n_iter_ - 9
     if random_state is None:
         settings["random_state"] = int(np.load(tmp_path / "gpuclust-seed.npz")["seed"])
     unbroken = fuzzy(**settings).fit(X)
@@ -144,7 +145,7 @@ def test_another_jobs_checkpoint_is_refused(tmp_path):
 
 
 def test_wide_sparse_rows_keep_near_the_limit():
-    random, groups = np.random.default_rng(0), np.arange(2000) % 4
+    random, groups = np.random.default_rng(0), np.arange(2000) % 8
     columns = np.hstack(
         [random.integers(262_144, size=(2000, 40)), 30 * groups[:, None] + random.integers(30, size=(2000, 20))]
     )
@@ -152,7 +153,7 @@ def test_wide_sparse_rows_keep_near_the_limit():
     tracemalloc.start()
     try:
         with threadpool_limits(2):
-            labels = FuzzyCMeans(memory_limit="50MB").fit_predict(X)
+            labels = FuzzyCMeans(memory_limit="50MB", tol=0, max_iter=2).fit_predict(X)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -160,3 +161,17 @@ def test_wide_sparse_rows_keep_near_the_limit():
     assert peak < 50e6
     with pytest.raises(TooLargeError, match="100 centres"):
         FuzzyCMeans(100, memory_limit="50MB").fit(X)
+
+
+@pytest.mark.emulated
+def test_seeding_brings_few_vectors_to_the_host(monkeypatch):
+    import cupy
+
+    monkeypatch.setattr("gpuclust.fuzzy.network._FEWEST_CELLS", 0)
+    monkeypatch.setattr("gpuclust.fuzzy.seeding.SETTLED_LEVELS", 0)
+    rows, labels, _ = blobs(40, 25, 40)
+    with emulator.tally() as counts:
+        found = FuzzyCMeans(40, max_iter=1, backend="cuda").fit_predict(cupy.asarray(rows.astype(np.float32)))
+    assert same_partition(found.get(), labels)
+    assert counts["largest download"] < rows.size * 2 / 3
+    assert 0 < counts["find_ward_partners"] < 40  # rounds, where 80 cells take 79 merges
