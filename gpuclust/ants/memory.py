@@ -15,7 +15,8 @@ from gpuclust.selection.quantise import Lattice, choose_lattice
 
 NARROW_LENGTH = 16
 _WIDE_BLOCKS = 8
-_SEARCHED_PER_ENTRY = 6  # among few landmarks, a full list would hold most of them
+# Among few landmarks a full list would hold most of them, and the wide one should still reach furthest.
+_LANDMARKS_PER_ENTRY, _MEMBERS_PER_WIDE_ENTRY = 6, 4
 _LATTICE_ROWS = 2048
 
 
@@ -44,10 +45,10 @@ def remember(points: Array, backend: Backend) -> list[Memory]:
     # The coordinates are whole numbers that float32 holds, so the search is exact and ties fall alike on any backend.
     index = NeighborIndex(points.astype(np.float32), "euclidean", backend)
     lists = _mutual_first(index.nearest(min(LIST_WIDTH, n - 1))[1], backend)
-    longest = min(max(n // _SEARCHED_PER_ENTRY, 2), n - 1)
+    longest = min(max(n // _LANDMARKS_PER_ENTRY, 2), n - 1)
     memories = [recall(lists, min(length, longest), backend) for length in (NARROW_LENGTH, LIST_WIDTH)]
     size = n // _WIDE_BLOCKS
-    if (length := min(size // _SEARCHED_PER_ENTRY, LIST_WIDTH)) > 1:
+    if (length := min(size // _MEMBERS_PER_WIDE_ENTRY, LIST_WIDTH)) > 1:
         # The nearest within a random share of the landmarks reach further.
         own = xp.arange(n, dtype=np.int16)
         members = own[: _WIDE_BLOCKS * size].reshape(_WIDE_BLOCKS, size)

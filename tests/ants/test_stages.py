@@ -25,8 +25,8 @@ def test_narrow_memories_hold_the_nearest_with_mutual_ones_first(backend):
     for i, found in enumerate(to_host(narrow.lists).tolist()):
         assert found == sorted(np.flatnonzero(ranks[i] < 64), key=lambda j: (ranks[i, j] + ranks[j, i], ranks[i, j]))
     reaches = [distances[range(200), to_host(m.lists)[:, m.length - 1]].mean() for m in (narrow, middle, wide)]
-    assert reaches[0] < min(reaches[1:])
-    assert (narrow.length, middle.length, wide.length) == (16, 200 // 6, 25 // 6)
+    assert reaches == sorted(reaches)
+    assert (narrow.length, middle.length, wide.length) == (16, 200 // 6, 25 // 4)
 
 
 def test_levels_grow_coarser_and_beat_chance():
