@@ -100,7 +100,7 @@ def _seeding_of(antigens: Antigens, goal: Goal, metric: str) -> Seeding:
     # Cells that no row stimulates die, which can leave too few. The farthest rows take their place.
     squared = served.whole.nearest(seeds)[1]
     while len(seeds) < choice.n_clusters:
-        seeds = np.concatenate([dense(served.rows[squared.argmax(keepdims=True)]), seeds])
+        seeds = np.concatenate([dense(served.rows[np.array([squared.argmax()])]), seeds])
         squared = served.whole.nearest(seeds)[1]
     kept = sparse.csr_array(seeds) if sparse.issparse(sample.rows) else seeds
     return Seeding(kept, islands, served, float(squared.max()), network, choice, verdict.structure, sigmas)
