@@ -162,7 +162,8 @@ class HDBSCAN(DensityClusterer):
         with limited_to(self.memory_limit):
             workers = choose_workers(self.backend, search_seconds(*matrix.shape), matrix)
             checkpoint = Checkpoint.open(self.checkpoint, {"hdbscan": settings}, matrix)
-            tree, core = reachability_tree(matrix, *settings, workers, checkpoint)
+            asked_by = "min_cluster_size" if self.min_samples is None else "min_samples"
+            tree, core = reachability_tree(matrix, *settings, workers, checkpoint, asked_by)
             self.tree_ = SpanningTree(like_input(tree.edges, matrix), like_input(tree.weights, matrix))
             self.core_distances_, self._min_samples = like_input(core, matrix), int(min_samples)
             self._keep_rows(X, matrix, metric, workers)

@@ -19,11 +19,12 @@ _SPARE_NEIGHBORS = 4  # a list that reaches past the core distance proves more e
 
 
 def reachability_tree(
-    matrix: Any, metric: str, min_samples: int, alpha: float, workers: Workers, checkpoint: Checkpoint
+    matrix: Any, metric: str, min_samples: int, alpha: float, workers: Workers, checkpoint: Checkpoint, asked_by: str
 ) -> tuple[SpanningTree, Array]:
     """(the tree whose edges weigh max(distance / alpha, both core distances), each row's core distance).
 
     `alpha` is 1 unless the metric is Euclidean. A row with no place hangs on the tree by an edge of infinite weight.
+    `asked_by` names the parameter that set `min_samples`.
     """
     backend, xp, (n, d) = workers.backend, workers.backend.xp, matrix.shape
     k = max(backend.search.list_length(n, d), min_samples + _SPARE_NEIGHBORS)
@@ -31,7 +32,7 @@ def reachability_tree(
     rows = placed_rows(placement, backend)
     if min_samples > len(rows):
         kind = "rows" if len(rows) == n else "rows that are not all zeros"
-        raise too_few_rows("min_samples", min_samples, len(rows), kind)
+        raise too_few_rows(asked_by, min_samples, len(rows), kind)
     distinct = distinct_points(placement.points, backend)
 
     def cores(lists: Neighbors) -> Array:

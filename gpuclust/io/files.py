@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import os
+import re
 import shutil
 import sys
 import zlib
@@ -30,6 +31,8 @@ _AS_BROWSERS_READ = {
     "shift_jis": "cp932",
     "euc_kr": "cp949",
 }
+# A £ or ¥ that touches no letter tells nothing of a language, but the detector takes it for a Polish or Slovak word.
+_PRICE_SIGN = re.compile(rb"(?<![A-Za-z\x80-\xff])[\xa3\xa5](?![@-\xff])")
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 22
 _SAMPLE_LINES = 500
@@ -103,7 +106,7 @@ def encoding_of(data: bytes, declared: str | None = None) -> str:
         if declared and nearly_fits(data, codec := _codec(declared)) and not codec.startswith("utf"):
             return codec
     detector = EncodingDetector()
-    detector.feed(data, last=False)  # the data may end inside a character
+    detector.feed(_PRICE_SIGN.sub(b"$", data), last=False)  # the data may end inside a character
     return _codec(detector.guess(tld=None, allow_utf8=False))
 
 

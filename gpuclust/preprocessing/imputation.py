@@ -19,7 +19,7 @@ def find_prototypes(values: np.ndarray, absent: np.ndarray) -> np.ndarray | None
     count = min(_MAX_PROTOTYPES, len(values) // MIN_ROWS, _MAX_PROTOTYPE_CELLS // values.shape[1])
     if count < 2:
         return None
-    drawn = draw_rows(RowSource(values.astype(np.float32)), len(values))
+    drawn = draw_rows(RowSource(values.clip(-1e38, 1e38).astype(np.float32)), len(values))
     seeds = values[drawn[np.argsort(absent[drawn].sum(axis=1), kind="stable")[:count]]]
     groups = nearest_prototypes(values, absent, seeds)
     while (small := np.count_nonzero((sizes := np.bincount(groups, minlength=len(seeds))) < MIN_ROWS)) > 0:

@@ -51,7 +51,7 @@ def count_notes(report: Report) -> CountNotes | None:
         again = f"run again with {report.asking_for(next_best[0])}"
         advice = f"{lead}, {again}." if count == 1 else f"{lead} ({again})."
     near = np.isin(choice.counts, next_best)
-    near[np.argsort(abs(np.log(choice.counts / max(count, 1))), kind="stable")[:_MOST_COUNTS]] = True
+    near[np.argsort(abs(np.log(np.maximum(choice.counts, 1) / max(count, 1))), kind="stable")[:_MOST_COUNTS]] = True
     near &= np.isfinite(choice.scores)
     separation = _separation(report, choice) if count > 1 else ""
     return CountNotes(count, choice.reason, advice, next_best, separation, choice.counts[near], choice.scores[near])

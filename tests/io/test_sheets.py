@@ -87,6 +87,9 @@ def test_saved_forms_give_the_clean_table(read, content, note):
     [
         ("cp1252", "Größe"),
         ("cp1252", "año €"),
+        ("cp1252", "price (£)"),
+        ("cp1252", "¥150 or less"),
+        ("cp1250", "Łódź i Gdańsk"),
         ("gbk", "消费金额"),
         ("cp949", "나이와 소득 똠"),
         ("gb18030", "年龄和收入"),
