@@ -10,16 +10,15 @@ from gpuclust.core.svd import is_flat
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.cutting import GraphCuts
 from gpuclust.mst.gaps import FEW_DIMENSIONS
-from gpuclust.mst.valleys import valley_evidence
+from gpuclust.mst.valleys import ladder, valley_evidence
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
 
-_BEYOND_CHANCE = 17  # evidence, in nats
-_MOST_TESTED = 24  # clusters. Chance passes no more at once, and the sample would hold too little of each.
+_ODDS = 30_000  # that the evidence must give against chance, which has a try at each row
+_MOST_TESTED = 24  # clusters. So many do not pass the bar by chance, and the sample holds too little of each.
 _SCORE_MARGIN = 0.05
 _BULK = 0.8  # of the rows
 _FEW_VALUES = 10
-_LADDER = np.unique(np.rint(np.geomspace(2, 512, 48))).astype(np.int64)
 _MOST_LEVELS = 3
 
 
@@ -38,27 +37,22 @@ def weighed_gaps(cuts: GraphCuts) -> Choice:
     fewest = cuts.pieces.trees
     counts, scores = np.arange(fewest, len(cuts.pieces) + 1), cuts.gaps.scores[fewest - 1 :]
     around = np.pad(scores, 1, constant_values=-np.inf)
-    stands_out = (scores >= np.maximum(around[:-2], around[2:])) | cuts.gaps.is_plain[fewest - 1 :]
-    ranked, open_scores = list[int](), scores * stands_out
-    while open_scores.max() > 0 and len(ranked) < _MOST_LEVELS:
-        ranked.append(counts[open_scores.argmax()])
-        open_scores[(2 * counts > ranked[-1]) & (counts < 2 * ranked[-1])] = 0
+    is_peak = (scores > 0) & (scores >= np.maximum(around[:-2], around[2:]))
+    offered = np.flatnonzero(is_peak | cuts.gaps.is_plain[fewest - 1 :])
+    ranked = offered[np.argsort(-scores[offered], kind="stable")[:_MOST_LEVELS]]
     count = int(counts[scores.argmax()])
-    reason = _by_gaps(count)
+    reason = f"Gaps part the rows into {count} clusters; more would cut through rows that belong together."
     if count == fewest > 1:
         reason = f"The radius parts the rows into {count} groups, and none of them has a clean split."
-    return Choice(count, reason, False, counts, scores, np.array(ranked, np.int64))
-
-
-def _by_gaps(count: int) -> str:
-    return f"Gaps part the rows into {count} clusters; more would cut through rows that belong together."
+    return Choice(count, reason, False, counts, scores, counts[ranked])
 
 
 class GapTrial:
     """Whether the count that the gaps favour beats chance, and means groups."""
 
-    def __init__(self, cuts: GraphCuts, sample: Sample, weighed: Choice) -> None:
-        self._cuts, self._sample, self._weighed, self.count = cuts, sample, weighed, weighed.n_clusters
+    def __init__(self, cuts: GraphCuts, sample: Sample) -> None:
+        self._cuts, self._sample, self._weighed = cuts, sample, weighed_gaps(cuts)
+        self.count = self._weighed.n_clusters
         self.labels = sample.of(cuts.labels(self.count))
 
     @cached_property
@@ -79,8 +73,9 @@ class GapTrial:
 
     @cached_property
     def beats_chance(self) -> bool:
+        """By contrast alone, or in thin rows with the valley's help. In many dimensions, groups that touch have one."""
         gaps, sample, count = self._cuts.gaps, self._sample, self.count
-        lacking = _BEYOND_CHANCE - gaps.evidence[count - 1]
+        lacking = np.log(_ODDS * len(sample.rows)) - gaps.evidence[count - 1]
         if count == 1 or gaps.is_plain[count - 1] or self._cuts.pieces.trees > 1 or lacking <= 0:
             return count > 1
         return self.is_thin and (
@@ -92,7 +87,7 @@ class GapTrial:
         """Whether the clusters mingle without the columns of few values, whose steps are gaps of their own."""
         rows, labels, ordered = self._sample.rows, self.labels, np.sort(self._sample.rows, axis=0)
         values = (ordered[1:] != ordered[:-1]).sum(axis=0) + 1
-        is_varied = values > min(_FEW_VALUES, len(ordered) // 2)
+        is_varied = values > _FEW_VALUES
         if (is_varied | (values == 1)).all():
             return False
         if not is_varied.any():
@@ -110,26 +105,17 @@ class GapTrial:
         return self.labels == np.bincount(self.labels + 1).argmax() - 1
 
 
-def try_gaps(cuts: GraphCuts, sample: Sample) -> GapTrial:
-    """Of the best count that beats chance, or else of the best. A long curve may crumble, and yet part from another."""
-    weighed = weighed_gaps(cuts)
-    best = GapTrial(cuts, sample, weighed)
-    if best.beats_chance or not best.is_thin:
-        return best
-    coarser = (weighed.overruled(count, _by_gaps(count)) for count in weighed.ranked.tolist() if count < best.count)
-    return next((trial for each in coarser if (trial := GapTrial(cuts, sample, each)).beats_chance), best)
-
-
 def choose_count(cuts: GraphCuts, sample: Sample) -> Choice:
-    trial, has_few_columns = try_gaps(cuts, sample), sample.rows.shape[1] <= FEW_DIMENSIONS
+    trial, has_few_columns = GapTrial(cuts, sample), sample.rows.shape[1] <= FEW_DIMENSIONS
     # Many flags tie so many distances that the rows seem thin, and part them at every combination.
     has_gaps = trial.beats_chance and (has_few_columns or cuts.pieces.trees > 1 or not trial.rests_on_flags)
+    # No finer level can beat the gaps of thin rows, which the score cannot judge, or those between featureless clouds.
     if has_gaps and (cuts.pieces.trees > 1 or trial.largest_is_cloud or trial.is_thin):
         return trial.choice
 
-    scorer, ladder = Scorer(sample.rows, sample.metric), np.union1d(_LADDER[len(cuts.pieces) >= _LADDER], [trial.count])
-    pieces = sample.of(cuts.piece_of_point)
-    by_score = choose(scorer, [np.append(cuts.groups(each), -1)[pieces] for each in ladder])[0]
+    scorer, pieces = Scorer(sample.rows, sample.metric), sample.of(cuts.piece_of_point)
+    counts = np.union1d(ladder(min(len(cuts.pieces), len(pieces)))[1:], [trial.count])
+    by_score = choose(scorer, [np.append(cuts.groups(each), -1)[pieces] for each in counts])[0]
     best, top = by_score.n_clusters, by_score.scores.max()
     # In more dimensions even a clean gap gives way to finer clusters that score clearly better.
     if has_gaps and (trial.count >= best or scorer.score(trial.labels) > top - _SCORE_MARGIN):

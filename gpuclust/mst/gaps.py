@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclust.mst.merging import Joins
-from gpuclust.mst.splitting import CLEAN_MIN_MAX
+from gpuclust.mst.splitting import CLEAN_MIN_MAX, PLAIN_GAP
 
 FEW_DIMENSIONS = 3  # up to here, neighbour lists show any valley in the density
 _BAR = 3.5
-_PLAIN_GAP = 2.0
 _TINY = 1e-15
 
 
@@ -47,9 +46,9 @@ def find_gaps(
 
     later = np.maximum.accumulate(np.append(lengths[1:], usual_length)[::-1])[::-1]
     is_plain = np.zeros(pieces, bool)
-    is_plain[pieces - len(lengths) :] = (np.minimum.accumulate(lengths) >= _PLAIN_GAP * later) & (later > 0)
+    is_plain[pieces - len(lengths) :] = (np.minimum.accumulate(lengths) >= PLAIN_GAP * later) & (later > 0)
     # Neighbour lists reach across the gap between close curves, where the tree still shows it.
     if (plain := np.flatnonzero(is_plain)).size and plain[-1] > scores.argmax():
-        scores[plain[-1]] = scores.max() + np.log(_PLAIN_GAP)
+        scores[plain[-1]] = scores.max() + np.log(PLAIN_GAP)
     mean_evidence = by_count(entropy * evidence) / np.maximum(by_count(entropy), _TINY)
     return Gaps(scores, mean_evidence, np.append(0, joins.min_max[::-1]), is_plain, dimension)

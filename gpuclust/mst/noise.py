@@ -5,10 +5,13 @@ import numpy as np
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.geometry.neighbors import core_distances
 from gpuclust.graph.components import large_components
+from gpuclust.mst.graph import estimate_dimension
 from gpuclust.mst.neighbor_tree import NEIGHBORS, NeighborTree
 
 _FENCE = 3  # in interquartile ranges: Tukey's "far out"
-# Where ties even the distances out, the quartiles coincide. A grid's next step, sqrt(2) times as far, is no outlier.
+# Where a rounded column or a grid evens the distances out, the quartiles alone would flag the rim. So an outlier
+# is also this many times sparser than the upper quartile, and farther than a grid's next step, at sqrt(2).
+_LEAST_SPARSITY = 100
 _LEAST_RATIO = 1.5
 _LOW_BITS = (1 << 32) - 1
 
@@ -33,7 +36,8 @@ def flag_outliers(
     places = np.minimum(np.stack([first + last // 4, first + last - last // 4]), len(core) - 1)
     quartiles = (to_host(keys[backend.arrays.asarray(places)]) << 32).view(np.float64)
     lower, upper = np.log(np.maximum(quartiles, 1e-300))
-    fence = upper + _FENCE * (upper - lower) + 2 * np.log(_LEAST_RATIO)  # cores are squared
+    least_ratio = max(_LEAST_RATIO, _LEAST_SPARSITY ** (1 / estimate_dimension(neighbor_tree, backend)))
+    fence = upper + np.maximum(_FENCE * (upper - lower), 2 * np.log(least_ratio))  # cores are squared
     fence = np.where(end > first, np.exp(np.minimum(fence, 700)), np.inf)
     return xp.where(core > backend.arrays.asarray(fence)[labels], np.int32(-1), labels)
 

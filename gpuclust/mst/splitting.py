@@ -20,10 +20,10 @@ from gpuclust.backends.protocol.trees import (
 from gpuclust.graph.agglomeration import groups_under
 
 # A cut with a smaller Mcut may be a border between clusters, and is always made. The bar tightens as pieces multiply:
-# smooth data then ends in few pieces. It stays put for edges twice the spacing at their ends, so that any
-# number of small clusters is reached.
+# smooth data then ends in few pieces. It stays put for plain gaps, so that any number of small clusters is reached.
 CLEAN_MIN_MAX = 0.3
-_WIDE_GAP_COST = 1 / 4**2
+PLAIN_GAP = 2.0  # times the spacing
+_PLAIN_GAP_COST = 1 / (2 * PLAIN_GAP) ** 2  # the factor has a term for each end
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def split_forest(
         is_cut = np.zeros(len(runs), bool)
         is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
         is_cut[_under_bar(cuts.min_max, wanted)] = True
-        is_cut |= (to_host(rule.cost[cuts.child]) < _WIDE_GAP_COST) & (cuts.min_max < CLEAN_MIN_MAX)
+        is_cut |= (to_host(rule.cost[cuts.child]) < _PLAIN_GAP_COST) & (cuts.min_max < CLEAN_MIN_MAX)
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
         searches = (cuts.child >= 0) & (mode == BY_SCORE) & (graph is not None)
         runs[~is_cut, 2] = np.where(searches, BY_MIN_MAX, CLOSED)[~is_cut]
@@ -87,7 +87,7 @@ def _under_bar(min_max: np.ndarray, wanted: int) -> np.ndarray:
     """The pieces whose cuts are clean, if they are made cleanest first and each past `wanted` tightens the bar."""
     order = np.argsort(min_max, kind="stable")
     pieces = len(order) + np.arange(len(order))
-    return order[min_max[order] < CLEAN_MIN_MAX * np.minimum(1, wanted / pieces)]
+    return order[min_max[order] < CLEAN_MIN_MAX * np.sqrt(np.minimum(1, wanted / pieces))]
 
 
 def _split(

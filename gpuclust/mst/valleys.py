@@ -11,7 +11,12 @@ from gpuclust.backends import CPU
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.graph import NEAR_RANK
 
-_DEPTHS = 40  # that are tried; more change the result by a few percent
+_STEPS_TO_DOUBLE = 6
+
+
+def ladder(top: int) -> np.ndarray:
+    """The whole numbers from 1 to `top`: all of the low ones, and then in even ratios."""
+    return np.unique(np.rint(np.geomspace(1, top, 1 + round(_STEPS_TO_DOUBLE * np.log2(top))))).astype(np.int64)
 
 
 def valley_evidence(rows: np.ndarray, labels: np.ndarray, metric: str) -> float:
@@ -33,9 +38,9 @@ def valley_evidence(rows: np.ndarray, labels: np.ndarray, metric: str) -> float:
 
 def _rise(depths: np.ndarray) -> float:
     """The largest binomial log-likelihood ratio for "of the rows up to one depth, too few lie above a lesser one"."""
-    ranks = np.unique(np.geomspace(1, len(depths), _DEPTHS).astype(int))
-    depths = np.sort(depths)[ranks - 1]
-    lesser, greater = np.nonzero(depths[:, None] < depths)
-    seen, even = (ranks[lesser] - 1) / ranks[greater], depths[lesser] / depths[greater]
-    ratios = ranks[greater] * (rel_entr(seen, even) + rel_entr(1 - seen, 1 - even))
+    depths, totals = np.sort(depths), ladder(len(depths))
+    above, deeper = np.nonzero(depths[:, None] < depths[totals - 1])
+    total = totals[deeper]
+    seen, even = above / total, depths[above] / depths[total - 1]
+    ratios = total * (rel_entr(seen, even) + rel_entr(1 - seen, 1 - even))
     return float(ratios[seen < even].max(initial=0))

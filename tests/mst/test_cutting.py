@@ -113,3 +113,11 @@ def test_one_neighbor_tree_gives_the_same_labels_on_every_backend(backend, kind,
     assert reference.labels(count).max() > 2
     assert np.array_equal(to_host(ours.labels(count)), reference.labels(count))
     assert np.array_equal(GraphCuts(ours, 1).gaps.scores, GraphCuts(reference, 1).gaps.scores)
+
+
+def test_links_a_million_times_shorter_than_usual_do_not_overflow():
+    points = blobs([100])[0] * np.where(np.arange(100) < 30, 1e-6, 1)[:, None]
+    engine, neighbor_tree = select_backend("cpu"), neighbor_tree_on("cpu", points)
+    rooted = root_forest(neighbor_tree.forest.edges, np.zeros(1, np.int32), engine)
+    weights = neighbor_graph(neighbor_tree, rooted, 100, 5, engine).weights
+    assert weights.min() >= 0 and weights.sum(dtype=float) < 2**62

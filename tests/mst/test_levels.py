@@ -9,8 +9,12 @@ from sklearn.metrics import adjusted_rand_score
 
 import gpuclust
 from gpuclust import MSTClustering
-from gpuclust.backends import is_on_device, select_backend, to_host
+from gpuclust.backends import CPU, is_on_device, select_backend, to_host
+from gpuclust.core.duplicates import merge_duplicates
+from gpuclust.core.rows import RowSource
 from gpuclust.errors import InputError
+from gpuclust.mst.ordering import columns_in_order, order_by_value, sample_in_order
+from gpuclust.mst.valleys import valley_evidence
 from tests.mst.samples import blobs, fit, same_partition
 
 NESTED, TRUTH, CENTRES = blobs([50, 45, 40, 35], apart=15)
@@ -39,7 +43,7 @@ def test_levels_of_device_rows_stay_on_the_device(cuda):
 def test_the_score_counts_digits_and_a_saved_model_keeps_its_levels(tmp_path):
     rows = np.vstack([DIGITS, np.zeros(64)])
     model = MSTClustering(metric="cosine").fit(rows)
-    assert adjusted_rand_score(model.labels_[:-1], DIGIT) > 0.75 and not model.choice_.is_distinct
+    assert adjusted_rand_score(model.labels_[:-1], DIGIT) > 0.8 and not model.choice_.is_distinct
     gpuclust.save(model, tmp_path / "model")
     loaded = gpuclust.load(tmp_path / "model")
     assert len(loaded.levels_) > 1
@@ -61,7 +65,7 @@ def test_a_gap_does_not_hide_finer_structure():
     truth = np.repeat(range(9), 150)
     rows = rng.normal(size=(1350, 100)) + 4 * np.eye(100)[truth] + (truth == 8)[:, None]
     model = fit(rows, "cpu")
-    assert model.n_clusters_ > 4 and not model.choice_.is_distinct
+    assert model.n_clusters_ in (8, 9) and not model.choice_.is_distinct
 
 
 def test_a_piece_peeled_off_is_distinct_only_beside_a_featureless_bulk():
@@ -111,12 +115,23 @@ def test_the_order_of_rows_and_columns_does_not_matter():
     assert same_partition(fit(rows, "cpu", 6).labels_[order], fit(rows[order, ::-1], "cpu", 6).labels_)
 
 
-def test_ties_between_distances_do_not_fall_by_the_order_of_the_rows():
+def test_ties_between_distances_fall_by_neither_the_order_of_rows_nor_that_of_columns():
     rng = np.random.default_rng(0)
     rows, order = rng.poisson(3, (900, 8)), rng.permutation(900)
     labels = fit(rows, "cpu", 6).labels_
-    assert same_partition(labels[order], fit(rows[order], "cpu", 6).labels_)
+    assert same_partition(labels[order], fit(rows[order, ::-1], "cpu", 6).labels_)
     assert np.array_equal(labels, fit(rows, "cpu", 6, memory_limit="700kB").labels_)
+
+
+def test_many_rows_are_sampled_alike_in_any_order():
+    rng = np.random.default_rng(0)
+    rows, order = rng.poisson(9, (20_000, 5)).astype(float), rng.permutation(20_000)
+    samples = []
+    for each in map(RowSource, (rows, rows[order, ::-1])):
+        distinct = merge_duplicates(each.matrix, CPU)
+        point_of_row = np.argsort(order_by_value(each, distinct.first_rows))[distinct.of_row]
+        samples.append(columns_in_order(sample_in_order(each, point_of_row, 500)[0]))
+    assert np.array_equal(*samples) and abs(samples[0].mean() - 9) < 0.3
 
 
 def test_a_few_scattered_wild_rows_are_outliers_and_a_tight_far_group_is_a_cluster(backend):
@@ -126,11 +141,37 @@ def test_a_few_scattered_wild_rows_are_outliers_and_a_tight_far_group_is_a_clust
         assert (model.n_clusters_, np.count_nonzero(model.labels_[-12:] == -1)) == (count, outliers)
 
 
-def test_an_even_ring_does_not_crumble_at_chance_gaps():
+@pytest.mark.parametrize("sides", [(10, 1), (30, 1), (20, 1, 1), "ring"], ids=str)
+def test_even_bars_and_rings_do_not_part_at_chance_gaps(sides):
     for rng in map(np.random.default_rng, range(4)):
-        angles = rng.random(4000) * 2 * np.pi
-        ring = np.column_stack([np.cos(angles), np.sin(angles)]) + 0.01 * rng.normal(size=(4000, 2))
-        assert fit(ring, "cpu").n_clusters_ < 10
+        if sides == "ring":
+            rows = np.exp(2j * np.pi * rng.random((600, 1))).view(float) + 0.05 * rng.normal(size=(600, 2))
+        else:
+            rows = rng.random((600, len(sides))) * sides
+        model = fit(rows, "cpu")
+        assert model.n_clusters_ == 1 and not model.choice_.is_distinct
+
+
+def test_the_valley_of_a_gap_by_hand():
+    # Less the usual spacing of 2, each side's depths are 18 to 27: ten rows within the last third.
+    rows, labels = np.r_[0:10, 29:39][:, None] * 1.0, np.repeat([0, 1], 10)
+    assert valley_evidence(rows, labels, "euclidean") == pytest.approx(10 * np.log(3))
+    assert valley_evidence(np.arange(20.0)[:, None], labels, "euclidean") < 1
+
+
+def test_the_gaps_between_crossed_categories_set_no_count():
+    rng = np.random.default_rng(0)
+    kind, flags = rng.integers(3, size=1500), rng.integers(2, size=(1500, 9))
+    model = fit(np.column_stack([np.tile(np.eye(3)[kind], 30), flags * 0.6 ** np.arange(9)]), "cpu")
+    assert model.count_reason_.startswith("No clean gaps") and not model.choice_.is_distinct
+
+
+def test_clean_clouds_are_not_scored_and_offer_few_levels(monkeypatch):
+    monkeypatch.delattr("gpuclust.mst.choosing.choose")
+    rows, truth, _ = blobs([60] * 9, d=12)
+    assert same_partition(fit(rows, "cpu").labels_, truth)
+    doubling = (np.arange(1024)[:, None] // 32 >> np.arange(5) & 1) @ 20.0 ** np.arange(1, 6)
+    assert fit(doubling[:, None] + np.random.default_rng(0).random((1024, 2)), "cpu").levels_.size == 3
 
 
 @pytest.mark.parametrize("make", [datasets.make_moons, partial(datasets.make_circles, factor=0.5)])

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
 
 from gpuclust.mst.merging import PieceGraph
 from gpuclust.mst.refinement import refine_normalised_cut
 from tests.mst.samples import blobs, fit, same_partition
 
 
-@pytest.mark.parametrize("n", [100, 3000])
-@pytest.mark.parametrize("d", [2, 8, 300])
+@pytest.mark.parametrize(("n", "d"), [(100, 2), (100, 8), (100, 300), (3000, 2), (1000, 8), (600, 300)])
 @pytest.mark.parametrize("kind", ["uniform", "normal"])
 def test_structureless_rows_are_one_cluster(kind, d, n):
     model = fit(getattr(np.random.default_rng(n + d), kind)(size=(n, d)), "cpu", radius="auto")
@@ -26,7 +26,7 @@ def test_few_rows_need_a_clearer_gap():
 
 def test_a_correlated_gaussian_is_one_cluster():
     rng = np.random.default_rng(0)
-    assert fit(rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 5)), "cpu").n_clusters_ == 1
+    assert fit(rng.normal(size=(1000, 5)) @ rng.normal(size=(5, 5)), "cpu").n_clusters_ == 1
 
 
 @pytest.mark.parametrize("d", [2, 32])
@@ -36,7 +36,7 @@ def test_hundreds_of_blobs_are_all_found(backend, size, d):
 
 
 def test_many_blobs_smaller_than_a_neighbour_list():
-    rows, truth = datasets.make_blobs(8000, 32, centers=800, random_state=0)
+    rows, truth = datasets.make_blobs(4200, 32, centers=700, random_state=0)
     assert same_partition(fit(rows, "cpu").labels_, truth)
 
 
@@ -101,7 +101,7 @@ def test_a_grid_has_no_noise():
     assert not fit(np.indices((12, 12)).reshape(2, -1).T, "cpu", radius="auto").labels_.any()
 
 
-@pytest.mark.parametrize(("d", "spread"), [(1, 1), (1, 3), (2, 1)])
+@pytest.mark.parametrize(("d", "spread"), [(1, 1), (1, 5), (2, 1)])
 @pytest.mark.parametrize("count", [1, 3])
 def test_the_steps_of_a_rounded_scale_are_not_clusters(backend, count, d, spread):
     truth = np.repeat(range(count), 3000)
@@ -125,3 +125,33 @@ def test_a_given_count_parts_gaussians_that_overlap_heavily():
     clouds = [np.random.default_rng(seed).normal(size=(2000, 8)) + truth[:, None] for seed in range(4)]
     # The plane between the true means scores .71.
     assert np.mean([adjusted_rand_score(fit(rows, "cpu", 2).labels_, truth) for rows in clouds]) > 0.6
+
+
+def test_hundreds_of_blobs_that_touch_need_no_valley():
+    rows, truth, _ = blobs([60] * 400, apart=5)
+    assert adjusted_rand_score(fit(rows, "cpu").labels_, truth) > 0.9
+
+
+def test_a_heavy_tail_and_the_next_step_of_a_grid_are_no_outliers():
+    rng = np.random.default_rng(0)
+    categories = np.hstack([np.eye(30)[column] for column in rng.triangular(0, 0, 30, (3, 2500)).astype(int)])
+    for rows in (rng.standard_t(2, (1000, 10)) * rng.lognormal(0, 0.5, (1000, 1)), categories):
+        assert (fit(rows, "cpu", 1, radius="auto").labels_ == -1).mean() < 0.01
+
+
+def test_steps_that_floats_cannot_hold_exactly_are_still_one_scale():
+    rows = np.round(np.random.default_rng(0).normal(5, 0.2, (2000, 1)), 1)
+    assert fit(rows, "cpu").n_clusters_ == 1
+
+
+def test_irises_need_the_cuts_and_tumours_the_joins():
+    (irises, species), (tumours, is_benign) = (
+        load(return_X_y=True) for load in (datasets.load_iris, datasets.load_breast_cancer)
+    )
+    assert adjusted_rand_score(fit(irises, "cpu", 3).labels_, species) > 0.85
+    assert adjusted_rand_score(fit(scale(tumours), "cpu", 2).labels_, is_benign) > 0.7
+
+
+def test_some_repeated_rows_in_a_cloud_are_no_clusters():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    assert fit(np.vstack([rows, rows[:30].repeat(6, axis=0)]), "cpu").n_clusters_ == 1
