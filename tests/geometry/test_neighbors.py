@@ -38,6 +38,14 @@ def test_nearest_equal_brute_force(kind, n, d, backend):
     check_nearest(sample(kind, n, d), 6, backend)
 
 
+def test_no_row_is_its_own_neighbour_where_tiles_share_a_centre(n, backend, use_index):
+    """Most values are 0, and so is every tile's median."""
+    random = np.random.default_rng(0)
+    n = 1500 if backend == "cpu" else n
+    use_index("tiles", n // 6)
+    check_nearest((random.random((n, 40)) < 0.1) * random.random((n, 40)), 5, backend)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_radius_graph_equals_brute_force(kind, n, d, backend):
     check_radius(sample(kind, n, d), 0.05, backend)

@@ -152,7 +152,8 @@ class HostTileIndex(HostRadiusSearch):
 
     def _seed_tiles(self, planes: Planes, query_tile: int, radius: float, k: int) -> Array:
         """Tiles with more than k rows in all, and more tiles while tighter limits repay them."""
-        nearest = np.argsort(planes.lengths[:, query_tile], kind="stable")
+        # Tiles of sparse rows share a centre. A row's own must come first: only seeding leaves out the row itself.
+        nearest = np.lexsort((np.arange(len(self.tiles.sizes)) != query_tile, planes.lengths[:, query_tile]))
         sizes = self.tiles.sizes[nearest]
         before = np.cumsum(sizes) - sizes
         enough = min(max(_SEED_ROWS_PER_NEIGHBOR * k, _SEED_ROWS[0]), _SEED_ROWS[1] + 4 * k)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from itertools import count
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import count, product
 
 import cupy as cp
 import numpy as np
@@ -50,7 +51,7 @@ class BvhIndex(DeviceRadiusSearch):
         self.points = points
         n, d = points.shape
         size = min(size for size in COMPILED_DIMENSIONS if size >= d)
-        self._shape = (pointer_type(points), size)
+        self._shape, self._kind = (pointer_type(points), size), (points.dtype.name, size)
         self._rows, depths = _morton_order(points)
         nodes = cp.empty((n - 1) * (4 * size * points.itemsize + 16), np.uint8)
         summit = cp.empty(2, np.int32)
@@ -62,7 +63,7 @@ class BvhIndex(DeviceRadiusSearch):
                 break
 
     def nearest(self, k: int, queries: BvhIndex | None = None) -> Neighbors:
-        return self._nearest(k, queries, by_warps=k in _LONG_LISTS and LONG_LISTS_GATE.is_open())
+        return self._nearest(k, queries, by_warps=k in _LONG_LISTS and LONG_LISTS_GATES[self._kind].is_open())
 
     def _nearest(self, k: int, queries: BvhIndex | None, by_warps: bool) -> Neighbors:
         asking = queries or self
@@ -93,7 +94,7 @@ class BvhIndex(DeviceRadiusSearch):
             kernel.each(len(queries.points), queries._tree, self._tree, pairs, threads=_WALKERS)
 
     def _may_use_new_kernel(self, queries: BvhIndex | None) -> bool:
-        return queries is not None and QUERIES_GATE.is_open()
+        return queries is not None and QUERIES_GATES[self._kind].is_open()
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components = membership.component[self._rows]
@@ -119,17 +120,25 @@ class BvhIndex(DeviceRadiusSearch):
         return positions
 
 
-def _warps_agree_with_threads() -> bool:
-    index = BvhIndex(trial_rows("float32", 3))
+def _warps_agree_with_threads(storage: str, size: int) -> bool:
+    index = BvhIndex(trial_rows(storage, size))
     return are_equal(*(index._nearest(_LONG_LISTS[0], None, by_warps) for by_warps in (True, False)))
 
 
-LONG_LISTS_GATE = Gate("the tree's search for many neighbours", [TREE_NEAREST_BY_WARPS], _warps_agree_with_threads)
-QUERIES_GATE = Gate(
-    "the tree's radius search for new rows",
-    [TREE_WITHIN_OF_QUERIES],
-    lambda: finds_the_same_pairs(BvhIndex, trial_rows("float32", 3)),
-)
+def _queries_find_the_same_pairs(storage: str, size: int) -> bool:
+    return finds_the_same_pairs(BvhIndex, trial_rows(storage, size))
+
+
+def _gates(search: str, kernel: Kernel, check: Callable[[str, int], bool]) -> dict[tuple[str, int], Gate]:
+    """One for each instance."""
+    return {
+        (storage, size): Gate(f"the tree's {search} ({size} × {storage})", [kernel], partial(check, storage, size))
+        for storage, size in product(("float32", "float64"), COMPILED_DIMENSIONS)
+    }
+
+
+LONG_LISTS_GATES = _gates("search for many neighbours", TREE_NEAREST_BY_WARPS, _warps_agree_with_threads)
+QUERIES_GATES = _gates("radius search for new rows", TREE_WITHIN_OF_QUERIES, _queries_find_the_same_pairs)
 
 
 def _morton_order(points: Array) -> tuple[Array, Array]:
