@@ -134,7 +134,9 @@ def test_hundreds_of_blobs_that_touch_need_no_valley():
 
 def test_a_heavy_tail_and_the_next_step_of_a_grid_are_no_outliers():
     rng = np.random.default_rng(0)
-    categories = np.hstack([np.eye(30)[column] for column in rng.triangular(0, 0, 30, (3, 2500)).astype(int)])
+    # Every combination of three categories, and some rows that differ from them in two.
+    codes = np.vstack([np.indices((7, 7, 7)).reshape(3, -1).T, np.column_stack([np.r_[7:27], np.r_[7:27], [0] * 20])])
+    categories = np.hstack([np.eye(27)[column] for column in codes.T])
     for rows in (rng.standard_t(2, (1000, 10)) * rng.lognormal(0, 0.5, (1000, 1)), categories):
         assert (fit(rows, "cpu", 1, radius="auto").labels_ == -1).mean() < 0.01
 
@@ -155,3 +157,9 @@ def test_irises_need_the_cuts_and_tumours_the_joins():
 def test_some_repeated_rows_in_a_cloud_are_no_clusters():
     rows = np.random.default_rng(0).normal(size=(300, 2))
     assert fit(np.vstack([rows, rows[:30].repeat(6, axis=0)]), "cpu").n_clusters_ == 1
+
+
+def test_the_score_is_offered_every_small_count():
+    truth = np.repeat(range(5), 100)
+    rows = np.random.default_rng(0).normal(size=(500, 50)) + 3.8 * np.eye(50)[truth]
+    assert fit(rows, "cpu").n_clusters_ == 5
