@@ -9,7 +9,7 @@ from gpuclust.backends import CPU, Array, to_host
 from gpuclust.core.svd import is_flat
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.cutting import GraphCuts
-from gpuclust.mst.gaps import FEW_DIMENSIONS
+from gpuclust.mst.gaps import FEW_DIMENSIONS, Gaps
 from gpuclust.mst.valleys import ladder, valley_evidence
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
@@ -32,13 +32,13 @@ class Sample:
         return to_host(by_point[self.points])
 
 
-def weighed_gaps(cuts: GraphCuts) -> Choice:
+def weighed_gaps(cuts: GraphCuts, gaps: Gaps) -> Choice:
     """The count that the gaps favour, which may yet be chance."""
     fewest = cuts.pieces.trees
-    counts, scores = np.arange(fewest, len(cuts.pieces) + 1), cuts.gaps.scores[fewest - 1 :]
+    counts, scores = np.arange(fewest, len(cuts.pieces) + 1), gaps.scores[fewest - 1 :]
     around = np.pad(scores, 1, constant_values=-np.inf)
     is_peak = (scores > 0) & (scores >= np.maximum(around[:-2], around[2:]))
-    offered = np.flatnonzero(is_peak | cuts.gaps.is_plain[fewest - 1 :])
+    offered = np.flatnonzero(is_peak | gaps.is_plain[fewest - 1 :])
     ranked = offered[np.argsort(-scores[offered], kind="stable")[:_MOST_LEVELS]]
     count = int(counts[scores.argmax()])
     reason = f"Gaps part the rows into {count} clusters; more would cut through rows that belong together."
@@ -51,7 +51,12 @@ class GapTrial:
     """Whether the count that the gaps favour beats chance, and means groups."""
 
     def __init__(self, cuts: GraphCuts, sample: Sample) -> None:
-        self._cuts, self._sample, self._weighed = cuts, sample, weighed_gaps(cuts)
+        self._cuts, self._sample, self._gaps = cuts, sample, cuts.gaps
+        has_few_columns = sample.rows.shape[1] <= FEW_DIMENSIONS
+        if not has_few_columns and cuts.gaps.dimension >= FEW_DIMENSIONS and is_flat(sample.rows):
+            self._gaps = cuts.gaps_in(2)  # faint noise in many columns makes a flat shape seem to fill them all
+        self.is_thin = has_few_columns or self._gaps.dimension < FEW_DIMENSIONS
+        self._weighed = weighed_gaps(cuts, self._gaps)
         self.count = self._weighed.n_clusters
         self.labels = sample.of(cuts.labels(self.count))
 
@@ -67,14 +72,9 @@ class GapTrial:
         return self._weighed.overruled(self.count, reason, is_distinct=reason == self._weighed.reason)
 
     @cached_property
-    def is_thin(self) -> bool:
-        # Faint noise in many columns makes a flat shape seem to fill them all.
-        return self._cuts.gaps.dimension < FEW_DIMENSIONS or is_flat(self._sample.rows)
-
-    @cached_property
     def beats_chance(self) -> bool:
         """By contrast alone, or in thin rows with the valley's help. In many dimensions, groups that touch have one."""
-        gaps, sample, count = self._cuts.gaps, self._sample, self.count
+        gaps, sample, count = self._gaps, self._sample, self.count
         lacking = np.log(_ODDS * len(sample.rows)) - gaps.evidence[count - 1]
         if count == 1 or gaps.is_plain[count - 1] or self._cuts.pieces.trees > 1 or lacking <= 0:
             return count > 1

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -123,7 +123,8 @@ class GraphCuts:
 
         cut_edges = rooted.edge[backend.arrays.asarray(pieces.child[pieces.order[pieces.trees :]])]
         lengths, usual = np.sqrt(to_host(squared[cut_edges])), math.sqrt(tree.usual_squared)
-        self.gaps = find_gaps(self._joins, pieces.min_max, estimate_dimension(tree, backend), lengths, usual)
+        self.gaps_in = partial(find_gaps, self._joins, pieces.min_max, lengths=lengths, usual_length=usual)
+        self.gaps = self.gaps_in(estimate_dimension(tree, backend))
 
     def groups(self, count: int) -> np.ndarray:
         """Each piece's cluster. Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""

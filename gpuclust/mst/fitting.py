@@ -84,7 +84,7 @@ def find_levels(measured: Measured, rows: RowSource, metric: str) -> Levels:
         if cuts is None or len(cuts.pieces) == trees:
             choice = only_count(settings.n_clusters or trees, _why_uncut(cutter))
         elif settings.n_clusters:
-            if (choice := weighed_gaps(cuts)).n_clusters == settings.n_clusters:
+            if (choice := weighed_gaps(cuts, cuts.gaps)).n_clusters == settings.n_clusters:
                 choice = GapTrial(cuts, _sample(rows, metric, measured.point_of_row)).choice
             choice = choice.overruled(settings.n_clusters, "The count was given.")
         else:

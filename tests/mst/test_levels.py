@@ -176,8 +176,8 @@ def test_clean_clouds_are_not_scored_and_offer_few_levels(monkeypatch):
 
 @pytest.mark.parametrize("make", [datasets.make_moons, partial(datasets.make_circles, factor=0.5)])
 def test_shapes_rotated_into_many_columns_keep_their_gaps(make):
-    rng, (flat, truth) = np.random.default_rng(0), make(2000, noise=0.04, random_state=0)
-    rows = flat @ np.linalg.qr(rng.normal(size=(24, 2)))[0].T + 0.01 * rng.normal(size=(2000, 24))
+    rng, (flat, truth) = np.random.default_rng(0), make(900, noise=0.05, random_state=0)
+    rows = flat @ np.linalg.qr(rng.normal(size=(24, 2)))[0].T + 0.01 * rng.normal(size=(900, 24))
     model = fit(rows, "cpu")
     assert same_partition(model.labels_, truth) and model.choice_.is_distinct
 
