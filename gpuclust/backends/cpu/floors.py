@@ -35,7 +35,7 @@ class Floors:
         if before.core is not membership.core or (merged_into.take(before.component) != membership.component).any():
             self._grades.fill(0)
 
-    def note(self, tile: int, positions: Array | slice, least: Array) -> None:
+    def note(self, tile: int | Array, positions: Array | slice, least: Array) -> None:
         if self._grades is not None:
             self._grades[tile, positions] = self._grade(least)
 

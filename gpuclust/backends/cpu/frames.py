@@ -16,25 +16,26 @@ number, and `floor` is taken off for that. Nothing overflows: values are at most
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from gpuclust.backends.cpu.arrays import available_bytes
-from gpuclust.backends.cpu.threads import spans, thread_count
+from gpuclust.backends.cpu.threads import thread_count
 from gpuclust.backends.cpu.tiles import Planes, Tiles
 from gpuclust.backends.protocol import Array
 
-BLOCK_PAIRS = 2**20  # a block of products is read again while it is still in the cache
+BLOCK_PAIRS = 2**18  # a block of products is compared while it is still in the cache
+_VISIT_PAIRS = 2**24  # each visit makes some hundred short NumPy calls, between which threads wait for each other
 _BEYOND_ANY_DISTANCE = 2.0**125
 # A pair that passes the filter costs about as much as this many more products in float64.
 _COST_OF_A_SURVIVOR = 24
 
 
-def pairs_at_once() -> int:
+def pairs_at_once(most: int = 2**22) -> int:
     """How many pairs a thread may take on, were all of them to pass the filter."""
-    return int(np.clip(available_bytes() // (256 * thread_count()), 2**14, 2**22))
+    return int(np.clip(available_bytes() // (256 * thread_count()), 2**14, most))
 
 
 def frame_type(tiles: Tiles, tile: int, farthest: float) -> Any:
@@ -63,11 +64,15 @@ class Placed:
         return Placed(self.positions.take(kept), self.terms.take(kept, axis=1))
 
 
-class Survivors(NamedTuple):
-    theirs: Array  # positions of placed rows
-    ours: Array  # and of their partners in the tile
-    least: Array  # each placed row's least product
-    own_least: Array  # each of the tile's rows' least, if they had limits
+class Minima:
+    """The least product of each placed row, and of each of a tile's own rows with each run of placed rows."""
+
+    def __init__(self, run_lengths: list[int], width: int, dtype: Any) -> None:
+        self.starts = [0, *accumulate(run_lengths)]
+        self.of_placed, self.of_own = (
+            np.empty(self.starts[-1], dtype),
+            np.full((len(run_lengths), width), np.inf, dtype),
+        )
 
 
 class CentredFrame:
@@ -154,38 +159,36 @@ class TileFrame(CentredFrame):
         by_ball = (1 + self.slack) * (roots + self.tiles.radii[self.tile]) ** 2
         return placed.terms[-2] <= np.minimum(by_plane, by_ball) + self.floor
 
-    def survivors(self, placed: Placed, limits: Array, own_limits: Array | None = None) -> Survivors:
-        """The pairs that may be within the limit of the placed row, or with `own_limits` of either row.
+    def survivors(
+        self, placed: Placed, limits: Array, own_limits: Array | None = None, minima: Minima | None = None
+    ) -> tuple[Array, Array]:
+        """Positions (placed, own) of the pairs that may be within the limit of the placed row, or of either row.
 
-        Most rows have no such pair in a tile, so only those whose least product passes are compared.
+        Uses `placed` up, and fills `minima`.
         """
         own_terms, limits = self.own_terms, self.raised(limits)
-        own_limits = None if own_limits is None else self.raised(own_limits)
         count, width = len(limits), own_terms.shape[1]
-        least, own_least = np.empty(count, self.dtype), np.full(width, np.inf, self.dtype)
-        theirs, ours = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        passes = np.empty((count, width), bool)
+        step = max(BLOCK_PAIRS // width, 1)
+        products = np.empty((min(step, count), width), self.dtype)
+        if is_folded := own_limits is None and minima is None:
+            placed.terms[-2] -= limits  # comparing with zero is twice as fast as with a vector
+        if own_limits is not None:
+            own_limits, also = self.raised(own_limits), np.empty(products.shape, bool)
         with _unbuffered():
-            for span in spans(count, BLOCK_PAIRS // width):
-                lower, limit = placed.terms[:, span].T @ own_terms, limits[span]
-                least[span] = least_of_each_row(lower)[1]
-                hopeful = (least[span] <= limit).nonzero()[0]
-                rows, columns = true_cells(lower.take(hopeful, axis=0) <= limit.take(hopeful)[:, None])
-                theirs.append(hopeful.take(rows) + span.start)
-                ours.append(columns)
-                if own_limits is None:
-                    continue
-                np.minimum(own_least, in_block := lower.min(axis=0), out=own_least)
-                hopeful = (in_block <= own_limits).nonzero()[0]
-                if 4 * len(hopeful) > width:
-                    rows, columns = true_cells(lower <= own_limits)
-                else:
-                    rows, columns = true_cells(lower.take(hopeful, axis=1) <= own_limits.take(hopeful))
-                    columns = hopeful.take(columns)
-                is_new = lower[rows, columns] > limit.take(rows)
-                theirs.append(rows[is_new] + span.start)
-                ours.append(columns[is_new])
-        first = self.tiles.starts[self.tile]
-        return Survivors(placed.positions.take(np.concatenate(theirs)), np.concatenate(ours) + first, least, own_least)
+            for run, (start, stop) in enumerate(pairwise(minima.starts if minima else (0, count))):
+                for span in (slice(first, min(first + step, stop)) for first in range(start, stop, step)):
+                    size = span.stop - span.start
+                    lower = np.matmul(placed.terms[:, span].T, own_terms, out=products[:size])
+                    np.less_equal(lower, 0 if is_folded else limits[span, None], out=passes[span])
+                    if own_limits is not None:
+                        passes[span] |= np.less_equal(lower, own_limits, out=also[:size])
+                    if minima:
+                        minima.of_placed[span] = least_of_each_row(lower)[1]
+                    if minima and own_limits is not None:
+                        np.minimum(minima.of_own[run], lower.min(axis=0), out=minima.of_own[run])
+        theirs, ours = true_cells(passes)
+        return placed.positions.take(theirs), ours + self.tiles.starts[self.tile]
 
 
 def least_of_each_row(table: Array) -> tuple[Array, Array]:
@@ -221,6 +224,6 @@ def visits(is_visited: Array, targets: Tiles, queries: Tiles) -> list[tuple[int,
         return []
     rows = np.cumsum(queries.sizes.take(chosen))
     rows -= np.append(0, rows).take(np.searchsorted(tiles, tiles))
-    batches = rows * np.maximum(targets.sizes, 2 * len(targets.columns)).take(tiles) // pairs_at_once()
+    batches = rows * np.maximum(targets.sizes, 2 * len(targets.columns)).take(tiles) // pairs_at_once(_VISIT_PAIRS)
     stops = (np.flatnonzero(np.diff(tiles) | np.diff(batches)) + 1).tolist()
     return [(int(tiles[start]), chosen[start:stop]) for start, stop in pairwise([0, *stops, len(tiles)])]

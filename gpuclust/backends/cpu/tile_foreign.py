@@ -198,7 +198,7 @@ class ForeignSearch:
         partners = self.targets.rows[self.targets.span(frame.tile)].take(columns)
         theirs, ours = edges.component.take(rows), edges.component.take(partners[:masked])
         cores = None if edges.core is None else edges.core.take(partners).astype(frame.dtype)
-        for span in spans(len(rows), BLOCK_PAIRS // 4 // len(columns)):
+        for span in spans(len(rows), BLOCK_PAIRS // len(columns)):
             lower = placed.terms[:, span].T @ own_terms
             if cores is not None:
                 np.maximum(lower, cores, out=lower)

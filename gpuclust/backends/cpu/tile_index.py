@@ -10,7 +10,7 @@ from gpuclust import progress
 from gpuclust.backends.cpu.arrays import available_bytes
 from gpuclust.backends.cpu.bottlenecks import cut_at_bottlenecks
 from gpuclust.backends.cpu.floors import Floors
-from gpuclust.backends.cpu.frames import TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
+from gpuclust.backends.cpu.frames import Minima, TileFrame, floods, frame_type, pairs_at_once, true_cells, visits
 from gpuclust.backends.cpu.pairs import (
     ForeignEdges,
     HostRadiusSearch,
@@ -36,6 +36,7 @@ _SEED_ROWS_PER_NEIGHBOR = 100
 _SEED_ROWS = (600, 4000)
 _SHARE_OF_NEAR_TILES = 0.06
 _SEED_PAIRS = 2**20
+_FEWEST_COLUMNS_FOR_MINIMA = 48  # with fewer, finding them costs a sweep more than the first search that they spare
 _MOST_SCANNING_QUERIES = 256
 _WIDEST_SCAN = 2**14  # float32 sums of more terms prove too little
 
@@ -67,7 +68,8 @@ class HostTileIndex(HostRadiusSearch):
         return self._own_planes if source is self else Planes.between(self.tiles, source.tiles)
 
     def lists_for_tree(self, k: int, may_stop_short: bool) -> Neighbors:
-        self._floors = Floors(self.tiles)
+        if self.points.shape[1] >= _FEWEST_COLUMNS_FOR_MINIMA:
+            self._floors = Floors(self.tiles)
         return self.nearest(k, may_stop_short=may_stop_short)
 
     def nearest(self, k: int, queries: Self | None = None, *, may_stop_short: bool = False) -> Neighbors:
@@ -209,24 +211,22 @@ class HostTileIndex(HostRadiusSearch):
         def survivors(visit: Visit, dtype: Any) -> tuple[Array, Array] | None:
             """None if the filter floods. To call itself would make a cycle that keeps the index in memory."""
             tile, chosen, ways = visit
-            frame, own = TileFrame(self.tiles, tile, dtype), self.tiles.span(tile)
-            found = []
-            for some in chosen[:, None] if ways == "both ways" else [chosen]:
-                placed = frame.place(source.tiles, some)
-                if ways != "both ways":
-                    placed = placed.where(
-                        frame.in_reach(placed, source.tiles, some, planes, limits.take(placed.positions))
-                    )
-                passed = frame.survivors(
-                    placed, limits.take(placed.positions), limits[own] if ways == "both ways" else None
+            frame, own, is_shared = TileFrame(self.tiles, tile, dtype), self.tiles.span(tile), ways == "both ways"
+            placed = frame.place(source.tiles, chosen)
+            pairs, width = len(placed.positions) * frame.own_terms.shape[1], frame.own_terms.shape[1]
+            if not is_shared:
+                placed = placed.where(
+                    frame.in_reach(placed, source.tiles, chosen, planes, limits.take(placed.positions))
                 )
-                found.append(passed[:2])
-                if floors:
-                    floors.note(tile, placed.positions, passed.least)
-                    if ways == "both ways":
-                        floors.note(some[0], own, passed.own_least)
-            theirs, ours = map(np.concatenate, zip(*found, strict=True))
-            pairs = source.tiles.sizes[chosen].sum() * (own.stop - own.start)
+            runs = source.tiles.sizes[chosen].tolist() if is_shared else [len(placed.positions)]
+            minima = Minima(runs, width, dtype) if floors else None
+            theirs, ours = frame.survivors(
+                placed, limits.take(placed.positions), limits[own] if is_shared else None, minima
+            )
+            if floors and minima:
+                floors.note(tile, placed.positions, minima.of_placed)
+                if is_shared:
+                    floors.note(chosen, own, minima.of_own)
             return None if floods(len(ours), pairs, dtype) else (theirs, ours)
 
         def work(visit: Visit) -> Pairs:
