@@ -53,5 +53,5 @@ def lists_for_tree(index: HostTileIndex | KdTreeIndex, k: int, may_stop_short: b
 
 
 def list_length(n: int, d: int) -> int:
-    # In many dimensions a longer list costs little, and spares searches from rows in tight groups.
-    return 8 if d < 96 else 16 if d < 256 else 20
+    # In very few or many dimensions a longer list costs little, and spares searches from rows in tight groups.
+    return 10 if d <= 3 else 8 if d < 96 else 16 if d < 256 else 20
