@@ -217,4 +217,4 @@ class MSTClustering(LevelClusterer):
             cause = "no edge within the radius joins them"
         elif self._radius() is not None:
             cause += f", or raise {parameter('radius')}"
-        return f"{parameter('n_clusters')} is {asked}, but there are {made}: {cause}."
+        return f"{parameter('n_clusters')} is {asked}, but the tree gives {made}: {cause}."

@@ -65,10 +65,10 @@ def measure_rows(
     forest = in_order(order[neighbor_tree.forest.edges], neighbor_tree.forest.squared, backend)
     tree = tree_of_rows(forest, distinct, placement.space, backend, limit=limit)
     if radius is None and settings.cut != "length":
-        sites = near_duplicates(neighbor_tree, settings.min_cluster_size, backend)
-        if sites is not None and len(sites.copies) >= wanted:
-            neighbor_tree = measure(points[sites.first_points], sites.copies, limit, backend)
-            of_row = sites.of_point[of_row]
+        groups = near_duplicates(neighbor_tree, settings.min_cluster_size, backend)
+        if groups is not None and len(groups.copies) >= wanted:
+            neighbor_tree = measure(points[groups.first_points], groups.copies, limit, backend)
+            of_row = groups.of_point[of_row]
     point_of_row = xp.full(n, -1, np.int32)
     point_of_row[rows] = of_row
     return SpanningTree(rows[tree.edges], tree.weights), Measured(neighbor_tree, point_of_row, settings)

@@ -44,16 +44,16 @@ def measure(
 
 
 @dataclass(frozen=True)
-class Sites:
+class DuplicateGroups:
     """Groups of points that differ only by jitter."""
 
-    first_points: Array  # (sites,)
+    first_points: Array  # (groups,)
     of_point: Array  # (m,)
-    copies: Array  # (sites,) int32
+    copies: Array  # (groups,) int32
 
 
-def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend: Backend) -> Sites | None:
-    """The sites to measure again in place of the points, if jittered copies would fill the neighbour lists."""
+def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend: Backend) -> DuplicateGroups | None:
+    """The groups to measure again in place of the points, if jittered copies would fill the neighbour lists."""
     xp = backend.xp
     m = len(neighbor_tree.copies)
     skipped = int(_JITTER_SHARE * m)
@@ -69,4 +69,4 @@ def near_duplicates(neighbor_tree: NeighborTree, min_cluster_size: int, backend:
     # Tight groups are clusters if the typical one is large enough. Or one is the data itself, seen from far outliers.
     ascending, rows = xp.sort(copies), int(copies.astype(np.int64).sum())
     are_clusters = int(ascending[len(copies) // 2]) >= max(min_cluster_size, 2) or 2 * int(ascending[-1]) > rows
-    return None if are_clusters else Sites(first_points, of_point, copies)
+    return None if are_clusters else DuplicateGroups(first_points, of_point, copies)

@@ -24,6 +24,9 @@ from gpuclust.graph.agglomeration import groups_under
 CLEAN_MIN_MAX = 0.3
 PLAIN_GAP = 2.0  # times the spacing
 _PLAIN_GAP_COST = 1 / (2 * PLAIN_GAP) ** 2  # the factor has a term for each end
+# A piece that lost many links when it was cut off looks clean wherever it is cut, so this share of its loss counts.
+# Without it, a cloud in many dimensions crumbles into pieces whose number grows with the rows.
+_LEAK_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def split_forest(
     first, span = to_host(rooted.position[roots]), to_host(rooted.span[roots])
     runs = np.column_stack([first, first + span, np.full(trees, BY_SCORE)]).astype(np.int32)
     source, child, score = np.arange(trees), np.zeros(trees, np.int64), np.full(trees, -np.inf)
-    min_max = np.empty(0)
+    min_max, leak = np.empty(0), np.zeros(trees)
     while (mode := runs[:, 2].copy()).any():
         cuts = backend.trees.best_cuts(layout, rule, runs)
         found = np.flatnonzero(cuts.child >= 0)
@@ -70,13 +73,16 @@ def split_forest(
         first_made = _best_first(trees, np.append(source, found), np.append(score, scores[found]), wanted)
         is_cut = np.zeros(len(runs), bool)
         is_cut[found[first_made[first_made >= len(runs)] - len(runs)]] = True
-        is_cut[_under_bar(cuts.min_max, wanted)] = True
+        is_cut[_under_bar(np.maximum(cuts.min_max, _LEAK_WEIGHT * leak), wanted)] = True
         is_cut |= (to_host(rule.cost[cuts.child]) < _PLAIN_GAP_COST) & (cuts.min_max < CLEAN_MIN_MAX)
         # The score favours even cuts, so a piece is searched for a small, clean one before it is closed.
         searches = (cuts.child >= 0) & (mode == BY_SCORE) & (graph is not None)
         runs[~is_cut, 2] = np.where(searches, BY_MIN_MAX, CLOSED)[~is_cut]
         min_max = np.where(mode == CLOSED, np.resize(min_max, len(mode)), cuts.min_max)
         if (cut := np.flatnonzero(is_cut)).size:
+            below = cuts.span[cut] / (runs[cut, 1] - runs[cut, 0])  # the smaller side bears more of an Mcut
+            leak = np.append(leak, leak[cut] + cuts.min_max[cut] * (1 - below))
+            leak[cut] += cuts.min_max[cut] * below
             runs = _split(layout, links, runs, cut, cuts.position[cut], cuts.span[cut], backend)
             source, child = np.append(source, cut), np.append(child, cuts.child[cut])
             score = np.append(score, scores[cut])

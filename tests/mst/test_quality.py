@@ -163,3 +163,9 @@ def test_the_score_is_offered_every_small_count():
     truth = np.repeat(range(5), 100)
     rows = np.random.default_rng(0).normal(size=(500, 50)) + 3.8 * np.eye(50)[truth]
     assert fit(rows, "cpu").n_clusters_ == 5
+
+
+def test_a_cloud_in_many_dimensions_does_not_crumble():
+    """Every step on the host grows with the number of pieces, which is the highest count that is scored."""
+    X = np.random.default_rng(0).random((4000, 32))
+    assert fit(X, "cpu").candidate_counts_.max() < 80
