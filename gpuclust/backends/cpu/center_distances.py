@@ -32,7 +32,8 @@ class CenterDistances:
             lengths = _squared_lengths(shifted)
         # Only a row this near some centre can have two crowded centres nearer than a product resolves.
         self._unsure_below = lengths[lengths > _RESOLVED[dtype] * gaps].max(initial=0) / _RESOLVED[dtype]
-        self.resolves_all = not self._unsure_below and gaps.min() > np.sqrt(np.finfo(dtype).tiny)
+        # Whether sums in this type blur the centres by far less than the gaps between them.
+        self.keeps_apart = gaps.min() > np.finfo(dtype).eps * lengths.max() + np.sqrt(np.finfo(dtype).tiny)
         self._finer = CenterDistances(centers, _FLOAT64) if self._unsure_below and dtype != _FLOAT64 else None
         self._factors = np.column_stack([-2 * shifted, lengths, np.ones(k)]).astype(self.dtype)
         self._columns = np.ascontiguousarray(self._factors[:, :d].T)

@@ -23,7 +23,7 @@ def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndar
     if sparse.issparse(rows.source):
         return _sparse_sums(rows, weights, model)
     distances = CenterDistances(model.centers, np.dtype(np.float32) if model.may_round else rows.dtype)
-    if distances.dtype != rows.dtype and not distances.resolves_all:
+    if distances.dtype != rows.dtype and not distances.keeps_apart:
         distances = CenterDistances(model.centers, rows.dtype)
     operand_of = _operands(rows, distances)
 
