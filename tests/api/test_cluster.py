@@ -218,9 +218,9 @@ def test_advice_names_parameters_and_not_a_commands_options(frame):
 
 
 def test_a_warning_reaches_the_caller_and_the_report():
-    with pytest.warns(UserWarning, match="but there are 3"):
+    with pytest.warns(UserWarning, match="but the tree gives 3"):
         result = gpuclust.cluster(samples.blobs(60), n_clusters=2, radius=5.0, scale="none")
-    assert "but there are 3" in result.summary()["warnings"][0]
+    assert "but the tree gives 3" in result.summary()["warnings"][0]
 
 
 def test_a_notebook_shows_the_report_and_rows_can_be_left_out(frame, result):

@@ -70,7 +70,7 @@ def test_linkage_matrix_covers_copies_and_refuses_a_forest():
 def test_a_radius_keeps_its_large_trees_and_warns(backend, cut, min_size):
     trees = connected_components(cdist(CLOUD, CLOUD) <= 0.07)[1]
     is_noise = np.bincount(trees)[trees] < max(min_size, 2)
-    with pytest.warns(UserWarning, match="n_clusters is 2, but there are .* no edge within the radius"):
+    with pytest.warns(UserWarning, match="n_clusters is 2, but the tree gives .* no edge within the radius"):
         model = fit(CLOUD, backend, 2, radius=0.07, cut=cut, prune=0, min_cluster_size=min_size)
     assert np.array_equal(model.labels_ == -1, is_noise) and is_noise.any()
     assert same_partition(model.labels_[~is_noise], trees[~is_noise])
