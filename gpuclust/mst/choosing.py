@@ -1,7 +1,7 @@
 """The number of clusters: that of the gaps where they beat chance, and otherwise the best by the shared score."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpuclust.core.svd import is_flat
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.cutting import GraphCuts
 from gpuclust.mst.gaps import FEW_DIMENSIONS, Gaps
+from gpuclust.mst.splitting import first_cuts
 from gpuclust.mst.valleys import ladder, valley_evidence
 from gpuclust.selection.choice import Choice, choose
 from gpuclust.selection.score import Scorer
@@ -115,7 +116,9 @@ def choose_count(cuts: GraphCuts, sample: Sample) -> Choice:
 
     scorer, pieces = Scorer(sample.rows, sample.metric), sample.of(cuts.piece_of_point)
     counts = np.union1d(ladder(min(len(cuts.pieces), len(pieces)))[1:], [trial.count])
-    by_score = choose(scorer, [np.append(cuts.groups(each), -1)[pieces] for each in counts])[0]
+    # A cloud's borders never settle, and any slices will do to rank its counts.
+    groups = partial(first_cuts, cuts.pieces) if scorer.is_cloud and not has_gaps else cuts.groups
+    by_score = choose(scorer, [np.append(groups(each), -1)[pieces] for each in counts])[0]
     best, top = by_score.n_clusters, by_score.scores.max()
     # In more dimensions even a clean gap gives way to finer clusters that score clearly better.
     if has_gaps and (trial.count >= best or scorer.score(trial.labels) > top - _SCORE_MARGIN):

@@ -140,9 +140,8 @@ class GraphCuts:
         if count == self.pieces.trees or self.gaps.is_plain[count - 1]:  # nothing for votes to mend
             return _of_points(first_cuts(self.pieces, count), self.pieces.of_point, self._backend)
         if count not in self._labels:
-            self._labels[count] = self._vote(_of_points(self.groups(count), self.piece_of_point, self._backend), count)[
-                0
-            ]
+            unvoted = _of_points(self.groups(count), self.piece_of_point, self._backend)
+            self._labels[count] = self._vote(unvoted, count)[0]
         return self._labels[count]
 
     def _vote(self, labels: Array, count: int) -> tuple[Array, np.ndarray]:
