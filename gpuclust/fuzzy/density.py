@@ -12,6 +12,7 @@ from gpuclust.fuzzy.sample import SeedSample, by_blocks, dense, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers
+_ISLAND_GAP = 1.5  # in radii
 REACH = 10  # in radii: beyond it, rows have nothing to do with a cluster
 MINORITY = 0.1  # the most that the wild rows may be of all, and an island of the largest group
 _LINK_RATIO = 3
@@ -94,9 +95,10 @@ def _islands(sample: SeedSample, groups: np.ndarray) -> np.ndarray:
     weights = asarray(sample.copies)
 
     def strangers(some: np.ndarray) -> np.ndarray:
-        """How many rows of other groups lie within the radius of each of these."""
+        """How many rows of other groups lie within the gap that each of these must keep."""
         numbers, middles = asarray(some)[:, None], centers[some]
-        limits = (asarray(radii[some] ** 2) - _squared_lengths(middles))[:, None]
+        gaps = _ISLAND_GAP * radii[some] * (1 + FEWEST_ROWS / copies[some])  # few rows leave gaps by chance
+        limits = (asarray(gaps**2) - _squared_lengths(middles))[:, None]
 
         def count(here: slice, rows: Array) -> np.ndarray:
             rows = rows.astype(np.float64, copy=False)

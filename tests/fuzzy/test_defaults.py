@@ -234,6 +234,10 @@ def test_stretches_of_a_line_are_no_islands():
     assert FuzzyCMeans().fit(np.random.default_rng(0).random((600, 1))).n_clusters_ == 1
 
 
+def test_the_tail_of_a_gaussian_column_is_no_island():
+    assert FuzzyCMeans().fit(np.random.default_rng(0).normal(size=(3000, 1))).n_clusters_ == 1
+
+
 def test_a_knot_inside_a_cloud_is_no_island():
     rows = np.random.default_rng(0).standard_normal((500, 3))
     rows[:8] = 0.5 + 1e-3 * rows[:8]
