@@ -29,7 +29,7 @@ def draw_rows(rows: RowSource, size: int, seed: int = 0) -> np.ndarray:
     """The numbers of at most `size` rows, in random order, so that any first few are a fair sample too.
 
     The order follows from the rows' values and `seed` alone, on any backend. Dropping some rows leaves the others in
-    their order. The order of the columns matters only among rows that hold the same values in different places.
+    their order, but for those that hold the same values in different places.
     """
     if len(rows) > _MOST_HASHED_ROWS:
         return draw_positions(len(rows), size, seed)
@@ -39,7 +39,10 @@ def draw_rows(rows: RowSource, size: int, seed: int = 0) -> np.ndarray:
     ascending = xp.sort(keys)
     if count_true(ascending[1:] == ascending[:-1]):  # each copy is drawn by itself, under its rank among them
         ranks = xp.searchsorted(ascending, ascending)
-        keys[xp.lexsort(xp.stack([by_place, keys]))] += (xp.arange(len(keys)) - ranks).view(np.uint64)
+        order = xp.lexsort(xp.stack([by_place, keys]))
+        if count_true(by_place[order] != by_place[order[ranks]]):
+            order = xp.lexsort(xp.stack([place_hashes(rows), keys]))
+        keys[order] += (xp.arange(len(keys)) - ranks).view(np.uint64)
     del ascending, by_place
     keys += np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
     return to_host(xp.argsort(_mixed(_mixed(keys)))[:size].copy())
@@ -73,6 +76,26 @@ def row_hashes(rows: Any, backend: Backend) -> Array:
     anywhere = words.view(np.int64).sum(axis=1)
     words *= factors
     return xp.stack([anywhere, words.view(np.int64).sum(axis=1)], axis=1).view(np.uint64)
+
+
+def place_hashes(rows: RowSource) -> Array:
+    """(n,) uint64: a hash of each row's values in their places, where a column is known by its content.
+
+    It tells apart rows of ratings, counts or flags, which often hold the same values, whatever the columns' order.
+    """
+    contents = np.sum([to_host(part) for _, part in rows.map(_column_hashes)], axis=0)
+    return rows.collect(_hashes_in_columns, np.argsort(contents, kind="stable"))
+
+
+def _column_hashes(rows: Any, _: int, backend: Backend) -> Array:
+    """They add up over batches."""
+    columns = rows.T.tocsr() if sparse.issparse(rows) else backend.xp.ascontiguousarray(rows.T)
+    return row_hashes(columns, backend)[:, 0].copy()
+
+
+def _hashes_in_columns(rows: Any, columns: np.ndarray, backend: Backend) -> Array:
+    ordered = rows[:, columns] if sparse.issparse(rows) else rows.take(backend.arrays.asarray(columns), axis=1)
+    return row_hashes(ordered, backend)[:, 1].copy()
 
 
 def _mixed(words: Array) -> Array:

@@ -1,12 +1,10 @@
 """An order of the points that their values set. Ties go by it, so shuffling rows or columns changes nothing."""
 
-from typing import Any
-
 import numpy as np
 
-from gpuclust.backends import CPU, Array, Backend, count_true, to_host
+from gpuclust.backends import CPU, Array, count_true, to_host
 from gpuclust.core.rows import RowSource
-from gpuclust.core.sampling import row_hashes
+from gpuclust.core.sampling import place_hashes, row_hashes
 
 
 def order_by_value(rows: RowSource, row_of_point: Array) -> Array:
@@ -16,9 +14,7 @@ def order_by_value(rows: RowSource, row_of_point: Array) -> Array:
     order = xp.argsort(keys)
     ascending = keys[order]
     if count_true(ascending[1:] == ascending[:-1]):  # some hold the same values in other places, as counts and flags do
-        contents = np.sum([to_host(part) for _, part in rows.map(_column_hashes)], axis=0)
-        keys = rows.collect(_hashes_in_columns, np.argsort(contents, kind="stable"))
-        order = xp.argsort(keys[row_of_point], kind="stable")
+        order = xp.argsort(place_hashes(rows)[row_of_point], kind="stable")
     return order.astype(np.int32)
 
 
@@ -34,12 +30,3 @@ def sample_in_order(rows: RowSource, point_of_row: Array, size: int) -> tuple[np
 def columns_in_order(values: np.ndarray) -> np.ndarray:
     """Of host rows that are in order. The score draws from them by a hash, in which a value's place can count."""
     return values.take(np.argsort(row_hashes(np.ascontiguousarray(values.T), CPU)[:, 1]), axis=1)
-
-
-def _column_hashes(rows: Any, _: int, backend: Backend) -> Array:
-    """They add up over batches."""
-    return row_hashes(backend.xp.ascontiguousarray(rows.T), backend)[:, 0].copy()
-
-
-def _hashes_in_columns(rows: Any, columns: np.ndarray, backend: Backend) -> Array:
-    return row_hashes(rows.take(backend.arrays.asarray(columns), axis=1), backend)[:, 1].copy()

@@ -153,3 +153,9 @@ def test_the_svd_equals_lapack(form):
         left, values, _ = np.linalg.svd(rows, full_matrices=False)
         assert abs(found) == pytest.approx(abs(left * values)[:, :3], abs=1e-4 * values[0])
     assert principal_components(form(np.zeros((5, 3))), 2).shape == (5, 0)
+
+
+def test_rows_of_ratings_are_drawn_alike_whatever_the_order_of_the_columns(backend):
+    X, workers = np.random.default_rng(0).integers(1, 6, (200, 5)).astype(float), Workers(select_backend(backend))
+    drawn = [draw_rows(RowSource(rows, workers), 50) for rows in (X, X[:, ::-1].copy())]
+    np.testing.assert_array_equal(X[drawn[0]], X[drawn[1]])
