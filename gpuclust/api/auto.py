@@ -98,7 +98,7 @@ def _has_categories(dataset: Dataset) -> bool:
 def _readable_level(choice: Choice, may_cross: bool) -> tuple[int, str] | None:
     """(a count, the reason for it) in place of one that says nothing, or None if the method's own will do."""
     if choice.n_clusters == 1 < choice.best_split:
-        return min(choice.best_split, _MOST_SLICES), "The rows are one even cloud, so this count is a convenience."
+        return min(choice.best_split, _MOST_SLICES), "No count stands out, so this one is a convenience."
     if choice.n_clusters > _MOST_SLICES and may_cross:
         return _MOST_SLICES, "Crossing the categories gives ever finer groups, so these are as many as stay readable."
     return None

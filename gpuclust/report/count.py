@@ -63,7 +63,9 @@ def _separation(report: Report, choice: Choice) -> str:
     is_judged = choice.ranked[:1].tolist() == [choice.n_clusters]
     if not choice.is_distinct:
         members = np.flatnonzero(sample.labels >= 0)
-        if Scorer(sample.features[members], report.estimator.metric).leak(sample.labels[members]) > _LEAK_ACROSS_GAPS:
+        leak = Scorer(sample.features[members], report.estimator.metric).leak(sample.labels[members])
+        # Along a line few rows lie near any border, so only the method's own verdict shows a cloud.
+        if leak > _LEAK_ACROSS_GAPS or (len(choice.counts) > 1 and choice.counts[choice.scores.argmax()] == 1):
             subject = "These" if is_judged else "Some or all of these"
             return f"{subject} {clusters} are slices of one cloud: they shade into each other."
         if is_judged:

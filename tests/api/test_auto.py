@@ -73,7 +73,7 @@ def test_even_noise_gets_slices_that_are_called_that(columns):
     result = gpuclust.cluster(rows)
     summary = result.summary()
     assert 2 <= summary["n_clusters"] <= 12 and np.bincount(result.labels).max() <= 0.7 * 600
-    assert "slices" in summary["method_reason"] and "one even cloud" in summary["count"]["reason"]
+    assert "slices" in summary["method_reason"] and "a convenience" in summary["count"]["reason"]
     assert "given" not in summary["count"]["reason"]
 
 
