@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import Array, Backend, count_true, to_host
+from gpuclust.backends import CPU, Array, Backend, count_true, to_host
 from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import check_integer
 
@@ -89,8 +89,9 @@ def place_hashes(rows: RowSource) -> Array:
 
 def _column_hashes(rows: Any, _: int, backend: Backend) -> Array:
     """They add up over batches."""
-    columns = rows.T.tocsr() if sparse.issparse(rows) else backend.xp.ascontiguousarray(rows.T)
-    return row_hashes(columns, backend)[:, 0].copy()
+    if sparse.issparse(rows):
+        return row_hashes(rows.T.tocsr(), CPU)[:, 0]
+    return row_hashes(backend.xp.ascontiguousarray(rows.T), backend)[:, 0].copy()
 
 
 def _hashes_in_columns(rows: Any, columns: np.ndarray, backend: Backend) -> Array:
