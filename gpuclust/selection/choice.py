@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpuclust.selection.score import Grade, Scorer
+from gpuclust.selection.score import FEWEST_TESTED_ROWS, Grade, Scorer
 
 _EXCESS_BEYOND_DOUBT = 0.3  # no slices of a featureless cloud reach this
 _SHARE_OF_DISTINCT_GROUPS = 0.6  # of the headroom
-_FEWEST_TESTED_ROWS = 100
 _ENTROPY_OF_A_SLIVER = 0.2  # 5% of the rows against the rest
 CLEAN_SEPARATION = 0.97
 _SEPARATION_PER_NAT = 0.01
@@ -102,7 +101,7 @@ def choose(
     choice = Choice(count, reason, is_distinct, weighed, scores[order[firsts]], counts[ranked])
     # Few rows pass any test of their distribution, and so do very many groups.
     is_sure = is_clean or grade.excess >= _EXCESS_BEYOND_DOUBT
-    if not (is_sure or (is_distinct and len(scorer.sample) < _FEWEST_TESTED_ROWS)) and scorer.is_cloud:
+    if not (is_sure or (is_distinct and len(scorer.sample) < FEWEST_TESTED_ROWS)) and scorer.is_cloud:
         reason = "The rows pass for one featureless cloud, and no grouping of them did much better than chance."
         choice = replace(
             choice.overruled(1, reason), counts=np.r_[1, weighed], scores=np.r_[max(scores[best], 0), choice.scores]

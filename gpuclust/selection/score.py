@@ -13,6 +13,7 @@ from scipy import sparse
 
 from gpuclust.backends import CPU
 from gpuclust.backends.cpu.threads import map_blocks, one_blas_thread, run_blocks, spans
+from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
@@ -21,6 +22,7 @@ from gpuclust.selection.cloud import is_featureless
 from gpuclust.selection.quantise import choose_lattice
 
 SAMPLE_SIZE = 4096
+FEWEST_TESTED_ROWS = 100
 _PROBES = 1024
 _LEAST_DEPTH = 5
 _COST_PER_NAT = 0.07
@@ -98,12 +100,16 @@ class Scorer:
     @cached_property
     def is_cloud(self) -> bool:
         """Whether the rows pass for one Gaussian, evenly filled box or even sphere."""
-        shares = np.full(len(self.sample), 1 / len(self.sample))
+        # Copies are no further evidence, unless they leave too few rows to test.
+        distinct = merge_duplicates(np.ascontiguousarray(self._rows), CPU)
+        tested, shares = distinct.first_rows, distinct.copies / len(self.sample)
+        if shares @ shares > 1 / FEWEST_TESTED_ROWS:
+            tested, shares = np.arange(len(self.sample)), np.full(len(self.sample), 1 / len(self.sample))
         views = [self._points]
         if self._metric == "cosine":
             views = [CPU.rows.unit_rows(self._rows), _points(self._rows, "euclidean")]
         with one_blas_thread():
-            return any(is_featureless(view, shares, _CLOUD_SIGNIFICANCE) for view in views)
+            return any(is_featureless(view[tested], shares, _CLOUD_SIGNIFICANCE) for view in views)
 
     @cached_property
     def flag_share(self) -> float:

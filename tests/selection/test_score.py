@@ -93,3 +93,9 @@ def test_unit_rows_and_a_column_of_totals_leave_a_cloud_but_a_shell_is_none():
 def test_rounding_makes_no_gaps():
     X = np.random.default_rng(0).integers(1, 6, (2000, 2)).astype(float)
     assert Scorer(X).grade(np.unique(X, axis=0, return_inverse=True)[1]).separation < 0.9
+
+
+def test_copies_are_no_evidence_against_a_cloud():
+    rows = np.random.default_rng(0).normal(size=(700, 8))
+    assert Scorer(np.repeat(rows, 5, axis=0)).is_cloud
+    assert not Scorer(np.repeat(rows[:10], 350, axis=0)).is_cloud
