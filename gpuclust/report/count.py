@@ -59,18 +59,23 @@ def count_notes(report: Report) -> CountNotes | None:
 
 def _separation(report: Report, choice: Choice) -> str:
     """The method has judged the count that it ranks first, and may have found gaps that it does not trust."""
-    clusters, sample = f"{report.nouns.cluster}s", report.sample
+    clusters = f"{report.nouns.cluster}s"
     is_judged = choice.ranked[:1].tolist() == [choice.n_clusters]
     if not choice.is_distinct:
-        members = np.flatnonzero(sample.labels >= 0)
-        leak = Scorer(sample.features[members], report.estimator.metric).leak(sample.labels[members])
         # Along a line few rows lie near any border, so only the method's own verdict shows a cloud.
-        if leak > _LEAK_ACROSS_GAPS or (len(choice.counts) > 1 and choice.counts[choice.scores.argmax()] == 1):
+        is_cloud = len(choice.counts) > 1 and choice.counts[choice.scores.argmax()] == 1
+        if is_cloud or _leak(report) > _LEAK_ACROSS_GAPS:
             subject = "These" if is_judged else "Some or all of these"
             return f"{subject} {clusters} are slices of one cloud: they shade into each other."
         if is_judged:
             return f"Take these {clusters} as slices: their gaps are slight, or set off only a flag or a few rows."
     return f"These {clusters} are distinct groups."
+
+
+def _leak(report: Report) -> float:
+    sample = report.sample
+    members = np.flatnonzero(sample.labels >= 0)
+    return Scorer(sample.features[members], report.estimator.metric).leak(sample.labels[members])
 
 
 def _density_notes(report: Report) -> CountNotes:
