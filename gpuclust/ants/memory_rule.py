@@ -10,7 +10,7 @@ from gpuclust.ants.memory import find_landmarks, remember
 from gpuclust.ants.result import Result
 from gpuclust.ants.settle import Settlement, plan_settlement, settle
 from gpuclust.ants.sort import positions, sort
-from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends import CPU, Array, Backend
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.jobs import Job
 from gpuclust.core.rows import RowSource
@@ -52,8 +52,8 @@ class MemoryRule:
         n = len(landmarks)
         with progress.task("Remembering neighbours"):
             memories = remember(landmarks.points, backend) if n > 1 else []
-        scored = to_host(drawn[backend.arrays.asarray(landmarks.firsts[:SAMPLE_SIZE])])
-        scorer = Scorer(scored, self.metric, np.bincount(landmarks.of_drawn) if n <= MOST_SITES else None)
+        scored = drawn[backend.arrays.asarray(landmarks.firsts[:SAMPLE_SIZE])]
+        scorer = Scorer(scored, self.metric, np.bincount(landmarks.of_drawn) if n <= MOST_SITES else None, backend)
         colony = found_colony(memories, scorer, landmarks.points, self.seed, backend)
         choice = colony.choice
         if self.count:
@@ -66,6 +66,7 @@ class MemoryRule:
             heaps = colony.best[choice.n_clusters]
         else:
             heaps = colony.best[choice.n_clusters]
+        scorer.backend = CPU  # the colony outlives the fit, and may be sent where there is no GPU
         cells = sort(memories, heaps, self.seed, backend) if memories else np.zeros(1, np.int16)
         granularity = granularity_of(heaps) if self.count else self.granularity or granularity_of(heaps)
         result = Result(landmarks.of_drawn.astype(np.int16), heaps, None, choice, granularity, colony)

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from gpuclust.backends.protocol.boruvka import BoruvkaPrimitives
     from gpuclust.backends.protocol.fuzzy import FuzzyPrimitives
     from gpuclust.backends.protocol.groups import GroupPrimitives
+    from gpuclust.backends.protocol.refinement import RefinementPrimitives
     from gpuclust.backends.protocol.rows import RowPrimitives
+    from gpuclust.backends.protocol.scoring import ScoringPrimitives
     from gpuclust.backends.protocol.search import SearchPrimitives
     from gpuclust.backends.protocol.streams import StreamPrimitives
     from gpuclust.backends.protocol.trees import TreePrimitives
@@ -70,6 +72,14 @@ class Backend:
     @property
     def trees(self) -> TreePrimitives:
         return self._group("trees")
+
+    @property
+    def refinement(self) -> RefinementPrimitives:
+        return self._group("refinement")
+
+    @property
+    def scoring(self) -> ScoringPrimitives:
+        return self._group("scoring")
 
     @property
     def fuzzy(self) -> FuzzyPrimitives:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import CPU, Array, Backend, count_true, to_host
+from gpuclust.backends.protocol.rows import scrambled
 from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import check_integer
 
@@ -45,7 +46,7 @@ def draw_rows(rows: RowSource, size: int, seed: int = 0) -> np.ndarray:
         keys[order] += (xp.arange(len(keys)) - ranks).view(np.uint64)
     del ascending, by_place
     keys += np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
-    return to_host(xp.argsort(_mixed(_mixed(keys)))[:size].copy())
+    return to_host(xp.argsort(scrambled(scrambled(keys)))[:size].copy())
 
 
 def draw_weighted(rows: RowSource, size: int, weights: Array, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -65,17 +66,7 @@ def draw_weighted(rows: RowSource, size: int, weights: Array, seed: int = 0) -> 
 
 def row_hashes(rows: Any, backend: Backend) -> Array:
     """(n, 2) uint64 for a batch: a hash of each row's values in any order, and one of its values in their places."""
-    xp = backend.xp
-    factors = _mixed(xp.arange(1, rows.shape[1] + 1, dtype=np.uint64))
-    values = (rows.data if sparse.issparse(rows) else rows).astype(np.float64)
-    values += 0.0  # turns -0.0 into 0.0, whose hash is 0, so that sparse rows hash like dense ones
-    words = _mixed(values.view(np.uint64))
-    if sparse.issparse(rows):
-        words = sparse.csr_array((words, rows.indices, rows.indptr), rows.shape)
-        return words @ np.stack([np.ones_like(factors), factors], axis=1)
-    anywhere = words.view(np.int64).sum(axis=1)
-    words *= factors
-    return xp.stack([anywhere, words.view(np.int64).sum(axis=1)], axis=1).view(np.uint64)
+    return (CPU if sparse.issparse(rows) else backend).rows.hashes(rows)
 
 
 def place_hashes(rows: RowSource) -> Array:
@@ -97,12 +88,3 @@ def _column_hashes(rows: Any, _: int, backend: Backend) -> Array:
 def _hashes_in_columns(rows: Any, columns: np.ndarray, backend: Backend) -> Array:
     ordered = rows[:, columns] if sparse.issparse(rows) else rows.take(backend.arrays.asarray(columns), axis=1)
     return row_hashes(ordered, backend)[:, 1].copy()
-
-
-def _mixed(words: Array) -> Array:
-    """A one-to-one scramble of uint64, in place."""
-    for _ in range(2):
-        words ^= words >> np.uint64(32)
-        words *= np.uint64(0xD6E8FEB86659FD93)
-    words ^= words >> np.uint64(32)
-    return words

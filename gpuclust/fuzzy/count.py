@@ -70,7 +70,8 @@ def _scored_levels(network: Network, metric: str, most: int, plateaus: np.ndarra
         most = min(most, _MOST_SEGMENTS)
     counts = np.append(np.arange(2, _MOST_SEGMENTS), np.rint(_MOST_SEGMENTS * 2 ** np.arange(0, 5, 0.2)).astype(int))
     levels = [sample.sketched.nearest(network.centers(k))[0] for k in np.union1d(counts[counts <= most], plateaus)]
-    return choose(Scorer(rows, metric, sample.mass * (sample.copies.sum() / sample.mass.sum())), levels)[0]
+    weights = sample.mass * (sample.copies.sum() / sample.mass.sum())
+    return choose(Scorer(rows, metric, weights, sample.backend), levels)[0]
 
 
 def _holds_mostly_flags(rows: np.ndarray, mass: np.ndarray) -> bool:

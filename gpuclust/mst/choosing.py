@@ -1,11 +1,11 @@
 """The number of clusters: that of the gaps where they beat chance, and otherwise the best by the shared score."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from gpuclust.backends import CPU, Array, to_host
+from gpuclust.backends import CPU, Array, Backend, to_host
 from gpuclust.core.svd import is_flat
 from gpuclust.geometry.index import NeighborIndex
 from gpuclust.mst.cutting import GraphCuts
@@ -28,9 +28,13 @@ class Sample:
     rows: np.ndarray  # on the host; under haversine, their points
     metric: str
     points: Array  # of each of them
+    backend: Backend
 
     def of(self, by_point: Array) -> np.ndarray:
         return to_host(by_point[self.points])
+
+    def scorer(self, chosen: np.ndarray | slice = slice(None)) -> Scorer:
+        return Scorer(self.rows[chosen], self.metric, backend=self.backend)
 
 
 def weighed_gaps(cuts: GraphCuts, gaps: Gaps) -> Choice:
@@ -99,7 +103,7 @@ class GapTrial:
 
     @cached_property
     def largest_is_cloud(self) -> bool:
-        return Scorer(self._sample.rows[self._is_largest], self._sample.metric).is_cloud
+        return self._sample.scorer(self._is_largest).is_cloud
 
     @cached_property
     def _is_largest(self) -> np.ndarray:
@@ -114,11 +118,12 @@ def choose_count(cuts: GraphCuts, sample: Sample) -> Choice:
     if has_gaps and (cuts.pieces.trees > 1 or trial.largest_is_cloud or trial.is_thin):
         return trial.choice
 
-    scorer, pieces = Scorer(sample.rows, sample.metric), sample.of(cuts.piece_of_point)
-    counts = np.union1d(ladder(min(len(cuts.pieces), len(pieces)))[1:], [trial.count])
+    scorer, pieces = sample.scorer(), sample.of(cuts.piece_of_point)
+    counts = np.union1d(ladder(min(len(cuts.pieces), len(pieces)))[1:], [trial.count]).tolist()
     # A cloud's borders never settle, and any slices will do to rank its counts.
-    groups = partial(first_cuts, cuts.pieces) if scorer.is_cloud and not has_gaps else cuts.groups
-    by_score = choose(scorer, [np.append(groups(each), -1)[pieces] for each in counts])[0]
+    is_cloud = not has_gaps and scorer.is_cloud
+    levels = [first_cuts(cuts.pieces, count) for count in counts] if is_cloud else cuts.groups(counts)
+    by_score = choose(scorer, [np.append(groups, -1)[pieces] for groups in levels])[0]
     best, top = by_score.n_clusters, by_score.scores.max()
     # In more dimensions even a clean gap gives way to finer clusters that score clearly better.
     if has_gaps and (trial.count >= best or scorer.score(trial.labels) > top - _SCORE_MARGIN):

@@ -1,12 +1,14 @@
 """From neighbour lists and a spanning forest to clusters at any count. No step here reads the rows themselves."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.cpu.threads import map_blocks
 from gpuclust.backends.protocol.trees import CutRule, Graph, Rooted
 from gpuclust.graph.components import large_components
 from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
@@ -16,7 +18,7 @@ from gpuclust.mst.merging import PieceGraph, join_pieces
 from gpuclust.mst.neighbor_tree import NeighborTree
 from gpuclust.mst.noise import far_outliers
 from gpuclust.mst.propagation import propagate_labels
-from gpuclust.mst.refinement import refine_normalised_cut
+from gpuclust.mst.refinement import refine_normalised_cuts
 from gpuclust.mst.rooting import prune_leaves, root_forest
 from gpuclust.mst.splitting import Pieces, first_cuts, split_forest
 
@@ -110,6 +112,7 @@ class GraphCuts:
         self._backend = backend = cutter.backend
         tree, rooted, self._settings = cutter.neighbor_tree, cutter.rooted, cutter.settings
         self._copies, squared, self._labels = tree.copies, tree.forest.squared, dict[int, Array]()
+        self._groups: dict[int, np.ndarray] = {}
         self._graph = neighbor_graph(
             tree, rooted, int(tree.copies.astype(np.int64).sum()), self._settings.min_cluster_size, backend
         )
@@ -126,21 +129,26 @@ class GraphCuts:
         self.gaps_in = partial(find_gaps, self._joins, pieces.min_max, lengths=lengths, usual_length=usual)
         self.gaps = self.gaps_in(estimate_dimension(tree, backend))
 
-    def groups(self, count: int) -> np.ndarray:
-        """Each piece's cluster. Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""
-        cut = first_cuts(self.pieces, count)
-        if self.gaps.is_plain[count - 1]:
-            return cut
-        joined = self._joins.merges.groups(count)
+    def groups(self, counts: Sequence[int]) -> list[np.ndarray]:
+        """Each piece's cluster, at each of these counts."""
+        self._groups |= {count: first_cuts(self.pieces, count) for count in counts if self.gaps.is_plain[count - 1]}
+        if missing := [count for count in counts if count not in self._groups]:
+            starts = list(map_blocks(self._cut_or_joined, missing))
+            self._groups.update(zip(missing, refine_normalised_cuts(self._between, starts, self._backend), strict=True))
+        return [self._groups[count] for count in counts]
+
+    def _cut_or_joined(self, count: int) -> np.ndarray:
+        """Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""
+        cut, joined = first_cuts(self.pieces, count), self._joins.merges.groups(count)
         of_cut, of_joined = (self._between.worst_border(each, 2 * self._settings.balance) for each in (cut, joined))
-        return refine_normalised_cut(self._between, joined if of_cut > _CLEARLY_WORSE * of_joined else cut)
+        return joined if of_cut > _CLEARLY_WORSE * of_joined else cut
 
     def labels(self, count: int) -> Array:
         count = min(max(count, self.pieces.trees), len(self.pieces))
         if count == self.pieces.trees or self.gaps.is_plain[count - 1]:  # nothing for votes to mend
             return _of_points(first_cuts(self.pieces, count), self.pieces.of_point, self._backend)
         if count not in self._labels:
-            unvoted = _of_points(self.groups(count), self.piece_of_point, self._backend)
+            unvoted = _of_points(self.groups([count])[0], self.piece_of_point, self._backend)
             self._labels[count] = self._vote(unvoted, count)[0]
         return self._labels[count]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclust.backends import CPU, Array, count_true, to_host
+from gpuclust.backends import Array, Backend, count_true, to_host
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import place_hashes, row_hashes
 
@@ -18,15 +18,16 @@ def order_by_value(rows: RowSource, row_of_point: Array) -> Array:
     return order.astype(np.int32)
 
 
-def sample_in_order(rows: RowSource, point_of_row: Array, size: int) -> tuple[np.ndarray, Array]:
-    """(at most `size` host rows, evenly spaced along the points; their points)."""
+def sample_in_order(rows: RowSource, point_of_row: Array, size: int) -> tuple[Array, Array]:
+    """(at most `size` rows, evenly spaced along the points; their points)."""
     xp = rows.workers.backend.xp
     placed = xp.argsort(point_of_row, kind="stable")[count_true(point_of_row < 0) :]
     size = min(size, len(placed))
     numbers = placed[xp.arange(size) * len(placed) // size]
-    return rows.read(to_host(numbers), CPU), point_of_row[numbers]
+    return rows.read(to_host(numbers)), point_of_row[numbers]
 
 
-def columns_in_order(values: np.ndarray) -> np.ndarray:
-    """Of host rows that are in order. The score draws from them by a hash, in which a value's place can count."""
-    return values.take(np.argsort(row_hashes(np.ascontiguousarray(values.T), CPU)[:, 1]), axis=1)
+def columns_in_order(values: Array, backend: Backend) -> Array:
+    """Of rows that are in order. The score draws from them by a hash, in which a value's place can count."""
+    keys = to_host(row_hashes(backend.xp.ascontiguousarray(values.T), backend))[:, 1]
+    return values.take(backend.arrays.asarray(np.argsort(keys)), axis=1)

@@ -50,9 +50,12 @@ class Lattice:
 
 
 def choose_lattice(sample: Array, metric: str, backend: Backend) -> Lattice:
-    halves = to_host(_halves(sample, metric, backend))
-    centre = np.sort(halves, axis=0)[len(halves) // 2]
-    reaches = abs(halves - centre).max(axis=1)
+    halves = _halves(sample, metric, backend)
+    columns = halves.T.copy()
+    columns.sort(axis=1)
+    middle = columns[:, len(halves) // 2].copy()
+    halves -= middle
+    centre, reaches = to_host(middle), to_host(backend.rows.magnitudes(halves))
     reaches = reaches[reaches > 0] if reaches.any() else np.ones(1)
     is_tame = reaches / _CORES_TO_A_WILD_ROW <= np.quantile(reaches, _CORE_SHARE, method="lower")
     reach = np.quantile(reaches[is_tame], _BULK_SHARE, method="lower")

@@ -1,6 +1,6 @@
 """How well a labelling keeps near rows together, beyond what slicing one Gaussian cloud would achieve.
 
-docs/dev/selection.md derives the score. It is taken on a bounded sample, on the host, from exact integer distances.
+docs/dev/selection.md derives the score. It is taken on a bounded sample, from exact integer distances.
 """
 
 from collections.abc import Sequence
@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import CPU
-from gpuclust.backends.cpu.threads import map_blocks, one_blas_thread, run_blocks, spans
-from gpuclust.core.duplicates import merge_duplicates
-from gpuclust.core.jobs import choose_workers
+from gpuclust.backends import CPU, Array, Backend, to_host
+from gpuclust.backends.cpu.threads import one_blas_thread
+from gpuclust.backends.protocol.scoring import SAMPLE_SIZE
+from gpuclust.core.jobs import Workers, choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.sampling import draw_rows
 from gpuclust.core.space import Space
 from gpuclust.selection.cloud import is_featureless
 from gpuclust.selection.quantise import choose_lattice
 
-SAMPLE_SIZE = 4096
 FEWEST_TESTED_ROWS = 100
 _PROBES = 1024
 _LEAST_DEPTH = 5
@@ -50,19 +49,52 @@ class Grade:
         return self.excess < _SHARE_BY_LUCK * self.headroom
 
 
+class _Tally:
+    """One labelling of the sample, whose first rows are the probes."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        names, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        self.clusters, self._is_outlier = clusters.astype(np.int16), labels[:_PROBES] < 0
+        self._shares = np.sort(sizes[names >= 0]) / max(sizes[names >= 0].sum(), 1)
+        self._mates = mates = np.where(self._is_outlier, 0, sizes[clusters[:_PROBES]] - 1)
+        self.is_split = len(self._shares) > 1
+        # How many of its nearest each probe looks at: half as many as it has mates, and as many.
+        half = np.minimum(np.maximum(mates // 2, _LEAST_DEPTH), len(labels) - 1)
+        self.depths = np.array([half, np.maximum(mates, 2)], np.int16)
+
+    def grade(self, hits: np.ndarray, variances: np.ndarray) -> Grade:
+        """`hits` are the mates found at each of `depths`."""
+        n, mates = len(self.clusters), self._mates
+        near, whole = hits * (mates > 0) / self.depths
+        entropy, at_random = float(-self._shares @ np.log(self._shares)), float(np.mean(mates)) / (n - 1)
+        chance = at_random + chance_precision(variances, entropy, n)
+        # A pair is no group. But a sample of very many groups holds some only once or twice, and those are excused.
+        is_judged = (mates >= 2) | self._is_outlier | (n < SAMPLE_SIZE or np.median(mates) < 2)
+        separation = (float(whole[is_judged].mean()) - at_random) / (1 - at_random)
+        return Grade(float(near.mean()) - chance, 1 - chance, entropy, separation)
+
+
 class Scorer:
-    """Scores labellings of `rows`: a finite host array or CSR matrix, without rows of zeros under cosine.
+    """Scores labellings of `rows`: a finite array or CSR matrix, without rows of zeros under cosine.
 
     It looks at no more than SAMPLE_SIZE of them, chosen by value, so the order of rows and columns does not matter.
-    A weight of 3 counts as three copies.
+    A weight of 3 counts as three copies. `backend` does the heavy steps, and all that is kept is on the host.
     """
 
-    def __init__(self, rows: Any, metric: str = "euclidean", weights: np.ndarray | None = None) -> None:
-        self.sample = _draw(rows, weights)
-        self._rows, self._metric = _unrounded(_dense(rows[self.sample])), metric
+    def __init__(
+        self, rows: Any, metric: str = "euclidean", weights: np.ndarray | None = None, backend: Backend = CPU
+    ) -> None:
+        holder = CPU if sparse.issparse(rows) else backend
+        rows = rows if sparse.issparse(rows) else backend.arrays.asarray(rows)
+        self.backend, self.sample = backend, _draw(RowSource(rows, Workers(holder)), weights)
+        rows = backend.arrays.asarray(_dense(rows[self.sample], holder))
+        self._first_copies = to_host(backend.rows.first_copies(rows))
+        if 2 * len(np.unique(self._first_copies)) <= len(rows):
+            rows = backend.arrays.asarray(_unrounded(to_host(rows)))
+            self._first_copies = to_host(backend.rows.first_copies(rows))
         if metric == "haversine":  # chords rank pairs as arcs do
-            self._rows, self._metric = Space(metric).transform(self._rows, CPU), "cosine"
-        self._points = _points(self._rows, self._metric)
+            rows, metric = Space(metric).transform(rows, backend), "cosine"
+        self._rows, self._metric, self._points = to_host(rows), metric, _points(rows, metric, backend)
 
     def score(self, labels: np.ndarray) -> float:
         """Of `labels`, one for each row given. A row labelled -1 counts as a miss."""
@@ -74,40 +106,29 @@ class Scorer:
         nearest = self._neighbours[:, : min(_LEAST_DEPTH, len(labels) - 1)]
         return float(np.mean(labels[nearest] != labels[: len(nearest), None])) if nearest.size else 0.0
 
-    def grade_all(self, labellings: Sequence[np.ndarray]) -> list[Grade]:
-        self._neighbours, self._variances  # noqa: B018 (once, before the threads need them)
-        return list(map_blocks(self.grade, labellings))
-
     def grade(self, labels: np.ndarray) -> Grade:
-        labels = np.asarray(labels)[self.sample]
-        n, (names, clusters, sizes) = len(labels), np.unique(labels, return_inverse=True, return_counts=True)
-        shares = np.sort(sizes[names >= 0]) / max(sizes[names >= 0].sum(), 1)
-        if len(shares) < 2:
-            return Grade()
-        clusters = clusters.astype(np.int16)
-        own = clusters[: len(self._neighbours)]
-        mates = np.where(names >= 0, sizes - 1, 0)[own]
-        # For each probe, the share of mates among its nearest: half as many as it has mates, and as many.
-        depths = np.array([np.minimum(np.maximum(mates // 2, _LEAST_DEPTH), n - 1), np.maximum(mates, 2)], np.int16)
-        near, whole = _mates_within(self._neighbours, clusters, depths) * (mates > 0) / depths
-        entropy, at_random = float(-shares @ np.log(shares)), float(np.mean(mates)) / (n - 1)
-        chance = at_random + chance_precision(self._variances, entropy, n)
-        # A pair is no group. But a sample of very many groups holds some only once or twice, and those are excused.
-        is_judged = (mates >= 2) | (names[own] < 0) | (n < SAMPLE_SIZE or np.median(mates) < 2)
-        separation = (float(whole[is_judged].mean()) - at_random) / (1 - at_random)
-        return Grade(float(near.mean()) - chance, 1 - chance, entropy, separation)
+        return self.grade_all([labels])[0]
+
+    def grade_all(self, labellings: Sequence[np.ndarray]) -> list[Grade]:
+        tallies = [_Tally(np.asarray(labels)[self.sample]) for labels in labellings]
+        if not (splits := [tally for tally in tallies if tally.is_split]):
+            return [Grade()] * len(tallies)
+        clusters, depths = np.array([tally.clusters for tally in splits]), np.array([tally.depths for tally in splits])
+        hits = iter(self.backend.scoring.count_mates(self._neighbours, clusters, depths))
+        return [tally.grade(next(hits), self._variances) if tally.is_split else Grade() for tally in tallies]
 
     @cached_property
     def is_cloud(self) -> bool:
         """Whether the rows pass for one Gaussian, evenly filled box or even sphere."""
         # Copies are no further evidence, unless they leave too few rows to test.
-        distinct = merge_duplicates(np.ascontiguousarray(self._rows), CPU)
-        tested, shares = distinct.first_rows, distinct.copies / len(self.sample)
+        tested, copies = np.unique(self._first_copies, return_counts=True)
+        shares = copies / len(self.sample)
         if shares @ shares > 1 / FEWEST_TESTED_ROWS:
             tested, shares = np.arange(len(self.sample)), np.full(len(self.sample), 1 / len(self.sample))
         views = [self._points]
         if self._metric == "cosine":
-            views = [CPU.rows.unit_rows(self._rows), _points(self._rows, "euclidean")]
+            rows = self.backend.arrays.asarray(self._rows)
+            views = [to_host(self.backend.rows.unit_rows(rows)), _points(rows, "euclidean", self.backend)]
         with one_blas_thread():
             return any(is_featureless(view[tested], shares, _CLOUD_SIGNIFICANCE) for view in views)
 
@@ -121,20 +142,7 @@ class Scorer:
     @cached_property
     def _neighbours(self) -> np.ndarray:
         """(probes, sample) int16: the rows by their distance from each probe, which itself comes last."""
-        points, n = self._points, len(self._points)
-        offsets = np.einsum("ij,ij->i", points, points) * SAMPLE_SIZE + np.arange(n)
-        neighbours = np.empty((min(_PROBES, n), n), np.int16)
-
-        def rank(span: slice) -> None:
-            # Whole numbers below 2**53, so the product is exact, and the low bits carry the row through the sort.
-            keys = (points[span] * (-2 * SAMPLE_SIZE)) @ points.T
-            keys += offsets
-            np.fill_diagonal(keys[:, span], 2**52 + np.arange(n)[span])
-            keys.sort(axis=1)
-            neighbours[span] = keys.astype(np.int64) & (SAMPLE_SIZE - 1)
-
-        run_blocks(rank, spans(len(neighbours), _PROBES // 16))
-        return neighbours
+        return self.backend.scoring.rank_rows(self._points, min(_PROBES, len(self._points)))
 
     @cached_property
     def _variances(self) -> np.ndarray:
@@ -162,30 +170,16 @@ def sample_scorer(matrix: Any, metric: str = "euclidean") -> tuple[np.ndarray, S
     whole = RowSource(matrix, choose_workers("auto", 0, matrix))
     rows = whole.placed(metric) or whole
     numbers = np.sort(draw_rows(rows, SAMPLE_SIZE))
-    return numbers if rows.kept is None else rows.kept[numbers], Scorer(rows.read(numbers, CPU), metric)
+    scorer = Scorer(rows.read(numbers), metric, backend=rows.workers.backend)
+    return numbers if rows.kept is None else rows.kept[numbers], scorer
 
 
-def _mates_within(neighbours: np.ndarray, clusters: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """For each row of `depths`, how many of so many of each probe's nearest lie in its cluster."""
-    counts, reaches = np.empty(depths.shape), depths.max(axis=0)
-    octaves = np.frexp(reaches)[1]  # probes that look about as far go together, so that small clusters cost little
-    for octave in np.unique(octaves):
-        probes = np.flatnonzero(octaves == octave)
-        width = reaches[probes].max()
-        is_hit = np.arange(width, dtype=np.int16) < depths[:, probes, None]
-        is_hit &= clusters.take(neighbours[probes, :width]) == clusters[probes, None]
-        counts[:, probes] = np.bitwise_count(np.packbits(is_hit, axis=2)).sum(axis=2)
-    return counts
-
-
-def _points(rows: np.ndarray, metric: str) -> np.ndarray:
-    return choose_lattice(rows, metric, CPU).quantise(rows, CPU).astype(np.float64)
+def _points(rows: Array, metric: str, backend: Backend) -> np.ndarray:
+    return to_host(choose_lattice(rows, metric, backend).quantise(rows, backend))
 
 
 def _unrounded(rows: np.ndarray) -> np.ndarray:
-    """If most rows are copies, columns of evenly spaced values are spread over their step: rounding makes no gaps."""
-    if 2 * len(np.unique(CPU.rows.first_copies(rows))) > len(rows):
-        return rows
+    """For rows that are mostly copies: evenly spaced values spread over their step, so that rounding makes no gaps."""
     rows, offsets = rows.astype(np.float64), np.random.default_rng(0).random(rows.shape[::-1]) - 0.5
     for column, offset in zip(rows.T, offsets, strict=True):
         steps = np.diff(np.unique(column))
@@ -194,7 +188,7 @@ def _unrounded(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _dense(rows: Any) -> np.ndarray:
+def _dense(rows: Any, backend: Backend) -> Array:
     """Rows of floats. Wide sparse ones are folded with random signs (a count sketch), which keeps distances roughly."""
     if sparse.issparse(rows):
         if (d := rows.shape[1]) > _FOLDED_COLUMNS:
@@ -202,12 +196,12 @@ def _dense(rows: Any) -> np.ndarray:
             folds = (np.arange(d), random.integers(_FOLDED_COLUMNS, size=d))
             rows = rows @ sparse.csr_array((random.choice([-1.0, 1.0], d), folds), (d, _FOLDED_COLUMNS))
         rows = rows.toarray()
-    return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
+    return backend.xp.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
 
 
-def _draw(rows: Any, weights: np.ndarray | None) -> np.ndarray:
+def _draw(rows: RowSource, weights: np.ndarray | None) -> np.ndarray:
     """Row numbers in random order, with repeats in proportion to the weights."""
-    order = draw_rows(RowSource(rows), rows.shape[0])
+    order = draw_rows(rows, len(rows))
     if weights is None or (weights == 1).all():
         return order[:SAMPLE_SIZE]
     ends = np.cumsum(weights[order], dtype=np.float64)

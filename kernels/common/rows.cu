@@ -66,6 +66,29 @@ __device__ __forceinline__ u64 scramble(u64 bits) {
     return bits ^ bits >> 32;
 }
 
+// As `scrambled` in gpuclust/backends/protocol/rows.py.
+__device__ __forceinline__ u64 scrambled(u64 word) {
+    for (int round = 0; round < 2; ++round) word = (word ^ word >> 32) * 0xd6e8feb86659fd93ull;
+    return word ^ word >> 32;
+}
+
+// One warp a row.
+template <typename T>
+__global__ void hash_rows(const T* points, int n, int d, u64* out) {
+    const i64 row = thread_number() / WARP;
+    if (row >= n) return;
+    u64 anywhere = 0, in_place = 0;
+#pragma unroll 4
+    for (int j = lane_number(); j < d; j += WARP) {
+        const double value = widen(points[row * d + j]);
+        const u64 word = value == 0 ? 0 : scrambled(__double_as_longlong(value));
+        anywhere += word, in_place += word * scrambled(j + 1);
+    }
+    for (int other = 1; other < WARP; other *= 2)
+        anywhere += __shfl_xor_sync(ALL_LANES, anywhere, other), in_place += __shfl_xor_sync(ALL_LANES, in_place, other);
+    if (lane_number() == 0) out[2 * row] = anywhere, out[2 * row + 1] = in_place;
+}
+
 // One thread a row. An open-addressed table, first full of -1, ends with the lowest row of each distinct value.
 template <typename T>
 __global__ void find_copies(const T* points, int n, int d, int* table, i64 table_size, i64* cell_of_row) {

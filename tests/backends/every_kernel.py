@@ -47,6 +47,7 @@ def estimators():
     trees.lowest_connected(cp.asarray([[0, 2], [3, 2]], np.int32), 5)
     for estimator in (
         gpuclust.MSTClustering(**ON_GPU),
+        gpuclust.MSTClustering(9, **ON_GPU),
         gpuclust.MSTClustering(4, cut="local", metric="cosine", **ON_GPU),
         gpuclust.FuzzyCMeans(**ON_GPU),
         gpuclust.FuzzyCMeans(70, m=1.3, init="random", max_iter=2, **ON_GPU),

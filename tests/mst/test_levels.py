@@ -130,7 +130,7 @@ def test_many_rows_are_sampled_alike_in_any_order():
     for each in map(RowSource, (rows, rows[order, ::-1])):
         distinct = merge_duplicates(each.matrix, CPU)
         point_of_row = np.argsort(order_by_value(each, distinct.first_rows))[distinct.of_row]
-        samples.append(columns_in_order(sample_in_order(each, point_of_row, 500)[0]))
+        samples.append(columns_in_order(sample_in_order(each, point_of_row, 500)[0], CPU))
     assert np.array_equal(*samples) and abs(samples[0].mean() - 9) < 0.3
 
 

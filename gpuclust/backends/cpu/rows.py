@@ -1,10 +1,12 @@
 """Passes over the rows that prepare a search."""
 
 import numpy as np
+from scipy import sparse
 
 from gpuclust.backends.cpu.pairs import CACHED_VALUES
 from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.protocol import Array
+from gpuclust.backends.protocol.rows import scrambled
 
 _SPLIT_SAMPLE = 128
 _SPLIT_ITERATIONS = 5
@@ -31,13 +33,30 @@ def unit_rows(points: Array) -> Array:
     return units
 
 
+def hashes(points: Array) -> Array:
+    """Sparse rows too."""
+    factors = scrambled(np.arange(1, points.shape[1] + 1, dtype=np.uint64))
+    if sparse.issparse(points):
+        words = sparse.csr_array((_words(points.data), points.indices, points.indptr), points.shape)
+        return words @ np.stack([np.ones_like(factors), factors], axis=1)
+    found = np.empty((len(points), 2), np.uint64)
+    for span in spans(len(points), CACHED_VALUES // len(factors)):
+        words = _words(points[span])
+        found[span, 0], found[span, 1] = np.einsum("ij->i", words), np.einsum("ij,j->i", words, factors)
+    return found
+
+
+def _words(values: Array) -> Array:
+    return scrambled(np.add(values, 0.0, dtype=np.float64).view(np.uint64))  # adding turns -0.0 into 0.0
+
+
 def first_copies(points: Array) -> Array:
     """Rows meet in a hash table, where the lowest row takes each slot and settles its copies. The rest hash anew."""
     firsts = np.arange(len(points), dtype=np.int32)
     unsettled, random = firsts.copy(), np.random.default_rng(0)
     while unsettled.size:
         bits = (2 * len(unsettled)).bit_length()
-        slots = (_hashes(points, unsettled, random) >> np.uint64(64 - bits)).view(np.int64)
+        slots = (_random_hashes(points, unsettled, random) >> np.uint64(64 - bits)).view(np.int64)
         table = np.full(2**bits, len(points), np.int32)
         np.minimum.at(table, slots, unsettled)
         holders = table.take(slots)
@@ -52,7 +71,7 @@ def first_copies(points: Array) -> Array:
     return firsts
 
 
-def _hashes(points: Array, rows: Array, random: np.random.Generator) -> Array:
+def _random_hashes(points: Array, rows: Array, random: np.random.Generator) -> Array:
     """Random multiples of the 32-bit words, summed: the top bits of two different rows agree only by chance."""
     factors = random.integers(0, 2**64, points.shape[1] * points.itemsize // 4, np.uint64)
     hashes = np.empty(len(rows), np.uint64)

@@ -3,16 +3,25 @@
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cuda.launch import POINT_TYPES, ROW_TYPES, Kernel, current_device, pointer_type, real_type
+from gpuclust.backends.cuda.launch import (
+    FLOAT_TYPES,
+    POINT_TYPES,
+    ROW_TYPES,
+    Kernel,
+    current_device,
+    pointer_type,
+    real_type,
+)
 from gpuclust.backends.protocol import Array
 
 FLAG_NON_FINITE = Kernel("common/rows.cu", "flag_non_finite", ROW_TYPES)
 MAGNITUDES = Kernel("common/rows.cu", "magnitudes", ROW_TYPES)
 UNIT_ROWS = Kernel("common/rows.cu", "unit_rows", ROW_TYPES)
+HASH_ROWS = Kernel("common/rows.cu", "hash_rows", FLOAT_TYPES)
 FIND_COPIES = Kernel("common/rows.cu", "find_copies", POINT_TYPES)
 FIT_SPLITS = Kernel("common/rows.cu", "fit_splits", POINT_TYPES)
 ASSIGN_SIDES = Kernel("common/rows.cu", "assign_sides", POINT_TYPES)
-_QUAD = 4
+_QUAD, _WARP = 4, 32
 _SAMPLE = 512
 
 
@@ -32,6 +41,12 @@ def magnitudes(points: Array) -> Array:
 def unit_rows(points: Array) -> Array:
     out = cp.empty(points.shape)
     UNIT_ROWS[pointer_type(points)].each(_QUAD * len(points), points, *map(np.int32, points.shape), out)
+    return out
+
+
+def hashes(points: Array) -> Array:
+    out = cp.empty((len(points), 2), np.uint64)
+    HASH_ROWS[pointer_type(points)].each(_WARP * len(points), points, *map(np.int32, points.shape), out)
     return out
 
 
