@@ -11,7 +11,7 @@ import numpy as np
 from gpuclust.ants.rounds import round_keys
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, Memory, Stage
-from gpuclust.graph.agglomeration import GraphLinkage, agglomerate, average_cost, groups_under
+from gpuclust.graph.agglomeration import AverageLinkage, agglomerate, groups_under
 
 _ROUNDS = 8
 _FIRST_ROUNDS = 24
@@ -56,7 +56,7 @@ class Gatherer:
         level = level or self._move(self._scattered(), count, _FIRST_ROUNDS)
         if level.count < count:
             level = Rung(self._scattered(), count)
-        start = agglomerate(GraphLinkage(to_host(self._adjacency(level)), average_cost)).groups(count)[level.heaps]
+        start = agglomerate(AverageLinkage(self._adjacency(level), self.backend)).groups(count)[level.heaps]
         if len(start) < count * self.memory.length / 2:  # most of each list would be strangers
             return Rung(start.astype(np.int16), level.resolution)
         settled = self._move(start, level.resolution * count / level.count, _ROUNDS, renumber=False)

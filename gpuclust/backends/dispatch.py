@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gpuclust.backends.protocol.boruvka import BoruvkaPrimitives
     from gpuclust.backends.protocol.fuzzy import FuzzyPrimitives
     from gpuclust.backends.protocol.groups import GroupPrimitives
-    from gpuclust.backends.protocol.refinement import RefinementPrimitives
+    from gpuclust.backends.protocol.links import LinkPrimitives
     from gpuclust.backends.protocol.rows import RowPrimitives
     from gpuclust.backends.protocol.scoring import ScoringPrimitives
     from gpuclust.backends.protocol.search import SearchPrimitives
@@ -74,8 +74,8 @@ class Backend:
         return self._group("trees")
 
     @property
-    def refinement(self) -> RefinementPrimitives:
-        return self._group("refinement")
+    def links(self) -> LinkPrimitives:
+        return self._group("links")
 
     @property
     def scoring(self) -> ScoringPrimitives:

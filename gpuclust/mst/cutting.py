@@ -8,7 +8,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
-from gpuclust.backends.cpu.threads import map_blocks
 from gpuclust.backends.protocol.trees import CutRule, Graph, Rooted
 from gpuclust.graph.components import large_components
 from gpuclust.mst.factors import cost_of, distance_factors, listed_factors
@@ -18,7 +17,6 @@ from gpuclust.mst.merging import PieceGraph, join_pieces
 from gpuclust.mst.neighbor_tree import NeighborTree
 from gpuclust.mst.noise import far_outliers
 from gpuclust.mst.propagation import propagate_labels
-from gpuclust.mst.refinement import refine_normalised_cuts
 from gpuclust.mst.rooting import prune_leaves, root_forest
 from gpuclust.mst.splitting import Pieces, first_cuts, split_forest
 
@@ -27,6 +25,7 @@ BYTES_PER_POINT = 700  # at the peak, the neighbour tree included
 _SPARE_PIECES = 48  # beyond the count
 # Joined pieces replace the tree's cuts when the worst border of the cuts is this many times worse.
 _CLEARLY_WORSE = 1.5
+_MOST_ROUNDS_OF_MOVES = 48  # groups settle sooner; in one cloud, borders can drift for hundreds
 
 
 @dataclass(frozen=True)
@@ -119,9 +118,8 @@ class GraphCuts:
         cost = cost_of(listed_factors(tree, backend), backend)
         self.pieces = pieces = cutter.split(cost, 2 * self._settings.balance, self._graph, count + _SPARE_PIECES)
         self.piece_of_point, sizes = self._vote(pieces.of_point, len(pieces))
-        self._between = PieceGraph.of(
-            sizes, *backend.trees.links_between(self._graph, self.piece_of_point, len(pieces))
-        )
+        links = backend.trees.links_between(self._graph, self.piece_of_point, len(pieces))
+        self._between = PieceGraph(sizes, *links, backend)
         self._joins = join_pieces(self._between)
 
         cut_edges = rooted.edge[backend.arrays.asarray(pieces.child[pieces.order[pieces.trees :]])]
@@ -132,16 +130,19 @@ class GraphCuts:
     def groups(self, counts: Sequence[int]) -> list[np.ndarray]:
         """Each piece's cluster, at each of these counts."""
         self._groups |= {count: first_cuts(self.pieces, count) for count in counts if self.gaps.is_plain[count - 1]}
-        if missing := [count for count in counts if count not in self._groups]:
-            starts = list(map_blocks(self._cut_or_joined, missing))
-            self._groups.update(zip(missing, refine_normalised_cuts(self._between, starts, self._backend), strict=True))
+        if missing := sorted(set(counts) - self._groups.keys(), reverse=True):
+            graph, starts = self._between, self._cut_or_joined(missing)
+            # Where clusters overlap, cuts and joins both misplace some pieces, which then move.
+            refined = self._backend.links.refine(graph.adjacency, graph.assoc, starts, _MOST_ROUNDS_OF_MOVES)
+            self._groups.update(zip(missing, refined, strict=True))
         return [self._groups[count] for count in counts]
 
-    def _cut_or_joined(self, count: int) -> np.ndarray:
+    def _cut_or_joined(self, descending: list[int]) -> np.ndarray:
         """Cuts follow thin gaps best; joins mend a cluster that lies in separate branches."""
-        cut, joined = first_cuts(self.pieces, count), self._joins.merges.groups(count)
-        of_cut, of_joined = (self._between.worst_border(each, 2 * self._settings.balance) for each in (cut, joined))
-        return joined if of_cut > _CLEARLY_WORSE * of_joined else cut
+        cut = np.array([first_cuts(self.pieces, count) for count in descending])
+        joined = np.array([self._joins.merges.groups(count) for count in descending])
+        of_cut, of_joined = (self._between.worst_borders(each, 2 * self._settings.balance) for each in (cut, joined))
+        return np.where((of_cut > _CLEARLY_WORSE * of_joined)[:, None], joined, cut)
 
     def labels(self, count: int) -> Array:
         count = min(max(count, self.pieces.trees), len(self.pieces))

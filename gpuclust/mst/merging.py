@@ -1,48 +1,54 @@
-"""Joining pieces from the bottom up, on the host. Unlike a cut, a join need not follow the tree."""
+"""Joining pieces from the bottom up. Unlike a cut, a join need not follow the tree."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.graph.agglomeration import GraphLinkage, Merges, agglomerate
+from gpuclust.backends import CPU, Array, Backend
+from gpuclust.backends.protocol.links import Links
+from gpuclust.graph.agglomeration import Merges, agglomerate
+from gpuclust.graph.group_graph import GroupGraph
+
+_EXACT_BITS = 50  # of all weights, which volumes count twice
 
 
-@dataclass(frozen=True)
 class PieceGraph:
-    """The neighbour graph summed over pieces."""
+    """The neighbour graph summed over pieces of these `sizes`, from each pair of them once, the lower first."""
 
-    sizes: np.ndarray  # rows
-    assoc: np.ndarray  # twice the weight within a piece
-    first: np.ndarray  # pairs of different pieces that links join, in both orders
-    second: np.ndarray
-    cut: np.ndarray
-
-    @classmethod
-    def of(cls, sizes: np.ndarray, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> "PieceGraph":
-        """From each pair once."""
-        apart = first != second
-        assoc = 2 * np.bincount(first[~apart], weights[~apart], len(sizes))
-        first, second, cut = first[apart], second[apart], np.tile(weights[apart].astype(np.float64), 2)
-        return cls(sizes, np.maximum(assoc, 1.0), np.append(first, second), np.append(second, first), cut)
+    def __init__(
+        self, sizes: np.ndarray, first: np.ndarray, second: np.ndarray, weights: np.ndarray, backend: Backend = CPU
+    ) -> None:
+        weights = np.ceil(weights / 2.0 ** max(0, math.frexp(weights.sum(dtype=np.float64))[1] - _EXACT_BITS))
+        own, apart = np.flatnonzero(first == second), np.flatnonzero((first != second) & (weights > 0))
+        self.sizes, self.assoc = sizes, np.maximum(2 * np.bincount(first[own], weights[own], len(sizes)), 1.0)
+        self._links = Links(first[apart].astype(np.int64), second[apart].astype(np.int64), weights[apart])
+        self.groups = GroupGraph.of(self._links, self.assoc, backend)
 
     @cached_property
-    def links(self) -> sparse.csr_array:
-        return sparse.csr_array((self.cut, (self.first, self.second)), (len(self.sizes), len(self.sizes)))
+    def adjacency(self) -> sparse.csr_array:
+        """Without the diagonal."""
+        upper = sparse.csr_array((self._links.weights, (self._links.first, self._links.second)), (len(self.sizes),) * 2)
+        return upper + upper.T
 
-    @cached_property
+    @property
     def volume(self) -> np.ndarray:
-        return self.assoc + np.bincount(self.first, self.cut, len(self.sizes))
+        links = self._links
+        return self.assoc + sum(np.bincount(end, links.weights, len(self.sizes)) for end in (links.first, links.second))
 
-    def worst_border(self, cluster: np.ndarray, exponent: float) -> float:
-        """The highest score between two clusters of pieces, as in `CutRule` at a cost of 1."""
-        pieces, sizes = np.arange(len(cluster)), np.bincount(cluster, self.sizes)
-        members = sparse.csr_array((np.ones(len(pieces)), (cluster, pieces)))
-        sums = (members @ self.links @ members.T).tocoo()
-        assoc, apart = np.bincount(cluster, self.assoc) + sums.diagonal(), sums.row != sums.col
-        a, b, cut = sums.row[apart], sums.col[apart], sums.data[apart]
-        return float(np.max((cut / assoc[a] + cut / assoc[b]) * (1 / sizes[a] + 1 / sizes[b]) ** exponent, initial=0))
+    def worst_borders(self, labellings: np.ndarray, exponent: float) -> np.ndarray:
+        """The highest score between two clusters, as in `CutRule` at a cost of 1. Each labelling coarsens the last."""
+        graph, before, worst = self.groups, np.arange(len(self.sizes)), []
+        for cluster in labellings:
+            numbers = np.empty(len(graph.assoc), np.int64)
+            numbers[before] = cluster
+            graph, before = graph.merged(numbers), cluster
+            lightness = graph.at_ends(1 / np.bincount(cluster, self.sizes))
+            scores = _min_max_cuts(graph) * (lightness[0] + lightness[1]) ** exponent
+            worst.append(float(scores.max()) if scores.size else 0.0)
+        return np.array(worst)
 
 
 @dataclass(frozen=True)
@@ -57,14 +63,26 @@ class Joins:
 
 def join_pieces(graph: PieceGraph) -> Joins:
     """Join the groups with the largest Mcut between them, again and again. Groups that no link joins come last."""
-    p = len(graph.sizes)
-    links = graph.links + sparse.diags_array(graph.assoc)
-    merges = agglomerate(GraphLinkage(links, _join_cost, graph.sizes))
-    cut = np.bincount(merges.meetings(graph.first, graph.second), graph.cut / 2, 2 * p - 1)
-    assoc = merges.totals(np.append(graph.assoc, 2 * cut[p:]))
-    min_max = (cut[p:, None] / assoc[merges.children]).sum(axis=1)
+    merges = agglomerate(_MinMaxLinkage(graph.groups, graph.sizes))
+    assoc = np.append(graph.assoc, merges.measures)
+    cut = (merges.measures - assoc[merges.children].sum(axis=1)) / 2
+    min_max = (cut[:, None] / assoc[merges.children]).sum(axis=1)
     return Joins(merges, min_max, merges.totals(graph.volume) / assoc - 1, merges.totals(graph.sizes))
 
 
-def _join_cost(graph: GraphLinkage, a: np.ndarray, b: np.ndarray, between: np.ndarray) -> np.ndarray:
-    return 1 / (between / graph.within[a] + between / graph.within[b])
+@dataclass
+class _MinMaxLinkage:
+    graph: GroupGraph
+    sizes: np.ndarray
+
+    def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.graph.cheapest_links(1 / _min_max_cuts(self.graph))
+
+    def merge(self, numbers: np.ndarray) -> np.ndarray:
+        self.graph, self.sizes = self.graph.merged(numbers), np.bincount(numbers, self.sizes)
+        return self.graph.assoc
+
+
+def _min_max_cuts(graph: GroupGraph) -> Array:
+    one, other = graph.at_ends(graph.assoc)
+    return graph.links.weights / one + graph.links.weights / other

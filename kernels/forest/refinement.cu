@@ -1,4 +1,5 @@
-// A round of gpuclust/backends/protocol/refinement.py, for all labellings at once. A slot is one piece of one labelling.
+// A round of `refine` in gpuclust/backends/protocol/links.py, for all labellings at once.
+// A slot is one piece of one labelling.
 // Cost: four reads of each link for each labelling that still moves.
 #include "common/common.cuh"
 

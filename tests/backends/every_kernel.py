@@ -66,7 +66,7 @@ def kernels_left_out():
         launched.add(instance)
         run(instance, *arguments, **keywords)
 
-    with patch.object(launch.Instance, "launch", spy):
+    with patch.object(launch.Instance, "launch", spy), patch("gpuclust.graph.group_graph._FEW_LINKS", 0):
         gates()
         geometry()
         estimators()

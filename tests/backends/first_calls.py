@@ -116,6 +116,7 @@ def record_fit(name, d, dtype, metric=None):
         patch.object(direct_index, "_MOST_WORK", 0),
         patch.multiple(tile_index, _PAIRS_WORTH_A_NEW_LAYOUT=0, _FEWEST_TILES_FOR_SYMMETRY=2),
         patch.multiple(wide_index, _LEAST_WORK=0, _FEWEST_ROWS_A_TILE=0),
+        patch("gpuclust.graph.group_graph._FEW_LINKS", 0),
         recording() as record,
     ):
         getattr(gpuclust, name)(backend="cuda", **{"metric": metric} if metric else {}).fit(

@@ -5,7 +5,8 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 from sklearn.metrics import adjusted_rand_score
 
-from gpuclust.graph.agglomeration import GraphLinkage, WardLinkage, agglomerate, average_cost
+from gpuclust.backends import select_backend
+from gpuclust.graph.agglomeration import AverageLinkage, WardLinkage, agglomerate
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -26,10 +27,11 @@ def test_weights_are_copies_and_ties_end():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_average_linkage_equals_merging_one_pair_at_a_time(seed):
-    rng = np.random.default_rng(seed)
-    links = rng.random((16, 16)) * (rng.random((16, 16)) < 0.4)
-    merges = agglomerate(GraphLinkage(links, average_cost))
+def test_average_linkage_equals_merging_one_pair_at_a_time(backend, monkeypatch, seed):
+    monkeypatch.setattr("gpuclust.graph.group_graph._FEW_LINKS", 20)
+    rng, engine = np.random.default_rng(seed), select_backend(backend)
+    links = rng.integers(10**5, size=(16, 16)) * (rng.random((16, 16)) < 0.4)
+    merges = agglomerate(AverageLinkage(engine.arrays.asarray(links), engine))
     groups, sent, received = np.arange(16), links.sum(axis=1), links.sum(axis=0)
 
     def lift(pair):
@@ -44,7 +46,7 @@ def test_average_linkage_equals_merging_one_pair_at_a_time(seed):
 
 def test_unlinked_groups_merge_smallest_first():
     truth = np.repeat([0, 1, 2], [8, 4, 3])
-    links = (truth == truth[:, None]) * 1.0
-    merges = agglomerate(GraphLinkage(links, average_cost), pace=0.25)
+    links = (truth == truth[:, None]) * 1
+    merges = agglomerate(AverageLinkage(links))
     assert adjusted_rand_score(truth > 0, merges.groups(2)) == 1
     assert np.isinf(merges.costs).sum() == 2

@@ -89,7 +89,7 @@ def test_tree_cuts_equal_brute_force(backend, cut, prune, balance):
 def test_joins_know_their_borders(seed):
     rng = np.random.default_rng(seed)
     weights = np.triu(rng.integers(1, 10**6, (14, 14)) * (rng.random((14, 14)) < 0.05 * seed + np.eye(14)))
-    hierarchy = join_pieces(PieceGraph.of(np.ones(14), *np.nonzero(weights), weights[weights > 0]))
+    hierarchy = join_pieces(PieceGraph(np.ones(14), *np.nonzero(weights), weights[weights > 0]))
     both_ways, members = weights + weights.T, list(np.eye(14))
     for (left, right), min_max in zip(hierarchy.merges.children, hierarchy.min_max, strict=True):
         a, b = members[left], members[right]

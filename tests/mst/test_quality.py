@@ -8,7 +8,6 @@ from sklearn.preprocessing import scale
 
 from gpuclust.backends import select_backend
 from gpuclust.mst.merging import PieceGraph
-from gpuclust.mst.refinement import refine_normalised_cuts
 from tests.mst.samples import blobs, fit, same_partition
 
 
@@ -117,8 +116,9 @@ def test_evenly_spaced_sites_stay_apart():
 
 def test_a_misplaced_piece_is_traded_and_a_lone_one_stays(backend):
     # A chain of five pieces. Its weak links lie after the second and the fourth.
-    graph = PieceGraph.of(np.full(5, 10), np.r_[:5, :4], np.r_[:5, 1:5], np.array([50] * 5 + [50, 5, 50, 9]))
-    assert refine_normalised_cuts(graph, [[0, 0, 0, 1, 2]], select_backend(backend)).tolist() == [[0, 0, 1, 1, 2]]
+    graph = PieceGraph(np.full(5, 10), np.r_[:5, :4], np.r_[:5, 1:5], np.array([50] * 5 + [50, 5, 50, 9]))
+    start = np.array([[0, 0, 0, 1, 2]], np.int32)
+    assert select_backend(backend).links.refine(graph.adjacency, graph.assoc, start, 9).tolist() == [[0, 0, 1, 1, 2]]
 
 
 def test_a_given_count_parts_gaussians_that_overlap_heavily():

@@ -28,11 +28,7 @@ class Floors:
     def hold_for(self, membership: Components) -> None:
         """Floors still hold after components merge. After any other change they are forgotten."""
         before, self._membership = self._membership, membership
-        if before is None or self._grades is None:
-            return
-        merged_into = np.empty(before.component.max() + 1, np.int32)
-        merged_into[before.component] = membership.component
-        if before.core is not membership.core or (merged_into.take(before.component) != membership.component).any():
+        if before and self._grades is not None and not membership.only_merged_since(before):
             self._grades.fill(0)
 
     def note(self, tile: int | Array, positions: Array | slice, least: Array) -> None:

@@ -24,7 +24,6 @@ from gpuclust.backends.cuda.queries import (
 from gpuclust.backends.cuda.tile_index import TileIndex
 from gpuclust.backends.cuda.trials import agree, tiled, trial_answers, trial_rows
 from gpuclust.backends.cuda.wide_sweep import Codes, Grid, Question, Sweep, fit_grid
-from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
@@ -104,9 +103,7 @@ class _Floors:
 
     def hold_for(self, membership: Components) -> bool:
         before, self._membership = self._membership, membership
-        merged_into = cp.empty(len(before.component), np.int32)
-        merged_into[before.component] = membership.component
-        return before.core is membership.core and not count_true(merged_into[before.component] != membership.component)
+        return membership.only_merged_since(before)
 
 
 class WideIndex(TileIndex):

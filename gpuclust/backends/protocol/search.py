@@ -8,6 +8,7 @@ every search. Rows are named by their original int32 index, and results come in 
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
+from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
 
 
@@ -33,6 +34,12 @@ class Components:
 
     component: Array  # (n,) int32, counted from 0
     core: Array | None  # (n,) float64 squared core distance; an edge weighs max(distance, both cores)
+
+    def only_merged_since(self, before: "Components") -> bool:
+        """Then no edge that leaves a component has become lighter."""
+        merged_into = self.component.copy()
+        merged_into[before.component] = self.component
+        return before.core is self.core and not count_true(merged_into[before.component] != self.component)
 
 
 class SearchIndex(Protocol):

@@ -1,9 +1,22 @@
-"""Each labelling by itself, with a sparse product for each round."""
+"""Contraction by sorting, and moves from a sparse product for each labelling and round."""
 
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends.protocol.refinement import LEAST_GAIN
+from gpuclust.backends.protocol.links import LEAST_GAIN, Links
+
+
+def contract(links: Links, numbers: np.ndarray) -> tuple[Links, np.ndarray]:
+    a, b = (numbers.astype(np.int64, copy=False).take(ends) for ends in (links.first, links.second))
+    keys = np.minimum(a, b) << 32 | np.maximum(a, b)
+    order = np.argsort(keys, kind="stable")  # which is quick where few links have moved
+    keys = keys.take(order)
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    keys, weights = keys.take(starts), np.add.reduceat(links.weights.take(order), starts)
+    first, second, within = keys >> 32, keys & 0xFFFFFFFF, np.zeros(numbers.max() + 1)
+    is_apart = first != second
+    within[first[~is_apart]] = weights[~is_apart]
+    return Links(first[is_apart], second[is_apart], weights[is_apart]), within
 
 
 def refine(links: sparse.csr_array, assoc: np.ndarray, labellings: np.ndarray, rounds: int) -> np.ndarray:

@@ -1,10 +1,11 @@
-"""Moves of pieces, against a loop that takes each normalised cut afresh."""
+"""Contraction against a dense product, and moves of pieces against a loop that takes each normalised cut afresh."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuclust.backends import CPU, select_backend
+from gpuclust.backends import CPU, select_backend, to_host
+from gpuclust.backends.protocol.links import Links
 
 
 def random_graph(pieces, degree, seed):
@@ -44,11 +45,24 @@ def test_rounds_make_the_moves_that_are_best_for_both_clusters(backend, seed):
     for _ in range(4):
         expected = np.array([plain_round(links, assoc, each) for each in expected])
     assert (expected != starts).any()
-    found = select_backend(backend).refinement.refine(sparse.csr_array(links), assoc, starts, 4)
+    found = select_backend(backend).links.refine(sparse.csr_array(links), assoc, starts, 4)
     np.testing.assert_array_equal(found, expected)
 
 
 def test_the_kernels_agree_on_many_clusters_and_on_ties(cuda, size):
     links, assoc = random_graph(1200, 40, 0)
     given = sparse.csr_array(np.sign(links)), np.sign(assoc), labellings(1200, (3, 1100)), size(48, emulated=2)
-    np.testing.assert_array_equal(select_backend(cuda).refinement.refine(*given), CPU.refinement.refine(*given))
+    np.testing.assert_array_equal(select_backend(cuda).links.refine(*given), CPU.links.refine(*given))
+
+
+@pytest.mark.parametrize("count", [1, 5, 60, 90])
+def test_contraction_sums_the_links_between_groups_and_within_them(backend, count):
+    engine, links, numbers = select_backend(backend), random_graph(90, 20, count)[0], labellings(90, [count])[0]
+    given = Links(*map(engine.arrays.asarray, (*map(np.copy, np.nonzero(np.triu(links))), links[np.triu(links) > 0])))
+    found, within = engine.links.contract(given, numbers)
+    members = (numbers == np.arange(count)[:, None]).astype(float)
+    expected, between = members @ links @ members.T, np.zeros((count, count))
+    between[to_host(found.first), to_host(found.second)] = to_host(found.weights)
+    np.testing.assert_array_equal(between, np.triu(expected, 1))
+    np.testing.assert_array_equal(2 * within, expected.diagonal())
+    assert len(found.weights) == np.count_nonzero(between)
