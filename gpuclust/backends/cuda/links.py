@@ -32,7 +32,9 @@ def _contraction_agrees() -> bool:
     upper, numbers = _trial_links(200).tocoo(), np.arange(200) * 7 % 60
     links = Links(upper.row.astype(np.int64), upper.col.astype(np.int64), upper.data)
     outcomes = _contract(links.moved(cp.asarray), numbers), twin.contract(links, numbers)
-    ours, theirs = ((sorted(zip(*astuple(left.moved(to_host)), strict=True)), list(within)) for left, within in outcomes)
+    ours, theirs = (
+        (sorted(zip(*astuple(left.moved(to_host)), strict=True)), list(within)) for left, within in outcomes
+    )
     return ours == theirs
 
 
