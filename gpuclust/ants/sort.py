@@ -36,11 +36,12 @@ def sort(memories: list[Memory], heaps: np.ndarray, seed: int, backend: Backend)
 
 def _thickest_cells(cells: np.ndarray, heaps: np.ndarray) -> np.ndarray:
     """For each heap, the cell of its member nearest the heap's median point."""
-    thickest = []
-    for members in np.split(cells[np.argsort(heaps, kind="stable")], np.cumsum(np.bincount(heaps))[:-1]):
-        points = np.stack(np.divmod(members, SIDE), axis=1)
-        thickest.append(members[abs(points - np.median(points, axis=0)).sum(axis=1).argmin()])
-    return np.array(thickest, np.int16)
+    sizes = np.bincount(heaps)
+    starts, distances = np.cumsum(sizes) - sizes, np.zeros(len(cells))
+    for along in np.divmod(cells, SIDE):
+        ordered = along[np.lexsort((along, heaps))]
+        distances += abs(along - ((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)[heaps])
+    return cells[np.lexsort((distances, heaps))[starts]]
 
 
 def positions(cells: Array, seed: int, backend: Backend) -> Array:

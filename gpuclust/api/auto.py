@@ -5,6 +5,7 @@ docs/dev/architecture.md gives the reasons for each step.
 
 import warnings
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ def _compete(rows: np.ndarray, dataset: Dataset, settings: Mapping[str, Any]) ->
         estimator = make_estimator(METHODS[name], {**settings, "n_clusters": None, "checkpoint": None})
         return trials.setdefault(name, estimator.fit(rows)).choice_
 
+    @cache
     def grade(name: str) -> Grade:
         labels = trials[name].labels_at(trials[name].choice_.best_split, None if METHODS[name].keeps_rows else rows)
         return scorer.grade(np.asarray(labels)[numbers])

@@ -15,11 +15,11 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub("\ufffd", " ".join(str(text).split()))
 
 
-def format_names(names: Iterable[str], limit: int = 8) -> str:
-    """The first few names, for a message."""
+def format_names(names: Iterable[str | int], limit: int = 8) -> str:
+    """The first few names or numbers, for a message."""
     listed = list(names)
     more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
-    return ", ".join(repr(name[:60]) for name in listed[:limit]) + more
+    return ", ".join(repr(name[:60]) if isinstance(name, str) else str(name) for name in listed[:limit]) + more
 
 
 @contextmanager

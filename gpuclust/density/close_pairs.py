@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust import progress
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.core.sampling import draw_positions
-from gpuclust.geometry.neighbors import BYTES_PER_PAIR
+from gpuclust.geometry.neighbors import BYTES_PER_PAIR, starts_of_rows
 from gpuclust.geometry.tiles import build_index
 from gpuclust.graph.components import large_components
 
@@ -24,7 +24,7 @@ def few_pairs(points: Array, limit: float, backend: Backend) -> tuple[Array, Arr
         return None
     with progress.task("Finding neighbours"):
         index = build_index(points, backend)
-        starts = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(index.count_within(limit))])
+        starts = starts_of_rows(index.count_within(limit), backend)
         if (pairs := int(starts[-1])) > min(4 * _FEW_NEIGHBORS * m, backend.arrays.available_bytes() // BYTES_PER_PAIR):
             return None
         neighbors = index.fill_within(limit, starts)[1]

@@ -9,7 +9,7 @@ from gpuclust.backends import to_host
 from gpuclust.fuzzy.density import FEWEST_ROWS
 from gpuclust.fuzzy.network import Network
 from gpuclust.selection.choice import Choice, choose
-from gpuclust.selection.score import Scorer
+from gpuclust.selection.score import Scorer, is_at_an_end
 
 _LIKELY, _CLEAR = 2.0, 6.0  # widths of plateaus
 _MOST_SEGMENTS = 12
@@ -76,7 +76,9 @@ def _scored_levels(network: Network, metric: str, most: int, plateaus: np.ndarra
 
 def _holds_mostly_flags(rows: np.ndarray, mass: np.ndarray) -> bool:
     """Whether most values are the least or greatest of their column. Columns count by their variance."""
-    at_ends = np.average((rows == rows.min(axis=0)) | (rows == rows.max(axis=0)), axis=0, weights=mass)
+    at_ends = np.einsum("i,ij->j", mass / mass.sum(), is_at_an_end(rows))
+    if at_ends.max() <= 1 / 2:
+        return False
     variances = rows.var(axis=0)
     return bool((variances * at_ends).sum() > variances.sum() / 2)
 

@@ -19,6 +19,7 @@ from gpuclust.core.extent import far_rows, measure_extent
 from gpuclust.core.jobs import choose_workers
 from gpuclust.core.rows import RowSource
 from gpuclust.core.validation import METRICS, check_choice, check_integer, check_number, checked_weights
+from gpuclust.core.wording import format_names
 from gpuclust.errors import InputError
 from gpuclust.fuzzy import labeling
 from gpuclust.fuzzy.fitting import FitSettings, fit_centers
@@ -164,7 +165,7 @@ class FuzzyCMeans(LevelClusterer):
         self.objective_, self.xie_beni_, self.n_outliers_ = found.objective, found.xie_beni, found.outliers
         self.partition_coefficient_, self.partition_entropy_ = found.partition_coefficient, found.partition_entropy
         if (small := np.flatnonzero(found.members[order] < ANONYMOUS_ROWS)).size:
-            names = f"cluster{'s' * (len(small) > 1)} {', '.join(map(str, small))}"
+            names = f"cluster{'s' * (len(small) > 1)} {format_names(small.tolist())}"
             warnings.warn(f"{_SMALL_CLUSTERS}: {names}.", stacklevel=2)
         return self
 

@@ -35,15 +35,20 @@ def within(
     index: SearchIndex, limit: float, backend: Backend, queries: SearchIndex | None = None
 ) -> tuple[Array, Array, Array]:
     """All pairs at squared distance <= limit, as CSR: (squared distances, columns, row starts). Count, then fill."""
-    xp, asking = backend.xp, [queries] if queries else []
+    asking = [queries] if queries else []
     if not queries:
         _refuse_hopeless_radius(index.points, limit, backend)
     with progress.task("Counting neighbours"):
-        row_starts = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(index.count_within(limit, *asking))])
+        row_starts = starts_of_rows(index.count_within(limit, *asking), backend)
     pairs = int(row_starts[-1])
     backend.require(pairs * BYTES_PER_PAIR, f"a radius that joins {pairs:,} pairs of rows")
     with progress.task("Listing neighbours"):
         return *index.fill_within(limit, row_starts, *asking), row_starts
+
+
+def starts_of_rows(counts: Array, backend: Backend) -> Array:
+    """(n + 1,) int64 CSR offsets."""
+    return backend.xp.concatenate([backend.xp.zeros(1, np.int64), backend.xp.cumsum(counts)])
 
 
 def _refuse_hopeless_radius(points: Array, limit: float, backend: Backend) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gpuclust.selection.partition import Partition
 from gpuclust.selection.score import FEWEST_TESTED_ROWS, Grade, Scorer
 
 _EXCESS_BEYOND_DOUBT = 0.3  # no slices of a featureless cloud reach this
@@ -81,7 +82,7 @@ def choose(
         return Choice(1, "The rows cannot be divided.", counts=np.ones(1, np.int64), scores=np.zeros(1)), {}
     counts, grades = counts[splits], scorer.grade_all([candidates[place] for place in splits.tolist()])
     scores = np.array([grade.score for grade in grades]) - (0 if penalties is None else penalties[splits])
-    sampled = [candidates[place][scorer.sample].astype(np.int64) + 1 for place in splits.tolist()]
+    sampled = [Partition(candidates[place][scorer.sample] + 1) for place in splits.tolist()]
     running = np.arange(len(splits)) if eligible is None else np.flatnonzero(eligible[splits])
     best = running[_pick([sampled[at] for at in running], scores[running] / noise, [grades[at] for at in running])]
     # The winner stands for those that it beat on other grounds than the score, so it takes the best of theirs.
@@ -91,7 +92,7 @@ def choose(
     ranked: list[int] = []
     for place in order[np.sort(firsts)]:
         if len(ranked) < _MOST_LEVELS and all(
-            adjusted_rand(sampled[place], sampled[other]) < _AGREEMENT_OF_ONE_LEVEL for other in ranked
+            sampled[place].adjusted_rand(sampled[other]) < _AGREEMENT_OF_ONE_LEVEL for other in ranked
         ):
             ranked.append(place)
     count, grade = int(counts[best]), grades[best]
@@ -109,7 +110,7 @@ def choose(
     return choice, dict(zip(weighed.tolist(), splits[order[firsts]].tolist(), strict=True))
 
 
-def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade]) -> int:
+def _pick(labellings: list[Partition], scores: np.ndarray, grades: list[Grade]) -> int:
     """Precision does not fall when two separate groups merge, so no level coarser than the cleanest one is taken."""
     separations, entropies = np.array([(grade.separation, grade.entropy) for grade in grades]).T
     if separations.max() < CLEAN_SEPARATION:
@@ -122,25 +123,12 @@ def _pick(labellings: list[np.ndarray], scores: np.ndarray, grades: list[Grade])
     return cleanest if scores[cleanest] == scores.max() else _consensus(labellings, scores)
 
 
-def _consensus(labellings: list[np.ndarray], scores: np.ndarray) -> int:
+def _consensus(labellings: list[Partition], scores: np.ndarray) -> int:
     """The labelling that agrees most with those that score well, which is steadier than the best. Scores are logits."""
     weights = np.exp(scores - scores.max())
     voters = np.flatnonzero(weights > 0.01)
     agreement = np.eye(len(voters))
     for first, second in zip(*np.triu_indices(len(voters), 1), strict=True):
-        value = adjusted_rand(labellings[voters[first]], labellings[voters[second]])
+        value = labellings[voters[first]].adjusted_rand(labellings[voters[second]])
         agreement[first, second] = agreement[second, first] = value
     return int(voters[(agreement * weights[voters]).sum(axis=1).argmax()])
-
-
-def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
-    """The adjusted Rand index of int64 labels from 0 up. scikit-learn's spends most of its time checking the input."""
-
-    def pairs(labels: np.ndarray) -> float:
-        sizes = np.bincount(labels) if labels.max() < 16 * len(labels) else np.unique(labels, return_counts=True)[1]
-        return float(sizes @ (sizes - 1))
-
-    in_first, in_second, in_both = pairs(first), pairs(second), pairs(first * (second.max() + 1) + second)
-    by_chance = in_first * in_second / max(len(first) * (len(first) - 1), 1)
-    best = (in_first + in_second) / 2 - by_chance
-    return (in_both - by_chance) / best if best else 1.0

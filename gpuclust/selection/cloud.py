@@ -5,7 +5,10 @@ import math
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
+from gpuclust.core.svd import singular_directions
+
 _MOST_AXES = 10
+_MOST_COLUMNS_SOLVED = 256  # the time to find every axis grows with the cube of the columns
 _ROWS_PER_AXIS = 25
 _LEAST_VARIANCE = 0.02  # of the first axis; thinner directions do not decide clusters
 _MOST_UNEVENNESS = 0.25  # of a column's variance, from that of an even spread
@@ -13,13 +16,13 @@ _MOST_UNEVENNESS = 0.25  # of a column's variance, from that of an even spread
 
 def is_featureless(points: np.ndarray, shares: np.ndarray, significance: float) -> bool:
     """True unless a test at this level finds more in these host rows, whose `shares` of the weight sum to 1."""
-    points = points.astype(np.float64)
+    is_constant, points = (points == points[0]).all(), points.astype(np.float64)
 
     def is_gaussian(rows: np.ndarray | None) -> bool:
         return rows is not None and _gaussian_p_value(rows - shares @ rows, shares) > significance
 
     return (
-        not np.ptp(points, axis=0).any()
+        bool(is_constant)
         or is_gaussian(points)
         or is_gaussian(_normal_scores_of_box(points, shares))
         or is_gaussian(_normal_scores_of_sphere(points))
@@ -29,6 +32,9 @@ def is_featureless(points: np.ndarray, shares: np.ndarray, significance: float) 
 def _gaussian_p_value(offsets: np.ndarray, shares: np.ndarray) -> float:
     """Tests on the leading principal axes, which show clusters but, in a Gaussian, are as good as any others."""
     n = 1 / (shares @ shares)
+    if offsets.shape[1] > _MOST_COLUMNS_SOLVED and offsets.any():
+        weighted = np.multiply(offsets, np.sqrt(shares)[:, None] / np.ptp(offsets), dtype=np.float32)
+        offsets = offsets @ singular_directions(weighted, _MOST_AXES)
     variances, axes = np.linalg.eigh((offsets.T * shares) @ offsets)
     if variances[-1] <= 0:
         return 1.0
@@ -66,15 +72,16 @@ def _cramer_von_mises(scores: np.ndarray, shares: np.ndarray, n: float) -> float
 
 def _normal_scores_of_box(points: np.ndarray, shares: np.ndarray) -> np.ndarray | None:
     """Each column mapped so that an even spread becomes a Gaussian. None if some column is plainly uneven."""
-    n, low, widths = 1 / (shares @ shares), points.min(axis=0), np.ptp(points, axis=0)
-    positions = ((points - low)[:, widths > 0] / widths[widths > 0] * (n - 1) + 1) / (n + 1)
-    unevenness = abs(12 * shares @ (positions - 0.5) ** 2 - 1)
-    return ndtri(positions) if unevenness.max() < _MOST_UNEVENNESS else None
+    n, low, high = 1 / (shares @ shares), points.min(axis=0), points.max(axis=0)
+    offsets, is_varied = points - (low + high) / 2, high > low
+    scales = (n - 1) / (n + 1) / (high - low)[is_varied]
+    unevenness = abs(12 * np.einsum("i,ij,ij->j", shares, offsets, offsets)[is_varied] * scales**2 - 1)
+    return ndtri(0.5 + offsets[:, is_varied] * scales) if unevenness.max() < _MOST_UNEVENNESS else None
 
 
 def _normal_scores_of_sphere(points: np.ndarray) -> np.ndarray | None:
     """Unit rows given back the lengths of a Gaussian's. None for other rows."""
     n, d = points.shape
-    if d == 1 or abs(np.linalg.norm(points, axis=1) - 1).max() > 0.01:
+    if d == 1 or abs(np.sqrt(np.vecdot(points, points)) - 1).max() > 0.01:
         return None
     return points * np.sqrt(np.random.default_rng(0).chisquare(d, (n, 1)))

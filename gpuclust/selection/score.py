@@ -135,8 +135,9 @@ class Scorer:
     @cached_property
     def flag_share(self) -> float:
         """The share of the variance in columns of two values, such as those that stand for a category."""
-        rows, variances = self._rows, self._points.var(axis=0)
-        is_flag = ((rows == rows.min(axis=0)) | (rows == rows.max(axis=0))).all(axis=0)
+        if not (is_flag := is_at_an_end(self._rows).all(axis=0)).any():
+            return 0.0
+        variances = self._points.var(axis=0)
         return float(variances[is_flag].sum() / (variances.sum() or 1))
 
     @cached_property
@@ -163,6 +164,11 @@ def chance_precision(variances: np.ndarray, entropy: float, n: int) -> float:
     dimensions = np.sum(np.minimum(variances / widest, 1) ** 2)
     size = n * np.exp(-entropy)
     return float(-np.expm1(-entropy) * (3.9 / (dimensions + 4) + 0.67 / np.sqrt(size)) * min(size / 8, 1))
+
+
+def is_at_an_end(rows: np.ndarray) -> np.ndarray:
+    """Which values are the least or greatest of their column, as all of a flag's are."""
+    return (rows == rows.min(axis=0)) | (rows == rows.max(axis=0))
 
 
 def sample_scorer(matrix: Any, metric: str = "euclidean") -> tuple[np.ndarray, Scorer]:

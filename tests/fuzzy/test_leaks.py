@@ -50,6 +50,11 @@ def test_small_clusters_are_named(fuzzy):
         fuzzy().fit(np.vstack([X, X[X[:, 0] > 0][:1] + 300 + np.random.default_rng(0).standard_normal((7, 3))]))
 
 
+def test_many_small_clusters_are_counted():
+    with pytest.warns(UserWarning, match=r"clusters 0, 1, 2, 3, 4, 5, 6, 7 and 22 more\.$"):
+        FuzzyCMeans(30).fit(np.random.default_rng(0).random((40, 2)))
+
+
 def test_a_heavy_row_is_still_one_row():
     X, weights = np.vstack([blobs(1, 50, 2)[0], [90, 90]]), np.append(np.ones(50), 80)
     with pytest.warns(UserWarning, match=r"cluster 0\.$"):

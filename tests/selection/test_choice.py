@@ -6,8 +6,9 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust.errors import InputError
-from gpuclust.selection.choice import adjusted_rand, choose
+from gpuclust.selection.choice import choose
 from gpuclust.selection.levels import Labellings
+from gpuclust.selection.partition import Partition
 from gpuclust.selection.score import Scorer
 from tests.ants.samples import blobs
 
@@ -74,7 +75,7 @@ def test_adjusted_rand_is_the_adjusted_rand_index():
     random = np.random.default_rng(0)
     first = random.integers(60, size=200)
     for second in (first, first // 2, random.integers(9, size=200), np.arange(200), first * 0):
-        assert adjusted_rand(first, second) == pytest.approx(adjusted_rand_score(first, second))
+        assert Partition(first).adjusted_rand(Partition(second)) == pytest.approx(adjusted_rand_score(first, second))
 
 
 def test_labellings_come_back_from_a_byte_a_row():

@@ -66,6 +66,19 @@ def test_gaussian_and_uniform_rows_are_clouds_and_groups_are_not(d, metric):
     assert not Scorer(blobs(800, d, 2)[0], metric).is_cloud
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_rows_are_tested_on_their_leading_axes(metric):
+    random = np.random.default_rng(0)
+    X, sides = random.standard_normal((1000, 400)), np.outer(np.arange(1000) % 2 - 0.5, random.choice([-1, 1], 400))
+    assert Scorer(X, metric).is_cloud and Scorer(random.random(X.shape), metric).is_cloud
+    assert not Scorer(X + 0.18 * sides, metric).is_cloud  # 3.6 deviations apart, which no column shows
+
+
+def test_wide_rows_that_differ_only_in_rounding_can_be_tested():
+    random = np.random.default_rng(0)
+    assert Scorer(np.outer(5 + random.standard_normal(300), random.random(300)), "cosine").is_cloud
+
+
 def test_symmetric_patterns_are_no_cloud():
     random = np.random.default_rng(0)
     X = random.random((4000, 2))
