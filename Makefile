@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 
 # The GPU checks install nothing, so that they work offline: without a virtual environment they use $(PYTHON).
 GPU_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
-GPU_TESTS := tests/emulator tests/backends tests/core tests/geometry tests/graph tests/mst tests/density tests/fuzzy tests/ants tests/scaling tests/bench
+GPU_TESTS := tests/emulator tests/backends tests/core tests/geometry tests/graph tests/mst tests/density tests/fuzzy tests/ants tests/selection tests/scaling tests/bench
 SANITIZER := compute-sanitizer --error-exitcode 1 --report-api-errors no
 
 .PHONY: demo test lint bench kernel-report gpu-check gpu-present gpu-tests gpu-sanitize gpu-timings
