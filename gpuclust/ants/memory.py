@@ -61,10 +61,14 @@ def _mutual_first(neighbours: Array, backend: Backend) -> Array:
     """`Memory.lists` in the order of the two ends' summed ranks of each other, which demotes hubs and strangers."""
     (n, k), xp = neighbours.shape, backend.xp
     neighbours, owners, ranks = neighbours.astype(np.int64), xp.arange(n)[:, None], xp.arange(k)
-    links = xp.sort(((owners * n + neighbours) * k + ranks).ravel())
-    back = (neighbours * n + owners) * k
-    found = links[xp.minimum(xp.searchsorted(links, back), links.size - 1)] - back
-    summed = ranks + xp.where((found >= 0) & (found < k), found, k)
+    # In the order of their ends, a link and the one that returns it stand side by side.
+    ends = xp.minimum(owners, neighbours) * n + xp.maximum(owners, neighbours)
+    links = xp.sort((ends * (n * k) + (owners * k + ranks)).ravel())
+    ends, slots = links // (n * k), links % (n * k)
+    mutual, back_ranks = xp.flatnonzero(ends[1:] == ends[:-1]), xp.full(n * k, k)
+    there, back = slots[mutual], slots[mutual + 1]
+    back_ranks[there], back_ranks[back] = back % k, there % k
+    summed = ranks + back_ranks.reshape(n, k)
     lists = xp.zeros((n, LIST_WIDTH), np.int16)
     lists[:, :k] = xp.sort((summed * k + ranks) * MAX_LANDMARKS + neighbours, axis=1) % MAX_LANDMARKS
     return lists

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuclust.ants.memory import NARROW_LENGTH, Landmarks
 from gpuclust.backends import Array, Backend, to_host
+from gpuclust.core.blocks import by_blocks
 from gpuclust.selection.quantise import Lattice
 
 _PIVOTS, _BLOCK_SIZE = 64, 768
@@ -71,5 +72,5 @@ def _nearest_pivots(points: Array, pivots: Array, length: int, backend: Backend)
 
 
 def _fingerprints(points: Array, backend: Backend) -> Array:
-    multipliers = np.random.default_rng(0).integers(2**63, size=points.shape[1])
-    return (points * backend.arrays.asarray(multipliers)).sum(axis=1)
+    multipliers = backend.arrays.asarray(np.random.default_rng(0).integers(2**63, size=points.shape[1]))
+    return backend.xp.concatenate(by_blocks(lambda _, block: (block * multipliers).sum(axis=1), points, backend))

@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backends import Array, to_host
 from gpuclust.backends.cpu.threads import spans
-from gpuclust.fuzzy.sample import SeedSample, by_blocks, dense, group_means
+from gpuclust.core.blocks import by_blocks
+from gpuclust.fuzzy.sample import SeedSample, dense, group_means
 from gpuclust.geometry.index import NeighborIndex
 
 FEWEST_ROWS = 5  # in a group that counts as more than outliers

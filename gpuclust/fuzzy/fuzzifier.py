@@ -9,8 +9,9 @@ import numpy as np
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.cpu.threads import one_blas_thread
 from gpuclust.backends.protocol.fuzzy import Model
+from gpuclust.core.blocks import by_blocks
 from gpuclust.fuzzy.iteration import State, gaps
-from gpuclust.fuzzy.sample import SeedSample, by_blocks, dense, group_means
+from gpuclust.fuzzy.sample import SeedSample, dense, group_means
 
 
 def safe_fuzzifier(sample: SeedSample) -> float:

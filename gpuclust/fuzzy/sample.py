@@ -1,6 +1,5 @@
 """The rows that seeding looks at: distinct, weighted, and in an order set by their values."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuclust.backends import CPU, Array, Backend, to_host
+from gpuclust.core.blocks import by_blocks
 from gpuclust.core.duplicates import merge_duplicates
 from gpuclust.core.jobs import Workers
 from gpuclust.core.rows import RowSource
@@ -148,12 +148,6 @@ def sketch(rows: Any, backend: Backend) -> Array:
         axes, mean = asarray(axes.astype(rows.dtype)), asarray(mean)
         points = backend.xp.concatenate(by_blocks(lambda _, block: (block - mean) @ axes, rows, backend))
     return points if points.size else backend.xp.zeros((rows.shape[0], 1))
-
-
-def by_blocks(work: Callable[[slice, Array], Any], rows: Array, backend: Backend) -> list[Any]:
-    """work(a block's row numbers, its rows) for each block. No bit of a matrix product then depends on the cores."""
-    stream = backend.streams.open_stream(rows, rows.dtype.type, lambda _, block: block)
-    return list(stream.map(lambda first, block: work(slice(first, first + len(block)), block)))
 
 
 def group_means(rows: Any, mass: np.ndarray, labels: np.ndarray, backend: Backend = CPU) -> tuple[Any, np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import POINT_RADIUS
+from gpuclust.core.blocks import by_blocks
 
 # A few wild rows must not cost the others their resolution, so the box ends this far beyond the bulk of the rows.
 _BULK_SHARE = 0.99
@@ -41,12 +42,18 @@ class Lattice:
 
     def quantise(self, rows: Array, backend: Backend) -> Array:
         """(n, d) int32 points of finite rows."""
-        points = _halves(rows, self.metric, backend)
-        points -= backend.arrays.asarray(self.half_centre)
-        points.clip(-self.half_reach, self.half_reach, out=points)
-        points /= self.half_reach
-        points *= self.steps
-        return backend.xp.rint(points, out=points).astype(np.int32)
+        points, half_centre = backend.xp.empty(rows.shape, np.int32), backend.arrays.asarray(self.half_centre)
+
+        def place(here: slice, block: Array) -> None:
+            offsets = _halves(block, self.metric, backend)
+            offsets -= half_centre
+            offsets.clip(-self.half_reach, self.half_reach, out=offsets)
+            offsets /= self.half_reach
+            offsets *= self.steps
+            points[here] = backend.xp.rint(offsets, out=offsets)
+
+        by_blocks(place, rows, backend)
+        return points
 
 
 def choose_lattice(sample: Array, metric: str, backend: Backend) -> Lattice:
