@@ -53,7 +53,6 @@ def measure(job: Job, folder: Path, announce: Callable[[bool], None] = lambda is
     """The outcome as it goes into the JSON. `announce` is told when each timed run starts and ends."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            warnings.filterwarnings("default", ".*failed its check on this GPU")  # a slower path is then timed
             outcome = _measure(job, folder, announce)
     except Unavailable as reason:
         return {"status": str(reason)}

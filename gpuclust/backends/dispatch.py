@@ -152,10 +152,10 @@ def cuda_problem() -> str | None:
     return None
 
 
-def warm_cuda() -> dict[str, bool]:
-    """Fill the kernel cache. Returns, for each kernel that needs a check on the device, whether it is in use."""
+def warm_cuda() -> None:
+    """Fill the kernel cache."""
     select_backend("cuda")
-    return import_module("gpuclust.backends.cuda.warming").warm()
+    import_module("gpuclust.backends.cuda.warming").warm()
 
 
 def _has_gpu() -> bool:

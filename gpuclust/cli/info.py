@@ -47,11 +47,9 @@ CHECKS: dict[str, tuple[_Work, int, float]] = {
 def show_info(as_json: bool, warm: bool) -> bool:
     """Print the facts. False if a check failed."""
     with terminal.as_a_command(), terminal.progress_bars():
-        problem = cuda_problem()
-        checks = {
-            name: "ok: compiled, and in use" if in_use else "not in use on this card; slower kernels do its work"
-            for name, in_use in (warm_cuda() if warm else {}).items()
-        }
+        problem, checks = cuda_problem(), {}
+        if warm:
+            warm_cuda()
         with progress.task("Checking kernels", len(CHECKS)) as advance:
             for name, check in CHECKS.items():
                 checks[name] = _verdict(*check, on_gpu=problem is None)

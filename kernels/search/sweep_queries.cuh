@@ -79,26 +79,9 @@ struct MutualNearest {
     }
 };
 
-// Pairs within a radius. Each pair of tiles is visited once and serves both sides.
+// Pairs within a radius. Among the rows themselves, each pair of tiles is visited once and serves both sides.
+// While there is room it keeps a record of each pair, which spares a second sweep.
 struct Within {
-    static constexpr Words WORDS = NO_WORDS;
-    Pairs pairs;
-
-    __device__ double limit(int) const { return pairs.limit; }
-    template <typename T>
-    __device__ __forceinline__ void take(bool valid, Survivor pair, const Tiles<T>& tiles, const Plan&) const {
-        if (!valid || pair.distance > pairs.limit) return;
-        const bool one_tile = tiles.chunk_tile[pair.row_slot / CHUNK] == tiles.chunk_tile[pair.column_slot / CHUNK];
-        if (one_tile && pair.column_slot <= pair.row_slot) return;
-        const i64 forward = atomicAdd((u64*)pairs.cursors + pair.row, 1ull);
-        const i64 backward = atomicAdd((u64*)pairs.cursors + pair.column, 1ull);
-        pairs.write(forward, pair.column, pair.distance);
-        pairs.write(backward, pair.row, pair.distance);
-    }
-};
-
-// The same, or the pairs of each query. While there is room it keeps a record of each, which spares a second sweep.
-struct WithinAndKept {
     static constexpr Words WORDS = NO_WORDS;
     Pairs pairs;
     int2* ends;

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from cupy.cuda import nvrtc
 
+from gpuclust.backends.cuda import warming
 from gpuclust.backends.cuda.compiling import source_text
-from gpuclust.backends.cuda.launch import Kernel
-from gpuclust.backends.cuda.warming import declared
 from tests.emulator import CACHE
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
@@ -24,7 +23,7 @@ class Resources:
 
 
 def all_kernels():
-    return sorted(declared(Kernel), key=lambda kernel: (first_instance(kernel).file, first_instance(kernel).expression))
+    return sorted(warming.all_kernels(), key=lambda kernel: first_instance(kernel).build)
 
 
 def first_instance(kernel):

@@ -1,6 +1,5 @@
 """Small fits that between them launch every kernel. `make gpu-sanitize` runs this under compute-sanitizer."""
 
-import re
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -9,10 +8,9 @@ import numpy as np
 
 import gpuclust
 from bench.datasets import blobs
-from gpuclust.backends.cuda import direct_index, launch, search, trees
-from gpuclust.backends.cuda.gate import Gate
-from gpuclust.backends.cuda.warming import declared
+from gpuclust.backends.cuda import direct_index, launch, search, trees, wide_index, wide_sweep
 from tests.backends.compiler import all_kernels, first_instance
+from tests.backends.trials import tiled, trial_answers, trial_rows
 
 ON_GPU = {"backend": "cuda"}
 
@@ -34,12 +32,13 @@ def geometry():
         search_among(rows.astype(np.float64))
 
 
-def gates():
-    """Each check launches the kernels that its gate guards. The types of rows differ only in an instance."""
-    for gate in declared(Gate):
-        if not re.search("float(16|64)|unit|narrow", gate.name):
-            gate.forget()
-            gate.is_open()
+def special_searches():
+    with patch.object(wide_index, "_LEAST_WORK", 0), patch.object(wide_sweep.Sweep, "is_sharp", lambda sweep: True):
+        trial_answers(tiled(wide_index.WideIndex)(trial_rows("float32", n=700)), tiled(wide_index.WideIndex))
+    narrow = blobs(100, 3, 4)[0]
+    gpuclust.nearest_neighbors(narrow, 50, **ON_GPU)
+    gpuclust.NearestNeighbors(radius=1, **ON_GPU).fit(narrow).radius_neighbors(narrow[:9])
+    gpuclust.nearest_neighbors(blobs(100, 70, 4)[0], 3, metric="cosine", **ON_GPU)
 
 
 def estimators():
@@ -67,7 +66,7 @@ def kernels_left_out():
         run(instance, *arguments, **keywords)
 
     with patch.object(launch.Instance, "launch", spy), patch("gpuclust.graph.group_graph._FEW_LINKS", 0):
-        gates()
+        special_searches()
         geometry()
         estimators()
     unused = (kernel for kernel in all_kernels() if launched.isdisjoint(kernel.instances.values()))

@@ -125,28 +125,6 @@ def record_fit(name, d, dtype, metric=None):
     return record
 
 
-def _record_with_gates(fit, checks):
-    """A gate checks only once, so its steps are kept in `checks` for each later call that meets it."""
-    from gpuclust.backends.cuda.gate import Gate
-
-    is_open, met = Gate.is_open, {}
-
-    def spy(gate):
-        if gate not in checks:
-            checks[gate] = {}
-            gate.forget()
-            with recording() as record:
-                is_open(gate)
-            checks[gate] = record.steps
-        met.update(checks[gate])
-        return is_open(gate)
-
-    with patch.object(Gate, "is_open", spy):
-        record = record_fit(*fit)
-    record.steps |= met
-    return record
-
-
 def _can_replay(step):
     from gpuclust.backends.cuda.compiling import perform
 
@@ -161,9 +139,9 @@ def main():
     from gpuclust.backends.cuda import compiling
 
     warnings.simplefilter("ignore")
-    calls, checks, slow = {}, {}, {}
+    calls, slow = {}, {}
     for fit in _FITS:
-        record = _record_with_gates(fit, checks)
+        record = record_fit(*fit)
         calls[label := ", ".join(map(str, fit))] = steps = list(filter(_can_replay, record.steps))
         ours, slow = sum(not isinstance(step, str) for step in steps), slow | record.slow_reductions
         print(f"{label}: {ours} kernels, {len(steps) - ours} of {len(record.steps) - ours} operations")

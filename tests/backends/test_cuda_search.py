@@ -157,7 +157,6 @@ def test_few_rows_are_searched_without_tiles(cuda, kind, d, k):
 @pytest.mark.emulated
 def test_a_small_search_takes_few_launches_and_waits():
     X = truth.sample("uniform", 200, 32, dtype=np.float32)
-    gpuclust.nearest_neighbors(X, 15, backend="cuda")  # passes the gate
     with emulator.tally() as counts:
         gpuclust.nearest_neighbors(X, 15, backend="cuda")
     assert counts["launches"] <= 4, counts
@@ -175,7 +174,7 @@ def test_long_lists_in_few_dimensions_are_exact(engine, size, kind, d, k):
 
 
 def test_small_clusters_cut_by_the_splits_get_one_tile_each(tile_index, engine, monkeypatch):
-    from gpuclust.backends.cuda.trials import even_tiling
+    from tests.backends.trials import even_tiling
 
     random = np.random.default_rng(0)
     component = (40 * random.random(600) ** 1.3).astype(np.int32)
@@ -186,9 +185,7 @@ def test_small_clusters_cut_by_the_splits_get_one_tile_each(tile_index, engine, 
 
 
 @pytest.mark.parametrize("d", [3, 20])
-@pytest.mark.parametrize("new_kernels", ["0", "1"])
-def test_a_radius_search_for_new_rows_is_exact_on_either_side_of_its_gate(engine, monkeypatch, d, new_kernels):
-    monkeypatch.setenv("GPUCLUST_NEW_KERNELS", new_kernels)
+def test_a_radius_search_for_new_rows_is_exact(engine, d):
     X, Y = (truth.sample("uniform", n, d, seed=n) for n in (150, 30))
     distances = np.sqrt(truth.squared_distances(Y, X))
     radius = float(np.median(distances))
@@ -203,7 +200,6 @@ def test_a_radius_search_sweeps_once_if_its_pairs_fit(tile_index, engine, monkey
     X = truth.sample("uniform", 130, 20, dtype=np.float32)
     Y = X[:50] + 0.1 if has_queries else None
     model = gpuclust.NearestNeighbors(radius=1.5, backend="cuda").fit(X)
-    assert tile_index.RADIUS_GATES["float32", True].is_open()
     monkeypatch.setattr(tile_index, "_RECORDS_PER_ROW", 0)
     monkeypatch.setattr(tile_index, "_LEAST_RECORDS", room)
     with emulator.tally() as counts:
@@ -211,11 +207,3 @@ def test_a_radius_search_sweeps_once_if_its_pairs_fit(tile_index, engine, monkey
     distances = np.sqrt(truth.squared_distances(X if Y is None else Y, X))
     np.testing.assert_allclose(found.toarray(), np.where(distances <= 1.5, distances, 0))
     assert counts["sweep"] == sweeps
-
-
-def test_cuts_are_scored_on_the_host_until_their_check_passes(cuda, monkeypatch):
-    X = truth.sample("blobs", 150, 3)
-    expected = gpuclust.MSTClustering(5, backend="cpu").fit_predict(X)
-    monkeypatch.setenv("GPUCLUST_NEW_KERNELS", "0")
-    monkeypatch.setattr("gpuclust.backends.cuda.trees._best_cuts", None)
-    np.testing.assert_array_equal(gpuclust.MSTClustering(5, backend=cuda).fit_predict(X), expected)

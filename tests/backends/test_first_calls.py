@@ -64,16 +64,11 @@ def test_a_step_that_fails_harms_only_a_call_that_needs_it(compiler, monkeypatch
         compiler.function(broken, 0)
 
 
-def test_warming_builds_every_kernel_and_checks_every_gate(compiler, monkeypatch):
-    from gpuclust.backends.cuda.gate import Gate
-    from gpuclust.backends.cuda.launch import Kernel
-    from gpuclust.backends.cuda.warming import declared, warm
+def test_warming_builds_every_kernel(compiler):
+    from gpuclust.backends.cuda.warming import all_kernels, warm
 
-    monkeypatch.setattr(Gate, "forget", lambda gate: None)
-    monkeypatch.setattr(Gate, "is_open", lambda gate: "int8" in gate.name)
-    verdicts = warm()
-    assert verdicts["the int8 search of float32 rows"] and not verdicts["reading float16 rows"]
-    everywhere = (kernel for kernel in declared(Kernel) if kernel.min_capability == 75)
+    warm()
+    everywhere = (kernel for kernel in all_kernels() if kernel.min_capability == 75)
     assert {
         instance.expression for kernel in everywhere for instance in kernel.instances.values()
     } <= compiler.log.keys()
@@ -82,12 +77,11 @@ def test_warming_builds_every_kernel_and_checks_every_gate(compiler, monkeypatch
 def test_the_recorded_steps_can_still_be_taken(cuda):
     """If not, record them again: python -m tests.backends.first_calls"""
     from gpuclust.backends.cuda import compiling
-    from gpuclust.backends.cuda.launch import Kernel
-    from gpuclust.backends.cuda.warming import declared
+    from gpuclust.backends.cuda.warming import all_kernels
 
     steps = {step for call in compiling.first_calls() for step in call}
     operations = {step for step in steps if isinstance(step, str)}
     assert len(operations) > 50
-    assert steps - operations <= {each.build for kernel in declared(Kernel) for each in kernel.instances.values()}
+    assert steps - operations <= {each.build for kernel in all_kernels() for each in kernel.instances.values()}
     for operation in operations:
         compiling.perform(operation)

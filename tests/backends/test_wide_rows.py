@@ -24,7 +24,7 @@ def engine(cuda, monkeypatch):
     from gpuclust.backends.cuda import direct_index, wide_index
 
     engine = select_backend(cuda)
-    if not wide_index.GATES["float32"].is_open():
+    if not wide_index.wide_sweep.FILTER_CODES.can_run():
         pytest.skip("needs sm_80")
     monkeypatch.setattr(direct_index, "_MOST_WORK", 0)
     monkeypatch.setattr(wide_index, "_LEAST_WORK", 0)
@@ -36,7 +36,7 @@ def engine(cuda, monkeypatch):
 @pytest.fixture
 def unconditional(engine, monkeypatch):
     """The filter must be exact on the data that it would be spared, too."""
-    monkeypatch.setattr("gpuclust.backends.cuda.wide_index.WideIndex._insists", True)
+    monkeypatch.setattr("gpuclust.backends.cuda.wide_sweep.Sweep.is_sharp", lambda sweep: True)
 
 
 def cloud(n, d, seed=0, dtype=np.float32):
@@ -155,14 +155,6 @@ def test_rows_that_one_scale_cannot_resolve_keep_the_float16_tiles(engine, kind)
     assert index.decided_from_codes == 0
 
 
-def test_a_filter_that_loses_pairs_fails_its_check(engine, monkeypatch):
-    from gpuclust.backends.cuda import wide_index, wide_sweep
-
-    launch = wide_sweep.Sweep._launch_filter
-    monkeypatch.setattr(wide_sweep.Sweep, "_launch_filter", lambda *given: launch(*given) * 9 // 10)
-    assert not wide_index._agrees_with_tiles("float32")
-
-
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_rows_of_16_bits_are_searched_as_they_lie(engine, dtype):
     if dtype == "bfloat16":
@@ -235,7 +227,7 @@ def test_separate_topics_take_one_whole_search_for_other_components(engine, monk
     from gpuclust.backends.cuda.wide_index import WideIndex
 
     X = topics(360, 30, 100, spread=0.7)
-    monkeypatch.setattr(WideIndex, "_insists", True)
+    monkeypatch.setattr("gpuclust.backends.cuda.wide_sweep.Sweep.is_sharp", lambda sweep: True)
     spies = {
         name: patch.object(WideIndex, name, autospec=True, side_effect=getattr(WideIndex, name))
         for name in ("nearest_foreign", "_search_anew")

@@ -11,7 +11,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.emulator.device import KernelError, capability, tally, untallied
+from tests.emulator.device import KernelError, capability, tally
 
 __all__ = ["CACHE", "KernelError", "capability", "choose_device", "install", "is_installed", "tally"]
 
@@ -24,11 +24,10 @@ def install():
         from tests.emulator import modules
 
         sys.modules.update(modules.build())
-        os.environ["CUPY_CACHE_DIR"] = str(CACHE)  # where the gates keep their verdicts
-        from gpuclust.backends.cuda import compiling, gate
+        os.environ["CUPY_CACHE_DIR"] = str(CACHE)  # for the notes of which kernels are built
+        from gpuclust.backends.cuda import compiling
 
         compiling._SHARE_WORTH_A_GUESS = 2  # work in other threads would disturb the counts of `tally`
-        gate.Gate._judge = untallied()(gate.Gate._judge)  # and so would a check, in whichever test came first
 
 
 def is_installed():

@@ -70,15 +70,6 @@ def tally():
         _tallies.pop()
 
 
-@contextmanager
-def untallied():
-    aside, _tallies[:] = _tallies[:], []
-    try:
-        yield
-    finally:
-        _tallies[:] = aside
-
-
 def count(name, amount=1):
     for counts in _tallies:
         counts[name] += amount

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cpu import ants as twin
 from gpuclust.backends.cuda.arrays import add_at
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import Kernel, current_device
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.ants import CELLS, LIST_WIDTH, MAX_LANDMARKS, Memory, Plane, Stage
@@ -32,13 +30,6 @@ def _ints(*values: int) -> list[np.int32]:
 
 
 def nearest_members(points: Array, own: Array, blocks: Array, landmarks: Array, members: Array, length: int) -> Array:
-    if GATE.is_open():
-        return _nearest_members(points, own, blocks, landmarks, members, length)
-    points, own, blocks, landmarks, members = (array.get() for array in (points, own, blocks, landmarks, members))
-    return cp.asarray(twin.nearest_members(points, own, blocks, landmarks, members, length))
-
-
-def _nearest_members(points: Array, own: Array, blocks: Array, landmarks: Array, members: Array, length: int) -> Array:
     (n, d), (count, size) = points.shape, members.shape
     padded = -(-size // _MEMBER_TILE) * _MEMBER_TILE
     known, offsets = cp.zeros((count, d, padded), np.int32), cp.full((count, padded), _NO_KEY, np.int64)
@@ -50,19 +41,6 @@ def _nearest_members(points: Array, own: Array, blocks: Array, landmarks: Array,
     arrays = lists, points, own, order, starts, known, offsets
     NEAREST_MEMBERS[()].launch(n // _POINTS_PER_BLOCK + count, _THREADS, *arrays, *_ints(count, d, padded, length))
     return lists
-
-
-def _agrees() -> bool:
-    random = np.random.default_rng(0)
-    points = random.integers(-9999, 9999, (300, 7), np.int32)
-    own, blocks = np.arange(100, dtype=np.int16), random.integers(3, size=100, dtype=np.int16)
-    members = np.array([random.permutation(300)[:270] for _ in range(4)], np.int16)
-    on_device = [cp.asarray(array) for array in (points[:100], own, blocks, points, members)]
-    found = _nearest_members(on_device[0], on_device[1], on_device[2], on_device[3], on_device[4], 40)
-    return np.array_equal(found.get(), twin.nearest_members(points[:100], own, blocks, points, members, 40))
-
-
-GATE = Gate("the ants' search of a block", [NEAREST_MEMBERS], _agrees)
 
 
 def move_objects(memory: Memory, cells: Array, stage: Stage, keys: Sequence[int]) -> None:

@@ -51,19 +51,6 @@ def source_text(file: str) -> str:
     return paste(file)
 
 
-def note_about(*facts: Any) -> Path:
-    """A file beside CuPy's compiled kernels, named for `facts` and for the compiler."""
-    folder = Path(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache").expanduser() / "gpuclust"
-    return folder / hashlib.sha256(repr((facts, cp.__version__, cp.cuda.nvrtc.getVersion())).encode()).hexdigest()[:32]
-
-
-def write_note(note: Path, text: str = "") -> None:
-    with suppress(OSError):  # with nowhere to write, each process finds out for itself
-        note.parent.mkdir(parents=True, exist_ok=True)
-        (partial := note.with_suffix(f".{os.getpid()}")).write_text(text, encoding="utf-8")
-        partial.replace(note)
-
-
 def function(build: Build, device_id: int) -> Any:
     """The kernel, ready to launch on the current device."""
     if _built_note(build).exists():
@@ -78,7 +65,11 @@ def function(build: Build, device_id: int) -> Any:
 
 
 def _built_note(build: Build) -> Path:
-    return note_about(build, source_text(build[0]), cp.cuda.Device().compute_capability)
+    """An empty file beside CuPy's compiled kernels, which exists once this one is among them."""
+    compiler = cp.__version__, cp.cuda.nvrtc.getVersion()
+    facts = build, source_text(build[0]), cp.cuda.Device().compute_capability, compiler
+    folder = Path(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache").expanduser() / "gpuclust"
+    return folder / hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
 @cache
@@ -88,8 +79,9 @@ def _compile(build: Build, device_id: int) -> Any:
     kernel = cp.RawModule(code=source_text(file), options=options, name_expressions=[expression]).get_function(
         expression
     )
-    if not (note := _built_note(build)).exists():
-        write_note(note)
+    with suppress(OSError):  # with nowhere to write, each process compiles for itself
+        (note := _built_note(build)).parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
     return kernel
 
 

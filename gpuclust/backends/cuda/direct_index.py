@@ -10,11 +10,9 @@ from itertools import count
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import Kernel, current_device
-from gpuclust.backends.cuda.queries import are_equal, lists_struct, shortlist_room
+from gpuclust.backends.cuda.queries import lists_struct, shortlist_room
 from gpuclust.backends.cuda.tile_index import TileIndex
-from gpuclust.backends.cuda.trials import even_tiling, trial_rows
 from gpuclust.backends.cuda.units import UnitRows
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
@@ -49,7 +47,7 @@ class DirectIndex:
     def nearest(self, k: int, queries: DirectIndex | None = None) -> Neighbors:
         share = max(len((queries or self).points) / current_device().multiprocessors, _QUERIES)
         is_small = share * self.points.size <= _MOST_WORK and k <= _LONGEST_LIST
-        if is_small and self.points.dtype == np.float32 and GATE.is_open():
+        if is_small and self.points.dtype == np.float32:
             return _nearest(self.points, k, queries.points if queries else None)
         return self.tiles.nearest(k, self._tiles_of(queries))
 
@@ -76,11 +74,3 @@ def _nearest(points: Array, k: int, queries: Array | None) -> Neighbors:
         shared_bytes=12 * room * _QUERIES,
     )
     return lists
-
-
-def _agrees_with_tiles() -> bool:
-    rows = trial_rows("float32", 37)
-    return are_equal(_nearest(rows, 5, None), TileIndex(rows, even_tiling(len(rows))).nearest(5))
-
-
-GATE = Gate("the direct search of few rows", [DIRECT_NEAREST], _agrees_with_tiles)

@@ -10,9 +10,7 @@ import numpy as np
 
 from gpuclust.backends.cuda import fuzzy_products
 from gpuclust.backends.cuda.fuzzy_products import batch_arguments, fuzzifier_arguments
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Device, Instance, Kernel, current_device, pointer_type
-from gpuclust.backends.cuda.streams import open_stream
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.fuzzy import Assignment, Model
 from gpuclust.backends.protocol.streams import RowStream
@@ -50,23 +48,8 @@ class _Plan:
     pitch: int
 
 
-def _products_agree() -> bool:
-    """On several tiles each way, none of them full, with rows far from the centres, near them and on them."""
-    random = np.random.default_rng(0)
-    centers = 3 + random.standard_normal((131, 133), np.float32)
-    rows = np.tile(centers, (2, 1)) + random.choice([0, 0.1, 1, 1], (262, 1)) * random.standard_normal((262, 133))
-    stream = open_stream(rows.astype(np.float32), np.float32, lambda _, batch: batch)
-    problem = stream, cp.asarray(random.random(262, np.float32)), Model(centers.astype(np.float64), 1.3)
-    sums = fuzzy_products.center_sums(*problem)
-    return sums is not None and np.allclose(sums, _fused_sums(*problem), rtol=2e-5, atol=2e-5)
-
-
-PRODUCTS_GATE = Gate("the tensor-core fuzzy iteration", fuzzy_products.KERNELS, _products_agree)
-
-
 def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray:
-    use_products = fuzzy_products.suits(rows, model) and PRODUCTS_GATE.is_open()
-    sums = fuzzy_products.center_sums(rows, weights, model) if use_products else None
+    sums = fuzzy_products.center_sums(rows, weights, model) if fuzzy_products.suits(rows, model) else None
     return _fused_sums(rows, weights, model) if sums is None else sums
 
 

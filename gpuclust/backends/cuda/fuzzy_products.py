@@ -10,7 +10,7 @@ from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.backends.protocol.streams import RowStream
 
-SPLIT_ROWS, MULTIPLY_DISTANCES, WEIGH_ROWS, MULTIPLY_SUMS, ADD_SLABS = KERNELS = tuple(
+SPLIT_ROWS, MULTIPLY_DISTANCES, WEIGH_ROWS, MULTIPLY_SUMS, ADD_SLABS = (
     Kernel("fuzzy/products.cu", name, min_capability=80)
     for name in ("split_rows", "multiply_distances", "weigh_rows", "multiply_sums", "add_slabs")
 )
@@ -23,7 +23,7 @@ _MOST_SLAB_ROWS = 4096
 def suits(rows: RowStream, model: Model) -> bool:
     """Whether padding to whole tiles leaves the products ahead of the fused kernel."""
     k, d = model.centers.shape
-    return rows.dtype == np.float32 and k >= SIDE and d >= SIDE // 2
+    return rows.dtype == np.float32 and k >= SIDE and d >= SIDE // 2 and MULTIPLY_SUMS.can_run()
 
 
 def center_sums(rows: RowStream, weights: Array | None, model: Model) -> np.ndarray | None:

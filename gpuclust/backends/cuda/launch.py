@@ -144,6 +144,9 @@ class Kernel:
             for arguments in instances
         }
 
+    def can_run(self) -> bool:
+        return current_device().capability >= self.min_capability
+
     def __getitem__(self, arguments: TemplateArguments | str | int) -> Instance:
         return self.instances[arguments if isinstance(arguments, tuple) else (arguments,)]
 

@@ -1,14 +1,9 @@
 """Launchers of forest/contraction.cu and forest/refinement.cu."""
 
-from dataclasses import astuple
-
 import cupy as cp
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import to_host
-from gpuclust.backends.cpu import links as twin
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import Kernel, Struct
 from gpuclust.backends.protocol.links import LEAST_GAIN, Links
 
@@ -22,44 +17,7 @@ _WARP, _THREADS = 32, 128
 _ROUNDS_BETWEEN_WAITS = 8
 
 
-def _trial_links(pieces: int) -> sparse.csr_array:
-    random = np.random.default_rng(0)
-    weights = random.integers(1, 99, (pieces, pieces)) * (random.random((pieces, pieces)) < 0.2)
-    return sparse.csr_array(np.triu(weights, 1).astype(np.float64))
-
-
-def _contraction_agrees() -> bool:
-    upper, numbers = _trial_links(200).tocoo(), np.arange(200) * 7 % 60
-    links = Links(upper.row.astype(np.int64), upper.col.astype(np.int64), upper.data)
-    outcomes = _contract(links.moved(cp.asarray), numbers), twin.contract(links, numbers)
-    ours, theirs = (
-        (sorted(zip(*astuple(left.moved(to_host)), strict=True)), list(within)) for left, within in outcomes
-    )
-    return ours == theirs
-
-
-def _refinement_agrees() -> bool:
-    upper = _trial_links(60)
-    given = upper + upper.T, np.arange(60.0), np.arange(60, dtype=np.int32) % np.array([[3], [17]], np.int32), 4
-    return np.array_equal(_refine(*given), twin.refine(*given))
-
-
-CONTRACTION_GATE = Gate("contracting links", [CONTRACT_LINKS, READ_LINKS], _contraction_agrees)
-REFINEMENT_GATE = Gate("refining cuts", [TOTAL_CLUSTERS, OFFER_MOVES, MAKE_MOVES], _refinement_agrees)
-
-
 def contract(links: Links, numbers: np.ndarray) -> tuple[Links, np.ndarray]:
-    if CONTRACTION_GATE.is_open():
-        return _contract(links, numbers)
-    left, within = twin.contract(links.moved(to_host), numbers)
-    return left.moved(cp.asarray), within
-
-
-def refine(links: sparse.csr_array, assoc: np.ndarray, labellings: np.ndarray, rounds: int) -> np.ndarray:
-    return (_refine if REFINEMENT_GATE.is_open() else twin.refine)(links, assoc, labellings, rounds)
-
-
-def _contract(links: Links, numbers: np.ndarray) -> tuple[Links, np.ndarray]:
     size, bits = len(links.weights), len(links.weights).bit_length() + 1
     table, cells = cp.zeros((1 << bits, 2), np.uint64), cp.empty(size, np.int64)
     counts = cp.zeros(numbers.max() + 2, np.uint64)
@@ -72,7 +30,7 @@ def _contract(links: Links, numbers: np.ndarray) -> tuple[Links, np.ndarray]:
     return found, on_host[1:].astype(np.float64)
 
 
-def _refine(links: sparse.csr_array, assoc: np.ndarray, labellings: np.ndarray, rounds: int) -> np.ndarray:
+def refine(links: sparse.csr_array, assoc: np.ndarray, labellings: np.ndarray, rounds: int) -> np.ndarray:
     wholes = (links.indptr, links.data, assoc, assoc + links.sum(axis=1))
     graph = Struct(cp.asarray(links.indices.astype(np.int32)), *(cp.asarray(each.astype(np.int64)) for each in wholes))
     cluster, size = cp.asarray(labellings, order="C"), labellings.size

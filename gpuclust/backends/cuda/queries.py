@@ -8,8 +8,6 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.launch import Kernel, Struct
-from gpuclust.backends.cuda.trials import Build, agree, pairs_found, trial_limit
-from gpuclust.backends.dispatch import CPU
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Neighbors
 
@@ -26,10 +24,6 @@ def empty_lists(n: int, k: int) -> Neighbors:
 
 def lists_struct(lists: Neighbors) -> Struct:
     return Struct(lists.squared, lists.indices, np.int32(lists.indices.shape[1]))
-
-
-def are_equal(one: Neighbors, other: Neighbors) -> bool:
-    return agree(*([lists.indices.get(), lists.squared.get()] for lists in (one, other)))
 
 
 def shortlist_room(k: int) -> int:
@@ -76,30 +70,19 @@ class DeviceRadiusSearch(ABC):
     @abstractmethod
     def _find_pairs(self, pairs: Struct, limit: float, queries: Any) -> None: ...
 
-    @abstractmethod
-    def _may_use_new_kernel(self, queries: Any) -> bool:
-        """Whether `_count_pairs` may be called, and `_find_pairs` be given queries. If not, the host answers those."""
-
     def _count_pairs(self, limit: float, queries: Any) -> Counted:
         counts = cp.zeros(len((queries or self).points), np.int64)
         self._find_pairs(Struct(counts, None, None, np.float64(limit)), limit, queries)
         return Counted(limit, queries, counts)
 
     def count_within(self, limit: float, queries: Any = None) -> Array:
-        self._counted = None
-        if self._may_use_new_kernel(queries):
-            self._counted = self._count_pairs(limit, queries)
-            return self._counted.counts
-        if queries:
-            return cp.asarray(_on_host(self).count_within(limit, _on_host(queries)))
-        return DeviceRadiusSearch._count_pairs(self, limit, None).counts
+        self._counted = None  # frees the last search's pairs first
+        self._counted = self._count_pairs(limit, queries)
+        return self._counted.counts
 
     def fill_within(self, limit: float, row_starts: Array, queries: Any = None) -> tuple[Array, Array]:
         counted, self._counted = self._counted, None
         counted = counted if counted and (counted.limit, counted.queries) == (limit, queries) else None
-        if queries and not counted and not self._may_use_new_kernel(queries):
-            squared, columns = _on_host(self).fill_within(limit, row_starts.get(), _on_host(queries))
-            return cp.asarray(squared), cp.asarray(columns)
         n, size = len(row_starts) - 1, int(row_starts[-1])
         squared, columns = cp.empty(size), cp.empty(size, np.int32)
         pairs = Struct(row_starts[:-1].copy(), squared, columns, np.float64(limit))
@@ -110,28 +93,3 @@ class DeviceRadiusSearch(ABC):
             self._find_pairs(pairs, limit, queries)
         SORT_COLUMNS[()].each(n, squared, columns, row_starts, np.int32(n), threads=128)
         return squared, columns
-
-
-def _on_host(index: DeviceRadiusSearch) -> Any:
-    return CPU.search.tree_index(index.points.get().astype(np.float64))
-
-
-def finds_the_same_pairs(build: Build, rows: Array) -> bool:
-    """The check behind `_may_use_new_kernel`. As queries, rows find their neighbours and themselves."""
-    index, limit = build(rows), trial_limit(rows)
-    expected = starts, squared, columns = pairs_found(index, limit, index.count_within(limit))
-    numbers = np.arange(len(rows))
-    order = np.lexsort((np.append(columns, numbers), np.append(np.repeat(numbers, np.diff(starts)), numbers)))
-    with_themselves = [
-        starts + np.arange(len(starts)),
-        np.append(squared, 0.0 * numbers)[order],
-        np.append(columns, numbers)[order],
-    ]
-    for queries, truth in ((None, expected), (index, with_themselves)):
-        index._counted = counted = index._count_pairs(limit, queries)
-        # Counts come first, since a fill that finds too many pairs would write past its arrays.
-        if not np.array_equal(counted.counts.get(), np.diff(truth[0])):
-            return False
-        if not agree(pairs_found(index, limit, counted.counts, queries), truth):
-            return False
-    return True

@@ -3,8 +3,6 @@
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cpu import rows as twin
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import (
     FLOAT_TYPES,
     POINT_TYPES,
@@ -47,18 +45,6 @@ def unit_rows(points: Array) -> Array:
 
 
 def hashes(points: Array) -> Array:
-    return _hashes(points) if HASHES_GATE.is_open() else cp.asarray(twin.hashes(points.get()))
-
-
-def _hashes_agree() -> bool:
-    rows = np.random.default_rng(0).choice([0, -0.0, 1e-42, -2.5, 0.1], (300, 70))
-    return all(np.array_equal(_hashes(cp.asarray(each)).get(), twin.hashes(each)) for each in (rows, rows.astype("f4")))
-
-
-HASHES_GATE = Gate("hashing rows", [HASH_ROWS], _hashes_agree)
-
-
-def _hashes(points: Array) -> Array:
     out = cp.empty((len(points), 2), np.uint64)
     HASH_ROWS[pointer_type(points)].each(_WARP * len(points), points, *map(np.int32, points.shape), out)
     return out

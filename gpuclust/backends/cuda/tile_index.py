@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -12,7 +12,6 @@ import cupy as cp
 import numpy as np
 
 from gpuclust.backends.cuda.arrays import add_at, available_bytes
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import (
     POINT_TYPES,
     STORAGES,
@@ -22,26 +21,22 @@ from gpuclust.backends.cuda.launch import (
     current_device,
     pointer_type,
     real_type,
-    storage_of,
 )
 from gpuclust.backends.cuda.queries import (
     BYTES_PER_RECORD,
-    PLACE_PAIRS,
     Counted,
     Crossings,
     DeviceRadiusSearch,
     empty_lists,
-    finds_the_same_pairs,
     first_records,
     lists_struct,
     sort_lists,
 )
-from gpuclust.backends.cuda.trials import tiled, trial_rows
 from gpuclust.backends.masks import count_true
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
-_QUERIES = ("Nearest", "MutualNearest", "Within", "WithinAndKept", "Foreign")
+_QUERIES = ("Nearest", "MutualNearest", "Within", "Foreign")
 _KINDS = ("float", "double")
 # The other kinds are for wide rows only.
 _ON_TENSOR_CORES = [*product(STORAGES.values(), ["TENSOR"]), *product(_KINDS, ["TENSOR_ONE_STEP"])]
@@ -180,10 +175,8 @@ class TileIndex(DeviceRadiusSearch):
         self._sweep("MutualNearest", query, self, gaps, routes, words=allowances)
 
     def _find_pairs(self, pairs: Struct, limit: float, queries: TileIndex | None) -> None:
-        if queries is None:
-            self._sweep_within("Within", Struct(pairs), None)
-        else:
-            self._sweep_within("WithinAndKept", Struct(pairs, None, None, None, np.uint64(0), np.int32(0)), queries)
+        unkept = Struct(pairs, None, None, None, np.uint64(0), np.int32(queries is None))
+        self._sweep_within(unkept, queries)
 
     def _count_pairs(self, limit: float, queries: TileIndex | None) -> Counted:
         n = len((queries or self).points)
@@ -191,19 +184,14 @@ class TileIndex(DeviceRadiusSearch):
         counts, found = cp.zeros(n, np.int64), cp.zeros(1, np.uint64)
         records = cp.empty((room, 2), np.int32), cp.empty(room)
         pairs = Struct(counts, None, None, np.float64(limit))
-        self._sweep_within(
-            "WithinAndKept", Struct(pairs, *records, found, np.uint64(room), np.int32(queries is None)), queries
-        )
+        self._sweep_within(Struct(pairs, *records, found, np.uint64(room), np.int32(queries is None)), queries)
         size = int(found[0])
         return Counted(limit, queries, counts, [first_records(records, size)] if size <= room else None)
 
-    def _sweep_within(self, name: str, query: Struct, queries: TileIndex | None) -> None:
+    def _sweep_within(self, query: Struct, queries: TileIndex | None) -> None:
         routes = self._routes_from(queries or self)
         gaps = routes.gaps if queries else cp.where(self._owned_pairs(), routes.gaps, np.nan)
-        self._sweep(name, query, queries or self, gaps, routes)
-
-    def _may_use_new_kernel(self, queries: TileIndex | None) -> bool:
-        return RADIUS_GATES[storage_of(self.points), self._steps == 1].is_open()
+        self._sweep("Within", query, queries or self, gaps, routes)
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         return (self._laid_out_by(membership, len(rows), len(bound)) or self)._search_foreign(rows, membership, bound)
@@ -315,7 +303,7 @@ class TileIndex(DeviceRadiusSearch):
         kernel.launch(grid, _BLOCK_ROWS, asking._tiles, self._tiles, plan, query, shared_bytes=shared_bytes)
 
     def _instance(self, tensor: Kernel, plain: Kernel, *arguments: str) -> Instance:
-        if current_device().capability < tensor.min_capability:
+        if not tensor.can_run():
             return plain[self._kind, *arguments, "FLOAT32"]
         return tensor[self._kind, *arguments, "TENSOR_ONE_STEP" if self._steps == 1 else "TENSOR"]
 
@@ -325,18 +313,3 @@ class TileIndex(DeviceRadiusSearch):
         if _STAGES_BYTES + 2 * halves + _STATIC_SHARED_BYTES <= current_device().shared_bytes:
             return None, _STAGES_BYTES + 2 * halves
         return cp.empty(grid[0] * grid[1] * halves, np.uint16), _STAGES_BYTES
-
-
-def _finds_the_same_pairs(storage: str, d: int) -> bool:
-    return finds_the_same_pairs(tiled(TileIndex), trial_rows(storage, d))
-
-
-# One for each instance, by storage and by whether a row is one step.
-RADIUS_GATES = {
-    (storage, d <= _STEP_DIMS): Gate(
-        f"the one-pass radius search of {'narrow ' * (d <= _STEP_DIMS)}{storage} rows",
-        [SWEEP_IN_FLOAT32 if STORAGES[storage] in _KINDS else SWEEP_ON_TENSOR_CORES, PLACE_PAIRS],
-        partial(_finds_the_same_pairs, storage, d),
-    )
-    for storage, d in [*product(STORAGES, [70]), ("float32", 20), ("float64", 20)]
-}

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cached_property, partial
-from itertools import count, product
+from functools import cached_property
+from itertools import count
 
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import FLOAT_TYPES, Kernel, Struct, pointer_type
 from gpuclust.backends.cuda.queries import (
     Crossings,
     DeviceRadiusSearch,
-    are_equal,
-    finds_the_same_pairs,
     lists_struct,
     shortlist_room,
 )
-from gpuclust.backends.cuda.trials import trial_rows
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
@@ -51,7 +46,7 @@ class BvhIndex(DeviceRadiusSearch):
         self.points = points
         n, d = points.shape
         size = min(size for size in COMPILED_DIMENSIONS if size >= d)
-        self._shape, self._kind = (pointer_type(points), size), (points.dtype.name, size)
+        self._shape = pointer_type(points), size
         self._rows, depths = _morton_order(points)
         nodes = cp.empty((n - 1) * (4 * size * points.itemsize + 16), np.uint8)
         summit = cp.empty(2, np.int32)
@@ -63,14 +58,11 @@ class BvhIndex(DeviceRadiusSearch):
                 break
 
     def nearest(self, k: int, queries: BvhIndex | None = None) -> Neighbors:
-        return self._nearest(k, queries, by_warps=k in _LONG_LISTS and LONG_LISTS_GATES[self._kind].is_open())
-
-    def _nearest(self, k: int, queries: BvhIndex | None, by_warps: bool) -> Neighbors:
         asking = queries or self
         n = len(asking.points)
         lists = Neighbors(cp.empty((n, k)), cp.empty((n, k), np.int32))
         arguments = (asking._tree, self._tree, lists_struct(lists), np.int32(queries is None))
-        if by_warps:
+        if k in _LONG_LISTS:
             room, warps = shortlist_room(k), _WALKERS // 32
             TREE_NEAREST_BY_WARPS[self._shape].launch(
                 math.ceil(n / warps), _WALKERS, *arguments, np.int32(room), shared_bytes=12 * room * warps
@@ -92,9 +84,6 @@ class BvhIndex(DeviceRadiusSearch):
         else:
             kernel = TREE_WITHIN_OF_QUERIES[self._shape]
             kernel.each(len(queries.points), queries._tree, self._tree, pairs, threads=_WALKERS)
-
-    def _may_use_new_kernel(self, queries: BvhIndex | None) -> bool:
-        return queries is not None and QUERIES_GATES[self._kind].is_open()
 
     def nearest_foreign(self, rows: Array, membership: Components, bound: Array) -> tuple[Array, Array]:
         components = membership.component[self._rows]
@@ -118,27 +107,6 @@ class BvhIndex(DeviceRadiusSearch):
         positions = cp.empty(len(self._rows), np.int32)
         positions[self._rows] = cp.arange(len(self._rows), dtype=np.int32)
         return positions
-
-
-def _warps_agree_with_threads(storage: str, size: int) -> bool:
-    index = BvhIndex(trial_rows(storage, size))
-    return are_equal(*(index._nearest(_LONG_LISTS[0], None, by_warps) for by_warps in (True, False)))
-
-
-def _queries_find_the_same_pairs(storage: str, size: int) -> bool:
-    return finds_the_same_pairs(BvhIndex, trial_rows(storage, size))
-
-
-def _gates(search: str, kernel: Kernel, check: Callable[[str, int], bool]) -> dict[tuple[str, int], Gate]:
-    """One for each instance."""
-    return {
-        (storage, size): Gate(f"the tree's {search} ({size} × {storage})", [kernel], partial(check, storage, size))
-        for storage, size in product(("float32", "float64"), COMPILED_DIMENSIONS)
-    }
-
-
-LONG_LISTS_GATES = _gates("search for many neighbours", TREE_NEAREST_BY_WARPS, _warps_agree_with_threads)
-QUERIES_GATES = _gates("radius search for new rows", TREE_WITHIN_OF_QUERIES, _queries_find_the_same_pairs)
 
 
 def _morton_order(points: Array) -> tuple[Array, Array]:

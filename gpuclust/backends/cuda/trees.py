@@ -1,20 +1,12 @@
 """Launchers of the kernels that root and cut forests."""
 
-from collections.abc import Callable
-from dataclasses import astuple, replace
-from typing import Any
-
 import cupy as cp
 import numpy as np
 
-from gpuclust.backends.cpu import trees as twin
-from gpuclust.backends.cuda.gate import Gate
 from gpuclust.backends.cuda.launch import Kernel, Struct
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Neighbors
 from gpuclust.backends.protocol.trees import (
-    BY_MIN_MAX,
-    BY_SCORE,
     DEGREE,
     LINKS,
     MEETING,
@@ -119,36 +111,6 @@ def common_ancestors(rooted: Rooted, graph: Graph, sums: Array) -> Array:
 
 
 def best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
-    if CUTS_GATE.is_open():
-        return _best_cuts(layout, rule, pieces)
-    return twin.best_cuts(*_moved(layout, rule, cp.asnumpy), pieces)
-
-
-def _moved(layout: Layout, rule: CutRule, move: Callable[[Any], Any]) -> tuple[Layout, CutRule]:
-    return Layout(*map(move, vars(layout).values())), replace(rule, cost=move(rule.cost), edge=move(rule.edge))
-
-
-def _cuts_agree() -> bool:
-    """On paths of 500 points, whose costs tie often."""
-    random, points = np.random.default_rng(0), np.arange(1500, dtype=np.int32)
-    sums = random.integers([[1], [20], [1]], [[3], [40], [10]], (3, len(points)))
-    layout = Layout(points, 500 - points % 500, points // 500, sums)
-    pieces = np.array([[0, 500, BY_SCORE], [500, 1000, BY_MIN_MAX], [1000, 1500, BY_SCORE]], np.int32)
-    cost = np.where(points < 1000, random.integers(1, 4, len(points)), np.inf)
-    for rule in (CutRule(cost, points, 1.0, 5, True), CutRule(cost, points, 0.5, 5, False)):
-        found, expected = _best_cuts(*_moved(layout, rule, cp.asarray), pieces), twin.best_cuts(layout, rule, pieces)
-        if (
-            not np.allclose(np.array(astuple(found))[:, :2], np.array(astuple(expected))[:, :2], 1e-12, 0)
-            or found.child[2] != -1
-        ):
-            return False
-    return True
-
-
-CUTS_GATE = Gate("the scores of cuts", [SCORE_CUTS], _cuts_agree)
-
-
-def _best_cuts(layout: Layout, rule: CutRule, pieces: np.ndarray) -> Cuts:
     n, packed = len(layout.piece), _layout(layout)
     runs, best = cp.asarray(pieces), cp.asarray(np.full((len(pieces), 6), -1, np.int64))
     laid, scores = cp.empty(3 * n + 1, np.int64), cp.empty(n, np.uint64)

@@ -10,8 +10,7 @@ import numpy as np
 
 from gpuclust.backends.cuda import wide_sweep
 from gpuclust.backends.cuda.arrays import add_at, available_bytes, minimum_at
-from gpuclust.backends.cuda.gate import Gate
-from gpuclust.backends.cuda.launch import STORAGES, Struct, current_device, storage_of
+from gpuclust.backends.cuda.launch import Struct, current_device
 from gpuclust.backends.cuda.queries import (
     BYTES_PER_RECORD,
     Counted,
@@ -22,7 +21,6 @@ from gpuclust.backends.cuda.queries import (
     sort_lists,
 )
 from gpuclust.backends.cuda.tile_index import TileIndex
-from gpuclust.backends.cuda.trials import agree, tiled, trial_answers, trial_rows
 from gpuclust.backends.cuda.wide_sweep import Codes, Grid, Question, Sweep, fit_grid
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
@@ -107,8 +105,6 @@ class _Floors:
 
 
 class WideIndex(TileIndex):
-    _insists = False  # on the filter, however blunt
-
     def __init__(self, points: Array, partition: Tiling) -> None:
         super().__init__(points, partition)
         self.decided_from_codes = 0  # pairs that passed the int8 filter, over all searches so far
@@ -183,7 +179,7 @@ class WideIndex(TileIndex):
             (d >= FEWEST_DIMENSIONS or k >= _LONG_LIST)
             and work >= _LEAST_WORK
             and (rows + n) * (d + _BYTES_PER_SLOT) <= available_bytes()
-            and GATES[storage_of(self.points)].is_open()
+            and wide_sweep.FILTER_CODES.can_run()
         )
 
     def _answer(self, question: Question, queries: TileIndex | None, members: Array | None = None) -> bool:
@@ -196,7 +192,7 @@ class WideIndex(TileIndex):
             Sweep, columns=self._codes, distances=routes.distances.get(), gaps=routes.gaps.get(), question=question
         )
         sample = members[:: math.ceil(len(members) / _SAMPLED_ROWS)].copy()
-        if not (self._insists or sweep(self._encode(asking, sample)).is_sharp()):
+        if not sweep(self._encode(asking, sample)).is_sharp():
             return False
         whole = sweep(self._codes if queries is None else self._encode(asking, members))
         whole.run()
@@ -216,31 +212,3 @@ class WideIndex(TileIndex):
         sizes = cp.zeros(index._count, np.int32)
         add_at(sizes, index._tile_of_slots(members), 1)
         return Codes(index.points, index._row_of_slot, members, sizes.get().astype(np.int64), self._grid)
-
-
-class _AlwaysWide(WideIndex):
-    _insists = True
-
-    def _is_worth_trying(self, rows: int, k: int = 1) -> bool:
-        return True
-
-    def _may_use_new_kernel(self, queries: TileIndex | None) -> bool:
-        return True
-
-
-def _agrees_with_tiles(storage: str) -> bool:
-    rows = trial_rows(storage)
-    wide, plain = tiled(_AlwaysWide)(rows), tiled(TileIndex)(rows)
-    found = trial_answers(wide, tiled(TileIndex))
-    used_codes_alone = not wide.work.get().any()
-    return used_codes_alone and agree(found, trial_answers(plain, tiled(TileIndex)))
-
-
-GATES = {
-    storage: Gate(
-        f"the int8 search of {storage} rows",
-        [wide_sweep.FILTER_CODES, wide_sweep.DECIDE_PAIRS],
-        partial(_agrees_with_tiles, storage),
-    )
-    for storage in STORAGES
-}

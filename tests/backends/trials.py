@@ -1,4 +1,4 @@
-"""Inputs for the checks of gates, and an index's answers on them."""
+"""Inputs that fill a card, and an index's answers on them, for comparing one kernel with another."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,16 +14,16 @@ from gpuclust.backends.protocol.search import Components, Tiling
 Build = Callable[[Array], Any]
 
 
-def trial_values(d: int) -> np.ndarray:
+def trial_values(d: int, n: int = 0) -> np.ndarray:
     """Enough rows to keep every multiprocessor busy: a cloud of up to 12 dimensions, in values that any type holds."""
     random = np.random.default_rng(0)
-    cloud = random.standard_normal((150 * current_device().multiprocessors, 12)) @ random.standard_normal((12, d))
+    cloud = random.standard_normal((n or 150 * current_device().multiprocessors, 12)) @ random.standard_normal((12, d))
     return np.round(128 * cloud / np.linalg.norm(cloud, axis=1, keepdims=True)) / 128
 
 
-def trial_rows(storage: str, d: int = 136) -> Any:
+def trial_rows(storage: str, d: int = 136, n: int = 0) -> Any:
     """`storage` is a name that `launch.storage_of` gives."""
-    rows = cp.asarray(trial_values(d).astype(np.float32 if storage == "unit" else storage))
+    rows = cp.asarray(trial_values(d, n).astype(np.float32 if storage == "unit" else storage))
     return UnitRows.of(rows) if storage == "unit" else rows
 
 
@@ -62,5 +62,6 @@ def trial_answers(index: Any, build: Build) -> list[np.ndarray]:
     return found
 
 
-def agree(one: list[np.ndarray], other: list[np.ndarray]) -> bool:
-    return all(map(np.array_equal, one, other))
+def assert_agree(one, other):
+    for found, expected in zip(one, other, strict=True):
+        np.testing.assert_array_equal(found, expected)
