@@ -11,7 +11,7 @@ import numpy as np
 from gpuclust.ants.rounds import round_keys
 from gpuclust.backends import Array, Backend, to_host
 from gpuclust.backends.protocol.ants import CELLS, ONE, Memory, Stage
-from gpuclust.graph.agglomeration import AverageLinkage, agglomerate, groups_under
+from gpuclust.graph.agglomeration import AverageLinkage, agglomerate, flows, groups_under
 
 _ROUNDS = 8
 _FIRST_ROUNDS = 24
@@ -89,8 +89,7 @@ def carry(adjacency: Array, resolution: float, backend: Backend) -> np.ndarray:
     The sums are of two terms each, and thus the same on every backend.
     """
     asarray = backend.arrays.asarray
-    # Over the last axis, CuPy would first spend seconds on compiling a reduction.
-    sent, received = adjacency.T.sum(axis=0), adjacency.sum(axis=0)
+    sent, received = flows(adjacency)
     gains = adjacency.astype(np.float32)
     gains -= sent.astype(np.float32)[:, None] * (received / sent.sum() * resolution).astype(np.float32)
     gains = backend.xp.ascontiguousarray(gains + gains.T)
@@ -98,7 +97,7 @@ def carry(adjacency: Array, resolution: float, backend: Backend) -> np.ndarray:
     while True:
         own = np.arange(len(gains))
         gains.ravel()[:: len(gains) + 1] = np.finfo(np.float32).tiny  # a heap that gains nothing picks itself
-        partner = to_host(gains.T.argmax(axis=0))
+        partner = to_host(backend.arrays.argmax_of_rows(gains))
         goes = (partner[partner] == own) & (partner < own)
         if not goes.any():
             return groups_under(above)

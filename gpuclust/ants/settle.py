@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuclust.ants.memory import NARROW_LENGTH, Landmarks
 from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends.protocol.ants import LIST_WIDTH
 from gpuclust.core.blocks import by_blocks
 from gpuclust.selection.quantise import Lattice
 
@@ -30,16 +31,19 @@ class Settlement:
 
 
 def plan_settlement(landmarks: Landmarks, heaps: np.ndarray, backend: Backend) -> Settlement:
-    """The pivots are k-means centres. A block holds the landmarks that rank its pivot highest."""
+    """The pivots are k-means centres. A block holds the landmarks that rank its pivot highest, and its nearest."""
     xp, points, n = backend.xp, landmarks.points, len(landmarks)
     count = min(_PIVOTS, n)
     pivots = points[:count]
     for _ in range(_LLOYD_STEPS):
         # Sums of whole numbers below 2**53 are exact in any order.
-        is_member = (_nearest_pivots(points, pivots, 1, backend)[:, 0] == xp.arange(count)[:, None]).astype(np.float64)
+        is_member = (_nearest(points, pivots, 1, backend)[:, 0] == xp.arange(count)[:, None]).astype(np.float64)
         sums = is_member @ points.astype(np.float64) + pivots
         pivots = xp.rint(sums / (is_member.sum(axis=1)[:, None] + 1)).astype(np.int32)
-    ranks = np.argsort(to_host(_nearest_pivots(points, pivots, count, backend))[:, :count], axis=1).astype(np.uint8)
+    ranks = np.argsort(to_host(_nearest(points, pivots, count, backend))[:, :count], axis=1).astype(np.uint8)
+    # Few landmarks rank an outlying pivot high, and those of a far cluster would then fill its block.
+    length = min(LIST_WIDTH, n)
+    ranks[to_host(_nearest(pivots, points, length, backend))[:, :length], np.arange(count)[:, None]] = 0
     members = np.argsort(ranks.T, axis=1, kind="stable")[:, :_BLOCK_SIZE].astype(np.int16, order="C")
     prints = to_host(_fingerprints(points, backend))
     by_print = np.argsort(prints, kind="stable").astype(np.int16)
@@ -50,7 +54,7 @@ def settle(rows: Array, _: int, plan: Settlement, backend: Backend) -> Array:
     """(n,) int16: the landmark that stands for each row. It is the row itself, or the nearest in the row's heap."""
     xp, asarray = backend.xp, backend.arrays.asarray
     points, nobody = plan.lattice.quantise(rows, backend), xp.full(len(rows), -1, np.int16)
-    blocks = _nearest_pivots(points, asarray(plan.pivots), 1, backend)[:, 0].copy()
+    blocks = _nearest(points, asarray(plan.pivots), 1, backend)[:, 0].copy()
     # A list longer than half a heap would let strangers outvote the row's own.
     length = int(np.clip(np.median(np.bincount(plan.heaps)[plan.heaps]) // 2, 1, NARROW_LENGTH))
     lists = backend.ants.nearest_members(points, nobody, blocks, asarray(plan.points), asarray(plan.members), length)
@@ -65,10 +69,10 @@ def settle(rows: Array, _: int, plan: Settlement, backend: Backend) -> Array:
     return xp.where(known[places] == prints, asarray(plan.by_print)[places], found)
 
 
-def _nearest_pivots(points: Array, pivots: Array, length: int, backend: Backend) -> Array:
+def _nearest(points: Array, others: Array, length: int, backend: Backend) -> Array:
     xp = backend.xp
-    nobody, members = xp.full(len(points), -1, np.int16), xp.arange(len(pivots), dtype=np.int16)[None]
-    return backend.ants.nearest_members(points, nobody, xp.zeros_like(nobody), pivots, members, length)
+    nobody, members = xp.full(len(points), -1, np.int16), xp.arange(len(others), dtype=np.int16)[None]
+    return backend.ants.nearest_members(points, nobody, xp.zeros_like(nobody), others, members, length)
 
 
 def _fingerprints(points: Array, backend: Backend) -> Array:

@@ -12,13 +12,14 @@ from gpuclust.backends.protocol.fuzzy import Model
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.errors import option
 from gpuclust.fuzzy.density import REACH
-from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, safe_fuzzifier, without_collapse
+from gpuclust.fuzzy.fuzzifier import has_collapsed, least_gap, must_restart, safe_fuzzifier, without_collapse
 from gpuclust.fuzzy.iteration import State, iterate, under_metric
 from gpuclust.fuzzy.points import WeightedPoints
 from gpuclust.fuzzy.sample import Sampler, SeedSample, dense
 from gpuclust.fuzzy.seeding import Goal, Seeding, immune_seeds, plain_seeds
 
 _HARMLESS_GAP = 0.01  # in RMS radii. Centres from poor seeds may well draw together, but not this far.
+_PASSES_BETWEEN_LOOKS = 3
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,15 @@ def fit_centers(sampler: Sampler, settings: FitSettings, checkpoint: Checkpoint)
             checkpoint.save("iteration", centers=state.model.centers, m=state.model.m, **stored)
             advance(1)
 
+        def is_futile(state: State) -> bool:
+            """Many rows show a collapse that their sample did not, and mostly long before the last pass."""
+            is_due = settings.m is None and is_large and state.iterations % _PASSES_BETWEEN_LOOKS == 1
+            return is_due and must_restart(state.model, start.model, start.harmless_gap, data.backend)
+
         def run(state: State) -> State:
             tolerance, rounds = settings.tol * start.radius, is_large and data.dtype == np.float64
             return iterate(
-                data.center_sums, _densely(state), tolerance, settings.max_iter, data.space.metric, record, rounds
+                data.center_sums, _densely(state), tolerance, settings.max_iter, data.space.metric, record, rounds, is_futile
             )
 
         if settings.m is None:

@@ -53,11 +53,17 @@ def without_collapse(
 ) -> State:
     """Run from `first`; while centres collapse, halve m - 1 and run again from `start`."""
     state = run(first)
-    while (m := _rounded((1 + state.model.m) / 2)) < state.model.m:
-        if not has_collapsed(state.model.centers, start.centers, harmless_gap, backend):
-            break
-        state = run(State(replace(start, m=m)))
+    while must_restart(state.model, start, harmless_gap, backend):
+        state = run(State(replace(start, m=_lowered(state.model.m))))
     return state
+
+
+def must_restart(model: Model, start: Model, harmless_gap: float, backend: Backend) -> bool:
+    return _lowered(model.m) < model.m and has_collapsed(model.centers, start.centers, harmless_gap, backend)
+
+
+def _lowered(m: float) -> float:
+    return _rounded((1 + m) / 2)
 
 
 def _rounded(m: float) -> float:

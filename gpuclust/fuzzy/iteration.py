@@ -31,12 +31,13 @@ def iterate(
     metric: str,
     on_step: Callable[[State], None] = lambda state: None,
     starts_rounded: bool = False,
+    is_futile: Callable[[State], bool] = lambda state: False,
 ) -> State:
-    """Go on from `state` until no centre moves further than `tolerance`.
+    """Go on from `state` until no centre moves further than `tolerance`, or a state `is_futile`.
 
     If it `starts_rounded`, passes may use float32 for as long as the steps are too long to show it.
     """
-    while not state.converged and state.iterations < max_iter:
+    while not state.converged and state.iterations < max_iter and not is_futile(state):
         before, numbers = state.model.centers, np.arange(len(state.model.centers))
         blur = _ROUNDED_STEP * gaps(before, before, 0 * numbers).max() if starts_rounded else 0
         may_round = bool(0 < blur < state.step)

@@ -118,6 +118,12 @@ class WardLinkage:
         return sizes
 
 
+def flows(adjacency: Array) -> tuple[Array, Array]:
+    """The weight that each group sends, and that it receives."""
+    wide = adjacency.astype(np.int64)  # CuPy comes with these sums compiled
+    return wide.sum(axis=1), wide.sum(axis=0)
+
+
 class AverageLinkage:
     """Against chance, which is reducible: a merge costs 1 over the resolution at which it gains modularity.
 
@@ -130,8 +136,9 @@ class AverageLinkage:
         cells = cells[cells // count < cells % count]
         links = Links(cells // count, cells % count, both[cells].astype(np.float64))
         self._graph = GroupGraph.of(links, np.zeros(count), backend)
-        self.sizes: np.ndarray = to_host(adjacency.sum(axis=1)).astype(np.float64)
-        self._received: np.ndarray = to_host(adjacency.sum(axis=0)).astype(np.float64)
+        sent, received = flows(adjacency)
+        self.sizes: np.ndarray = to_host(sent).astype(np.float64)
+        self._received: np.ndarray = to_host(received).astype(np.float64)
 
     def best_partners(self) -> tuple[np.ndarray, np.ndarray]:
         sent, received = self._graph.at_ends(self.sizes), self._graph.at_ends(self._received)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import progress
-from gpuclust.backends import Array, Backend, to_host
+from gpuclust.backends import CPU, Array, Backend, to_host
 from gpuclust.core.checkpoint import Checkpoint
 from gpuclust.core.estimator import numbers_by_size
 from gpuclust.core.jobs import Workers
@@ -124,7 +124,9 @@ def _sample(rows: RowSource, metric: str, point_of_row: Array) -> Sample:
     backend = rows.workers.backend
     values, points = sample_in_order(rows, point_of_row, SAMPLE_SIZE)
     if metric == "haversine":
-        values, metric = Space(metric, is_double=True).transform(values, backend), "euclidean"
+        # On the host: a GPU's sines differ in the last bit, and the score draws its rows by their bits.
+        points_on_sphere = Space(metric, is_double=True).transform(to_host(values), CPU)
+        values, metric = backend.arrays.asarray(points_on_sphere), "euclidean"
     return Sample(to_host(columns_in_order(values, backend)), metric, points, backend)
 
 

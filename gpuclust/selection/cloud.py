@@ -74,9 +74,9 @@ def _normal_scores_of_box(points: np.ndarray, shares: np.ndarray) -> np.ndarray 
     """Each column mapped so that an even spread becomes a Gaussian. None if some column is plainly uneven."""
     n, low, high = 1 / (shares @ shares), points.min(axis=0), points.max(axis=0)
     offsets, is_varied = points - (low + high) / 2, high > low
-    scales = (n - 1) / (n + 1) / (high - low)[is_varied]
-    unevenness = abs(12 * np.einsum("i,ij,ij->j", shares, offsets, offsets)[is_varied] * scales**2 - 1)
-    return ndtri(0.5 + offsets[:, is_varied] * scales) if unevenness.max() < _MOST_UNEVENNESS else None
+    offsets /= np.where(is_varied, high - low, 1) * ((n + 1) / (n - 1))
+    unevenness = abs(12 * np.einsum("i,ij,ij->j", shares, offsets, offsets)[is_varied] - 1)
+    return ndtri(0.5 + offsets[:, is_varied]) if unevenness.max() < _MOST_UNEVENNESS else None
 
 
 def _normal_scores_of_sphere(points: np.ndarray) -> np.ndarray | None:

@@ -23,6 +23,7 @@ from gpuclust.selection.quantise import choose_lattice
 
 FEWEST_TESTED_ROWS = 100
 _PROBES = 1024
+_BYTES_PER_VALUE = 48  # of the sample, while its columns are sorted
 _LEAST_DEPTH = 5
 _COST_PER_NAT = 0.07
 _SHARE_BY_LUCK = 0.2  # of the headroom
@@ -84,6 +85,9 @@ class Scorer:
     def __init__(
         self, rows: Any, metric: str = "euclidean", weights: np.ndarray | None = None, backend: Backend = CPU
     ) -> None:
+        size = min(rows.shape[0], SAMPLE_SIZE)
+        if size * (_BYTES_PER_VALUE * rows.shape[1] + 2 * _PROBES) > backend.arrays.available_bytes():
+            backend = CPU  # which gives the same scores
         holder = CPU if sparse.issparse(rows) else backend
         rows = rows if sparse.issparse(rows) else backend.arrays.asarray(rows)
         self.backend, self.sample = backend, _draw(RowSource(rows, Workers(holder)), weights)
@@ -93,7 +97,7 @@ class Scorer:
             rows = backend.arrays.asarray(_unrounded(to_host(rows)))
             self._first_copies = to_host(backend.rows.first_copies(rows))
         if metric == "haversine":  # chords rank pairs as arcs do
-            rows, metric = Space(metric).transform(rows, backend), "cosine"
+            rows, metric = backend.arrays.asarray(Space(metric).transform(to_host(rows), CPU)), "cosine"
         self._rows, self._metric, self._points = to_host(rows), metric, _points(rows, metric, backend)
 
     def score(self, labels: np.ndarray) -> float:

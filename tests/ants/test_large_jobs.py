@@ -151,6 +151,13 @@ def test_an_interrupted_fit_resumes_to_the_same_result(backend, tmp_path, monkey
             AntClustering(**settings, checkpoint=tmp_path, random_state=seed).fit(rows)
 
 
+def test_an_outlying_pivot_gives_no_row_to_a_far_cluster():
+    X = np.random.default_rng(2).standard_normal((350_000, 128), dtype=np.float32)
+    X[:320_000, 0] += 100
+    X[320_000:, 1] += 100
+    np.testing.assert_array_equal(AntClustering(2).fit_predict(X), np.arange(len(X)) >= 320_000)
+
+
 @pytest.mark.gpu
 def test_a_cluster_past_two_billion_values_is_found():
     xp = select_backend("cuda").xp

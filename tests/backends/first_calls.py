@@ -41,11 +41,13 @@ class Recording:
 
 
 def _is_compiled_with_cub(name, arrays, arguments, keywords):
-    """CuPy compiles a reduction along the last axis with CUB's headers, unless its wheel holds it ready."""
-    if not arrays or not arrays[0].flags.c_contiguous:
+    """CuPy compiles a reduction along a contiguous axis with CUB's headers, unless its wheel holds it ready."""
+    if not arrays:
         return False
     axis, dtype = keywords.get("axis", arguments[1] if len(arguments) > 1 else None), arrays[0].dtype
-    if not (axis is None or (isinstance(axis, int) and axis in (-1, arrays[0].ndim - 1))):
+    flags = arrays[0].flags
+    inner_axes = (None, -1, arrays[0].ndim - 1) if flags.c_contiguous else (None, 0) if flags.f_contiguous else ()
+    if not (axis is None or isinstance(axis, int)) or axis not in inner_axes:
         return False
     is_summed = dtype.kind == "f" or dtype.itemsize == 8
     is_ready = {"any": False, "all": False, "count_nonzero": False, "sum": is_summed, "mean": dtype.kind == "f"}

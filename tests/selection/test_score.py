@@ -79,6 +79,12 @@ def test_wide_rows_that_differ_only_in_rounding_can_be_tested():
     assert Scorer(np.outer(5 + random.standard_normal(300), random.random(300)), "cosine").is_cloud
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_minute_column_does_not_overflow():
+    X = 5 + np.random.default_rng(0).standard_normal((150, 4))
+    assert not Scorer(np.r_[X, X * [9, 1, 1, 1]] * [1, 1, 1, 1e-200], "cosine").is_cloud
+
+
 def test_symmetric_patterns_are_no_cloud():
     random = np.random.default_rng(0)
     X = random.random((4000, 2))

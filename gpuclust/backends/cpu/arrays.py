@@ -23,6 +23,10 @@ def csr_matrix(values: Array, columns: Array, row_starts: Array, shape: tuple[in
     return sparse.csr_matrix((values, columns, row_starts), shape=shape)
 
 
+def argmax_of_rows(matrix: Array) -> Array:
+    return matrix.argmax(axis=1)
+
+
 def add_at(target: Array, index: Array, values: Array) -> None:
     # ufunc.at takes its fast path only when no cast is needed.
     np.add.at(target, index, np.asarray(values, target.dtype))

@@ -60,6 +60,11 @@ def csr_matrix(values: Array, columns: Array, row_starts: Array, shape: tuple[in
     return sparse.csr_matrix((values, columns, row_starts), shape=shape)
 
 
+def argmax_of_rows(matrix: Array) -> Array:
+    # Along a contiguous axis, CuPy would compile for seconds, and again for other lengths.
+    return cp.ascontiguousarray(matrix.T).argmax(axis=0)
+
+
 def add_at(target: Array, index: Array, values: Array) -> None:
     _scatter(ADD_AT, target, index, _spread(values, index, target))
 

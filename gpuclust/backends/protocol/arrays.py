@@ -17,6 +17,9 @@ class ArrayPrimitives(Protocol):
     def csr_matrix(self, values: Array, columns: Array, row_starts: Array, shape: tuple[int, int]) -> Any:
         """A sparse matrix of this backend, explicit zeros kept."""
 
+    def argmax_of_rows(self, matrix: Array) -> Array:
+        """The first column that holds each row's greatest value."""
+
     def add_at(self, target: Array, index: Array, values: Array) -> None:
         """target[index] += values with repeats counted. Integers only: their sum has no order."""
 
