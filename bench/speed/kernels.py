@@ -13,7 +13,7 @@ from gpuclust.backends.cuda.launch import Instance, Struct, current_device
 from gpuclust.backends.cuda.tile_index import TileIndex
 
 COPY_BYTES, MATRIX_SIDE = 1 << 30, 8192
-_ARITHMETIC = ("filter_codes", "direct_nearest", "multiply_distances", "multiply_sums")  # not bound by bandwidth
+_ARITHMETIC = ("filter_codes", "least_of_groups", "multiply_distances", "multiply_sums")  # not bound by bandwidth
 
 
 def _between_events(work: Callable[[], Any]) -> tuple[Any, Any]:

@@ -134,6 +134,8 @@ def _gpu_targets() -> list[Case]:
             nearest(300_000, 768, 0.18),
             nearest(300_000, 1536, 0.3),
             alone(FUZZY, GENERATED, M, 384, 0.3, clusters=1000, max_iter=20, tol=0),
+            # With m given, no collapse makes it start again.
+            alone(FUZZY, GENERATED, M, 384, 0.3, clusters=1000, max_iter=20, tol=0, m=1.01),
             alone(ANTS, GENERATED, M, 384, 0.6),
             alone(ANTS, GENERATED, M, 384, 1.2, clusters=1000),
         ],

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
+from gpuclust.backends.fits import Fit, latest_fit
 from gpuclust.core.extent import Extent
 from gpuclust.core.validation import as_matrix, checked_row_source, is_a, is_row_source
 from gpuclust.errors import BackendError
@@ -21,7 +22,10 @@ class Estimator(BaseEstimator):
 
     def _matrix(self, X: Any, *, fitting: bool, accept_sparse: bool = False) -> Any:
         """`open_matrix`, with the columns recorded when fitting and compared otherwise."""
-        if not fitting:
+        if fitting:  # before X is opened, which may start the GPU
+            columns, dtype = (0, *getattr(X, "shape", ()))[-1], str(getattr(X, "dtype", "float64"))
+            latest_fit.set(Fit(type(self).__name__, columns, dtype, getattr(self, "metric", "euclidean")))
+        else:
             check_is_fitted(self)
         matrix = open_matrix(X, accept_sparse=accept_sparse)
         validate_data(self, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True)

@@ -68,7 +68,14 @@ def fit_centers(sampler: Sampler, settings: FitSettings, checkpoint: Checkpoint)
         def run(state: State) -> State:
             tolerance, rounds = settings.tol * start.radius, is_large and data.dtype == np.float64
             return iterate(
-                data.center_sums, _densely(state), tolerance, settings.max_iter, data.space.metric, record, rounds, is_futile
+                data.center_sums,
+                _densely(state),
+                tolerance,
+                settings.max_iter,
+                data.space.metric,
+                record,
+                rounds,
+                is_futile,
             )
 
         if settings.m is None:

@@ -85,5 +85,6 @@ def _index(matrix: Any, metric: str, backend: str) -> NeighborIndex:
     check_choice("metric", metric, SEARCH_METRICS)
     engine = select_backend(backend, cpu_seconds=search_seconds(*matrix.shape), on_device=is_on_device(matrix))
     rows = finite_rows(matrix, engine, for_search=True)
-    refuse_zero_rows(zero_rows(rows, metric, engine))
+    if metric == "cosine":
+        refuse_zero_rows(zero_rows(rows, metric, engine))
     return NeighborIndex(rows, metric, engine)

@@ -1,10 +1,11 @@
-// The nearest neighbours among few float32 rows, in one launch and with no index.
-// A block takes 32 queries through all rows, 128 at a time; a warp has 4 queries, and a lane 4 x 4 pairs. Pairs are
-// screened by direct differences in float32, and each warp decides 32 survivors at once in float64.
-// Cost: 2d float32 operations for each pair.
+// The nearest neighbours among few float32 rows, in two launches and with no index.
+// The first finds, by direct differences in float32, the least distance from each query to each group of 8 rows. From
+// those the second takes a limit, and decides in float64 the few groups within it.
+// Cost: 2d float32 operations for each pair, and half a byte of memory.
 #include "search/shortlist.cuh"
 
-constexpr int WARPS = 8, EACH = 4, QUERIES = WARPS * EACH, COLUMNS = WARP * EACH;
+// Within a chunk of rows, a group is every 32nd.
+constexpr int WARPS = 8, EACH = 8, QUERIES = WARPS * EACH, CHUNK = WARP * EACH;
 
 // One step of some rows. The padding spreads a warp's reads over the banks.
 template <int ROWS>
@@ -13,7 +14,7 @@ struct alignas(16) Slab {
 
     __device__ __forceinline__ void load(const float* points, int first_row, int n, int first, int d) {
         const int j = lane_number();
-#pragma unroll
+#pragma unroll 8
         for (int r = 0; r < ROWS; r += WARPS) {
             const int row = r + threadIdx.x / WARP;
             values[row][j] = first + j < d ? points[(i64)min(first_row + row, n - 1) * d + first + j] : 0.0f;
@@ -22,74 +23,85 @@ struct alignas(16) Slab {
     __device__ __forceinline__ float4 at(int row, int j) const { return *(const float4*)(values[row] + j); }
 };
 
-// At least the float32 sum for any pair within `limit`. Each term is rounded twice, and once more for each addition.
-__device__ __forceinline__ float screening_limit(double limit, int d) {
-    return __double2float_ru(limit * (1 + (d + 16) * 0x1p-23) + 0x1p-120);
-}
-
-// `stride` has no factor in common with the number of chunks: sorted rows would otherwise each beat the one before.
-__global__ __launch_bounds__(WARPS * WARP, 2) void direct_nearest(
-    const float* queries, int count, const float* points, int n, int d, int among_themselves, int stride, int room,
-    Lists lists) {
-    DYNAMIC_SHARED(shared);
+// A block takes 64 queries and a chunk; a warp has 8 queries, and a lane one group. `minima` is [query][group].
+__global__ __launch_bounds__(WARPS * WARP, 2) void least_of_groups(
+    const float* queries, int count, const float* points, int n, int d, float* minima) {
     __shared__ Slab<QUERIES> own;
-    __shared__ Slab<COLUMNS> columns;
-    __shared__ int queues[WARPS][2 * WARP];  // EACH * column + the warp's query
-    const int lane = lane_number(), warp = threadIdx.x / WARP, first_query = blockIdx.x * QUERIES + warp * EACH;
-    const int chunks = (n - 1) / COLUMNS + 1;
-    Shortlist best[EACH];
-    float reach[EACH];
+    __shared__ Slab<CHUNK> columns;
+    const int lane = lane_number(), first_own = threadIdx.x / WARP * EACH;
+    float sums[EACH][EACH] = {};
+    for (int first = 0; first < d; first += STEP_DIMS) {
+        __syncthreads();
+        own.load(queries, blockIdx.y * QUERIES, count, first, d);
+        columns.load(points, blockIdx.x * CHUNK, n, first, d);
+        __syncthreads();
+#pragma unroll 1
+        for (int j = 0; j < min(STEP_DIMS, d - first); j += 4) {
 #pragma unroll
-    for (int r = 0; r < EACH; ++r) best[r].place(shared, warp * EACH + r, QUERIES, room, lists.k), reach[r] = infinity();
-
-    int queued = 0;
-    const auto decide = [&] {
-        const int taken = min(queued, WARP);
-        queued -= taken;
-        __syncwarp();
-        const int pair = queues[warp][queued + min(lane, taken - 1)], query = first_query + pair % EACH, column = pair / EACH;
-        const double distance = squared_distance(queries, min(query, count - 1), points, column, d);
-        const bool valid = lane < taken && !(among_themselves && query == column);
-#pragma unroll
-        for (int r = 0; r < EACH; ++r) {
-            best[r].offer(valid && pair % EACH == r, {distance, column});
-            reach[r] = screening_limit(best[r].to_beat.weight, d);
-        }
-        __syncwarp();
-    };
-
-    for (int turn = 0, chunk = first_query / COLUMNS % chunks; turn < chunks; ++turn, chunk = (chunk + stride) % chunks) {
-        float sums[EACH][EACH] = {};
-        for (int first = 0; first < d; first += STEP_DIMS) {
-            __syncthreads();
-            if (turn == 0 || d > STEP_DIMS) own.load(queries, blockIdx.x * QUERIES, count, first, d);
-            columns.load(points, chunk * COLUMNS, n, first, d);
-            __syncthreads();
-#pragma unroll 2
-            for (int j = 0; j < min(STEP_DIMS, d - first); j += 4) {
-#pragma unroll
-                for (int i = 0; i < EACH * EACH; ++i) {
-                    const float4 x = own.at(warp * EACH + i / EACH, j), y = columns.at(i % EACH * WARP + lane, j);
-                    const float a = x.x - y.x, b = x.y - y.y, c = x.z - y.z, e = x.w - y.w;
-                    float& sum = sums[i / EACH][i % EACH];
-                    sum = fmaf(e, e, fmaf(c, c, fmaf(b, b, fmaf(a, a, sum))));
-                }
+            for (int i = 0; i < EACH * EACH; ++i) {
+                const float4 x = own.at(first_own + i % EACH, j), y = columns.at(i / EACH * WARP + lane, j);
+                const float a = x.x - y.x, b = x.y - y.y, c = x.z - y.z, e = x.w - y.w;
+                float& sum = sums[i % EACH][i / EACH];
+                sum = fmaf(e, e, fmaf(c, c, fmaf(b, b, fmaf(a, a, sum))));
             }
-        }
-        const int first_column = chunk * COLUMNS + lane;
-        u32 mask = 0;
-#pragma unroll
-        for (int i = 0; i < EACH * EACH; ++i)
-            if (sums[i % EACH][i / EACH] <= reach[i % EACH] && first_column + i / EACH * WARP < n) mask |= 1u << i;
-        for (u32 lanes; (lanes = __ballot_sync(ALL_LANES, mask != 0)) || (queued && turn == chunks - 1); mask &= mask - 1) {
-            const int bit = __ffs(mask) - 1;
-            if (mask)
-                queues[warp][queued + __popc(lanes & ((1u << lane) - 1))] = EACH * (first_column + bit / EACH * WARP) + bit % EACH;
-            queued += __popc(lanes);
-            if (queued >= WARP || !lanes) decide();
         }
     }
 #pragma unroll
-    for (int r = 0; r < EACH; ++r)
-        if (first_query + r < count) best[r].finish(lists.of(first_query + r));
+    for (int r = 0; r < EACH; ++r) {
+        float least = infinity();
+#pragma unroll
+        for (int i = 0; i < EACH; ++i)
+            if (blockIdx.x * CHUNK + i * WARP + lane < n) least = min(least, sums[r][i]);
+        const int query = blockIdx.y * QUERIES + first_own + r;
+        if (query < count) minima[((i64)query * gridDim.x + blockIdx.x) * WARP + lane] = least;
+    }
+}
+
+// At least a pair's float32 sum if given its distance, and the reverse. Each term is rounded twice, and once more for
+// each addition; or it underflows.
+__device__ __forceinline__ double widened(double value, int d) { return value * (1 + (d + 16) * 0x1p-23) + 0x1p-100; }
+
+// The `rank`-th least, from 0, of one value in each lane.
+__device__ __forceinline__ float ranked_in_warp(float value, int rank) {
+    int below = 0;
+    for (int other = 0; other < WARP; ++other) {
+        const float theirs = __shfl_sync(ALL_LANES, value, other);
+        below += theirs < value || (theirs == value && other < lane_number());
+    }
+    return __shfl_sync(ALL_LANES, value, __ffs(__ballot_sync(ALL_LANES, below == rank)) - 1);
+}
+
+// One warp a query. Each lane's least is a row of its own, so k + 1 of them bound the k nearest others.
+__global__ __launch_bounds__(WARPS * WARP, 4) void decide_groups(
+    const float* queries, int count, const float* points, int n, int d, const float* minima, int among_themselves,
+    int room, Lists lists) {
+    constexpr int AT_ONCE = WARP / EACH;
+    DYNAMIC_SHARED(shared);
+    __shared__ int queues[WARPS][WARP + AT_ONCE];  // the first row of each group
+    const int lane = lane_number(), warp = threadIdx.x / WARP, query = blockIdx.x * WARPS + warp, chunks = (n - 1) / CHUNK + 1;
+    if (query >= count) return;
+    minima += (i64)query * chunks * WARP + lane;
+    float least = infinity();
+#pragma unroll 8
+    for (int chunk = 0; chunk < chunks; ++chunk) least = min(least, minima[chunk * WARP]);
+    Shortlist best;
+    best.place(shared, warp, WARPS, room, lists.k);
+    best.to_beat.weight = widened(ranked_in_warp(least, lists.k - 1 + among_themselves), d);
+
+    for (int chunk = 0, queued = 0; chunk < chunks; ++chunk) {
+        const bool passes = minima[chunk * WARP] <= widened(best.to_beat.weight, d);
+        const u32 lanes = __ballot_sync(ALL_LANES, passes);
+        if (passes) queues[warp][queued + __popc(lanes & ((1u << lane) - 1))] = chunk * CHUNK + lane;
+        queued += __popc(lanes);
+        while (queued >= (chunk == chunks - 1 ? 1 : AT_ONCE)) {
+            const int taken = min(queued, AT_ONCE);
+            queued -= taken;
+            __syncwarp();
+            const int column = queues[warp][queued + min(lane / EACH, taken - 1)] + lane % EACH * WARP;
+            __syncwarp();
+            const double distance = squared_distance(queries, query, points, min(column, n - 1), d);
+            best.offer(lane / EACH < taken && column < n && !(among_themselves && query == column), {distance, column});
+        }
+    }
+    best.finish(lists.of(query));
 }

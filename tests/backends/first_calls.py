@@ -17,8 +17,10 @@ from tests import emulator
 _VIEWS = {"reshape", "ravel", "view", "transpose", "broadcast_to", "squeeze", "zeros", "zeros_like"}
 _ESTIMATORS = ("MSTClustering", "HDBSCAN", "FuzzyCMeans", "AntClustering")
 _SHAPES = ((3, "float32"), (32, "float32"), (48, "float32"), (48, "float64"), (100, "float32"))
-_FITS = [(name, *shape) for shape in _SHAPES for name in _ESTIMATORS]
-_FITS += [("DBSCAN", d, "float32") for d in (3, 32, 100)]
+_FITS = [
+    (name, *shape, "cosine" if name == "AntClustering" else "euclidean") for shape in _SHAPES for name in _ESTIMATORS
+]
+_FITS += [("DBSCAN", d, "float32", "euclidean") for d in (3, 32, 48, 100)]
 _FITS += [
     (name, 100, dtype, "cosine") for dtype in ("float32", "float16") for name in ("MSTClustering", "HDBSCAN", "DBSCAN")
 ]
@@ -109,26 +111,34 @@ def recording():
         yield record
 
 
-def record_fit(name, d, dtype, metric=None):
+def record_fit(name, d, dtype, metric):
     """Sizes are turned down, so that a small input takes the paths of a large one."""
     from gpuclust.backends.cuda import direct_index, search, tile_index, wide_index
 
-    with (
+    searches_all_rows = [
         patch.object(search, "tile_rows", lambda n, d: 60),
         patch.object(direct_index, "_MOST_WORK", 0),
         patch.multiple(tile_index, _PAIRS_WORTH_A_NEW_LAYOUT=0, _FEWEST_TILES_FOR_SYMMETRY=2),
         patch.multiple(wide_index, _LEAST_WORK=0, _FEWEST_ROWS_A_TILE=0),
-        patch("gpuclust.graph.group_graph._FEW_LINKS", 0),
-        recording() as record,
-    ):
-        getattr(gpuclust, name)(backend="cuda", **{"metric": metric} if metric else {}).fit(
-            blobs(200, d, 4)[0].astype(dtype)
-        )
+    ]
+    patches = {
+        "FuzzyCMeans": [patch("gpuclust.fuzzy.seeding.SAMPLE_SIZE", 80)],
+        "AntClustering": [patch("gpuclust.ants.memory_rule.LANDMARKS", 150)],
+    }.get(name, searches_all_rows)
+    rows, estimator = blobs(200, d, 4)[0].astype(dtype), getattr(gpuclust, name)(backend="cuda", metric=metric)
+    with ExitStack() as stack, patch("gpuclust.graph.group_graph._FEW_LINKS", 0), recording() as record:
+        for each in patches:
+            stack.enter_context(each)
+        if name == "DBSCAN":
+            estimator.eps = 0.03 if metric == "cosine" else 1.25 * d**0.5
+        estimator.fit(rows)
+        if "n_clusters" in estimator.get_params():
+            estimator.set_params(n_clusters=7).fit(rows)
     return record
 
 
 def _can_replay(step):
-    from gpuclust.backends.cuda.compiling import perform
+    from gpuclust.backends.cuda.operations import perform
 
     try:
         return not isinstance(step, str) or perform(step) is None
@@ -144,19 +154,18 @@ def main():
     calls, slow = {}, {}
     for fit in _FITS:
         record = record_fit(*fit)
-        calls[label := ", ".join(map(str, fit))] = steps = list(filter(_can_replay, record.steps))
+        calls[fit] = steps = list(filter(_can_replay, record.steps))
         ours, slow = sum(not isinstance(step, str) for step in steps), slow | record.slow_reductions
-        print(f"{label}: {ours} kernels, {len(steps) - ours} of {len(record.steps) - ours} operations")
+        print(f"{fit}: {ours} kernels, {len(steps) - ours} of {len(record.steps) - ours} operations")
     for place, names in sorted(slow.items()):
         print(f"compiled with CUB, for seconds: {place} {' '.join(names)}")
     numbers = {step: number for number, step in enumerate(dict.fromkeys(sum(calls.values(), [])))}  # noqa: RUF017
     listed = ",\n".join(map(json.dumps, numbers))
-    by_call = json.dumps(
-        {label: " ".join(str(numbers[step]) for step in steps) for label, steps in calls.items()}, indent=0
+    fits = ",\n".join(
+        json.dumps([*fit, " ".join(str(numbers[step]) for step in steps)]) for fit, steps in calls.items()
     )
-    Path(compiling.__file__).with_name("first_calls.json").write_text(
-        f'{{"steps": [\n{listed}\n],\n"calls": {by_call}}}\n'
-    )
+    text = f'{{"steps": [\n{listed}\n],\n"fits": [\n{fits}\n]}}\n'
+    Path(compiling.__file__).with_name("first_calls.json").write_text(text)
 
 
 if __name__ == "__main__":

@@ -142,10 +142,10 @@ def test_denormal_float32_values_keep_their_distances(engine, d):
 
 
 @pytest.mark.parametrize("kind", truth.KINDS)
-@pytest.mark.parametrize(("d", "k"), [(9, 21), (70, 3)])
-def test_few_rows_are_searched_without_tiles(cuda, kind, d, k):
+@pytest.mark.parametrize(("d", "k"), [(9, 24), (70, 3)])
+def test_few_rows_are_searched_without_tiles(cuda, size, kind, d, k):
     engine = select_backend(cuda)
-    X, Y = (truth.sample(kind, n, d, seed=n, dtype=np.float32) for n in (270, 35))
+    X, Y = (truth.sample(kind, n, d, seed=n, dtype=np.float32) for n in (size(5003, emulated=270), 35))
     index, queries = (build_index(engine.arrays.asarray(rows), engine) for rows in (X, Y))
     found = index.nearest(k), index.nearest(k, queries)
     assert "tiles" not in vars(index) | vars(queries)
@@ -159,7 +159,7 @@ def test_a_small_search_takes_few_launches_and_waits():
     X = truth.sample("uniform", 200, 32, dtype=np.float32)
     with emulator.tally() as counts:
         gpuclust.nearest_neighbors(X, 15, backend="cuda")
-    assert counts["launches"] <= 4, counts
+    assert counts["launches"] <= 5, counts
 
 
 @pytest.mark.parametrize(

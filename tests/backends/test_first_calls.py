@@ -1,14 +1,21 @@
 """Compiling side by side. Real builds are replaced by a log of who was asked for what."""
 
+import os
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from gpuclust import progress
+from gpuclust import FuzzyCMeans, progress
+from gpuclust.backends.fits import Fit, latest_fit
 
 FIRST, SECOND, RARE = (("common/rows.cu", name, ()) for name in ("first", "second", "rare"))
+RARE_FIT = Fit("FuzzyCMeans", 100, "float32", "euclidean")
+RECORDED = {RARE_FIT._replace(columns=d): [FIRST, SECOND] for d in (3, 32, 48)} | {RARE_FIT: [FIRST, RARE]}
 
 
 @pytest.fixture
@@ -26,7 +33,9 @@ def compiler(cuda, monkeypatch, tmp_path):
     monkeypatch.setattr(compiling, "_started", {})
     monkeypatch.setattr(compiling, "_SHARE_WORTH_A_GUESS", 1 / 3)
     monkeypatch.setattr(compiling.cp, "RawModule", module)
+    monkeypatch.setattr(compiling, "usable_cores", lambda: 2)
     compiling._compile.cache_clear()
+    latest_fit.set(None)
     yield compiling
     compiling._compile.cache_clear()
 
@@ -47,7 +56,7 @@ def build(compiler, kernel):
 
 
 def test_a_first_build_starts_what_usually_follows_and_a_later_one_does_not(compiler, monkeypatch):
-    monkeypatch.setattr(compiler, "first_calls", lambda: [[FIRST, SECOND]] * 3 + [[FIRST, RARE]])
+    monkeypatch.setattr(compiler, "first_calls", lambda: RECORDED)
     assert build(compiler, FIRST) == ["Compiling for this GPU, once"]
     assert compiler.log.keys() == {"first", "second"}
     assert compiler.log["second"] is not compiler.log["first"] is threading.current_thread()
@@ -56,9 +65,38 @@ def test_a_first_build_starts_what_usually_follows_and_a_later_one_does_not(comp
     assert compiler.log.keys() == {"first"}
 
 
+def test_a_fit_starts_the_steps_of_the_recorded_one_most_like_it(compiler, monkeypatch):
+    monkeypatch.setattr(compiler, "first_calls", lambda: RECORDED)
+    FuzzyCMeans(1, backend="cpu").fit(np.random.default_rng(0).random((20, 384)))
+    build(compiler, FIRST)
+    assert compiler.log.keys() == {"first", "rare"}
+
+
+@pytest.mark.parametrize(("free_bytes", "helpers"), [(80 << 30, 4), (9 << 30, 2), (6 << 30, 0)])
+def test_helpers_share_the_operations_where_the_card_has_room(compiler, monkeypatch, free_bytes, helpers):
+    asked, performed, steps = [], [], [f"operation {number}" for number in range(100)]
+    monkeypatch.setattr(compiler, "usable_cores", lambda: 8)
+    monkeypatch.setattr(compiler.cp.cuda.runtime, "memGetInfo", lambda: (free_bytes, free_bytes))
+    monkeypatch.setattr(compiler.subprocess, "run", lambda command, **given: asked.append(given["input"].decode()))
+    monkeypatch.setattr(compiler.operations, "perform", performed.append)
+    compiler.wait(compiler.start(steps, 0))
+    assert len(asked) == helpers
+    assert sorted("\n".join(asked).splitlines()) == sorted(steps if helpers else [])
+    assert sorted(performed) == sorted(steps)  # whatever became of the helpers
+
+
+@pytest.mark.gpu
+def test_a_helper_fills_the_cache(tmp_path):
+    from gpuclust.backends.cuda import operations
+
+    command, step = [sys.executable, "-P", operations.__file__, "0"], b'["sqrt", ["array float64 2"], {}]'
+    subprocess.run(command, input=step, env=os.environ | {"CUPY_CACHE_DIR": str(tmp_path)}, check=True)
+    assert any(b"cupy_sqrt" in file.read_bytes() for file in tmp_path.glob("*.cubin"))
+
+
 def test_a_step_that_fails_harms_only_a_call_that_needs_it(compiler, monkeypatch):
     broken = ("common/rows.cu", "broken", ())
-    monkeypatch.setattr(compiler, "first_calls", lambda: [[FIRST, broken, '["no_such_function", [], {}]']])
+    monkeypatch.setattr(compiler, "first_calls", lambda: {RARE_FIT: [FIRST, broken, '["no_such_function", [], {}]']})
     build(compiler, FIRST)
     with pytest.raises(RuntimeError, match="does not compile"):
         compiler.function(broken, 0)
@@ -77,11 +115,12 @@ def test_warming_builds_every_kernel(compiler):
 def test_the_recorded_steps_can_still_be_taken(cuda):
     """If not, record them again: python -m tests.backends.first_calls"""
     from gpuclust.backends.cuda import compiling
+    from gpuclust.backends.cuda.operations import perform
     from gpuclust.backends.cuda.warming import all_kernels
 
-    steps = {step for call in compiling.first_calls() for step in call}
+    steps = {step for call in compiling.first_calls().values() for step in call}
     operations = {step for step in steps if isinstance(step, str)}
     assert len(operations) > 50
     assert steps - operations <= {each.build for kernel in all_kernels() for each in kernel.instances.values()}
     for operation in operations:
-        compiling.perform(operation)
+        perform(operation)

@@ -10,6 +10,7 @@ import sys
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.emulator.device import KernelError, capability, tally
 
@@ -25,9 +26,10 @@ def install():
 
         sys.modules.update(modules.build())
         os.environ["CUPY_CACHE_DIR"] = str(CACHE)  # for the notes of which kernels are built
-        from gpuclust.backends.cuda import compiling
+        from gpuclust.backends.cuda import compiling, launch
 
-        compiling._SHARE_WORTH_A_GUESS = 2  # work in other threads would disturb the counts of `tally`
+        # Compiling ahead, in other threads, would disturb the counts of `tally`.
+        launch.compiling = SimpleNamespace(function=compiling._compile)
 
 
 def is_installed():

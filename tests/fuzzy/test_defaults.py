@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import FuzzyCMeans
 from gpuclust.backends import CPU
+from gpuclust.fuzzy import fitting
 from gpuclust.fuzzy.network import clone_and_mutate
 from gpuclust.fuzzy.sample import SeedSample
 from gpuclust.geometry.index import NeighborIndex
@@ -111,6 +113,17 @@ def test_a_collapsing_m_is_warned_of_with_one_that_works():
         FuzzyCMeans(10, m=2).fit(X)
     with warnings.catch_warnings(action="error"):
         FuzzyCMeans(10, m=float(re.search(r"Use m=([\d.]+\d)", str(caught[0].message))[1])).fit(X)
+
+
+def test_a_run_that_has_collapsed_stops_early_and_ends_as_one_at_the_lower_m(monkeypatch):
+    X, runs, iterate = np.random.default_rng(0).standard_normal((20_000, 6)), [], fitting.iterate
+    monkeypatch.setattr(fitting, "_trial", lambda start, *_: replace(start.model, m=3))  # as if the sample showed none
+    monkeypatch.setattr(fitting, "iterate", lambda *given: runs.append(iterate(*given)) or runs[-1])
+    model = FuzzyCMeans(8, tol=0, max_iter=30).fit(X)
+    assert runs[0].model.m == 3 and runs[0].iterations < 15
+    assert model.n_iter_ == 30
+    given = FuzzyCMeans(8, m=model.m_, tol=0, max_iter=30).fit(X)
+    np.testing.assert_array_equal(model.cluster_centers_, given.cluster_centers_)
 
 
 def test_immune_seeds_save_iterations():

@@ -101,7 +101,8 @@ def test_joins_know_their_borders(seed):
 
 @pytest.mark.parametrize("cut", ["graph", "local", "length"])
 @pytest.mark.parametrize("kind", ["overlapping", "grid", "forest"])
-def test_one_neighbor_tree_gives_the_same_labels_on_every_backend(backend, kind, cut):
+def test_one_neighbor_tree_gives_the_same_labels_on_every_backend(backend, monkeypatch, kind, cut):
+    monkeypatch.setattr("gpuclust.graph.group_graph._FEW_LINKS", 0)
     points = blobs([150, 100, 50], d=2 if kind == "forest" else 12, apart=5)[0]
     if kind == "grid":  # ties everywhere
         points = np.indices((15, 20)).reshape(2, -1).T.astype(float)

@@ -1,7 +1,7 @@
 """Compiling, side by side.
 
 A first fit needs over a hundred small builds, ours and CuPy's, and would wait for each in turn. `first_calls.json`
-lists what typical calls need. When a kernel has never been built, other threads start on what usually comes with it.
+lists what typical fits need. When a kernel has never been built, threads and processes start on what comes with it.
 The list only saves time: a step that is missing, needless or out of date changes no result.
 """
 
@@ -9,21 +9,26 @@ import hashlib
 import json
 import os
 import re
+import subprocess
+import sys
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import cupy as cp
-import numpy as np
 
 from gpuclust import progress
+from gpuclust.backends.cuda import operations
+from gpuclust.backends.fits import Fit, latest_fit
 from gpuclust.backends.host import usable_cores
+from gpuclust.backends.memory import capped
 
-# A kernel is (file, expression, options). An operation of CuPy's is its JSON text: see `perform`.
+# A kernel is (file, expression, options). An operation of CuPy's is its JSON text: see operations.py.
 Build = tuple[str, str, tuple[str, ...]]
 Step = Build | str
 
@@ -33,6 +38,9 @@ _SOURCES = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 # With few cores, a wrong guess holds up the builds that are needed.
 _SHARE_WORTH_A_GUESS = 1 / 3 if usable_cores() >= 8 else 0.9
+_WIDTHS = 8, 32, 64  # the most columns of the tree, of tiles of one step, and of tiles without the int8 filter
+# A helper takes about a second to start, and half a gigabyte of the GPU while it runs.
+_OPERATIONS_WORTH_A_HELPER, _ROOM_FOR_A_HELPER = 10, 4 << 30
 _started: dict[tuple[Step, int], Future] = {}
 
 
@@ -57,8 +65,7 @@ def function(build: Build, device_id: int) -> Any:
         return _compile(build, device_id)
     with progress.task("Compiling for this GPU, once"):
         with suppress(RuntimeError):  # no thread can be started, or Python is closing
-            for step in companions(build):
-                start(step, device_id)
+            start(companions(build), device_id)
         if (running := _started.get((build, device_id))) and not running.cancel():
             wait([running])
         return _compile(build, device_id)
@@ -86,25 +93,41 @@ def _compile(build: Build, device_id: int) -> Any:
 
 
 @cache
-def first_calls() -> list[list[Step]]:
-    """The steps of each recorded call, in the order of their first use."""
+def first_calls() -> dict[Fit, list[Step]]:
+    """The steps of each recorded fit, in the order of their first use."""
     stored = json.loads(Path(__file__).with_name("first_calls.json").read_text(encoding="utf-8"))
     steps = [step if isinstance(step, str) else (step[0], step[1], tuple(step[2])) for step in stored["steps"]]
-    return [[steps[int(number)] for number in numbers.split()] for numbers in stored["calls"].values()]
+    return {Fit(*fit): [steps[int(number)] for number in numbers.split()] for *fit, numbers in stored["fits"]}
 
 
 def companions(build: Build) -> list[Step]:
-    """The steps that often follow `build` in the calls that use it."""
-    sequels = [steps[steps.index(build) + 1 :] for steps in first_calls() if build in steps]
-    uses = Counter(step for steps in sequels for step in steps)
+    """What follows `build` in the recorded fit that is most like the latest; without one, what usually follows it."""
+    sequels = {fit: steps[steps.index(build) + 1 :] for fit, steps in first_calls().items() if build in steps}
+    latest = latest_fit.get()
+    if latest and (alike := [fit for fit in sequels if fit.estimator == latest.estimator]):
+        return sequels[min(alike, key=partial(_unlikeness, latest))]
+    uses = Counter(step for steps in sequels.values() for step in steps)
     return [step for step, count in uses.most_common() if count >= _SHARE_WORTH_A_GUESS * len(sequels)]
 
 
-def start(step: Step, device_id: int) -> Future:
-    """Have another thread compile it. An error stays in the result, and recurs in a call that needs the step."""
-    if (step, device_id) not in _started:
-        _started[step, device_id] = _threads().submit(_take, step, device_id)
-    return _started[step, device_id]
+def _unlikeness(one: Fit, other: Fit) -> tuple[int, bool, bool]:
+    kinds_of_index = [bisect_left(_WIDTHS, fit.columns) for fit in (one, other)]
+    return abs(kinds_of_index[0] - kinds_of_index[1]), one.metric != other.metric, one.dtype != other.dtype
+
+
+def start(steps: Iterable[Step], device_id: int) -> set[Future]:
+    """Have others compile those not yet started. An error stays in its future, and recurs in a call that needs it."""
+    new = [step for step in steps if (step, device_id) not in _started]
+    performed = [step for step in new if isinstance(step, str)]
+    room = capped(cp.cuda.runtime.memGetInfo()[0])
+    helpers = min(usable_cores() // 2, len(performed) // _OPERATIONS_WORTH_A_HELPER, room // _ROOM_FOR_A_HELPER)
+    for share in (performed[first::helpers] for first in range(helpers if helpers > 1 else 0)):
+        future = _threads().submit(_perform_in_helper, share, device_id)
+        _started.update({(step, device_id): future for step in share})
+    for step in new:
+        if (step, device_id) not in _started:
+            _started[step, device_id] = _threads().submit(_take, step, device_id)
+    return {_started[step, device_id] for step in new}
 
 
 @cache
@@ -115,31 +138,18 @@ def _threads() -> ThreadPoolExecutor:
 def _take(step: Step, device_id: int) -> None:
     with cp.cuda.Device(device_id):
         if isinstance(step, str):
-            perform(step)
+            operations.perform(step)
         else:
             _compile(step, device_id)
 
 
-def perform(operation: str) -> None:
-    """Run [name, arguments, keywords] on small arrays of ones, so that CuPy compiles it. A method's name has a dot."""
-    name, arguments, keywords = json.loads(operation)
-    call: Callable[..., Any] = getattr(cp.ndarray, name[1:]) if name[0] == "." else getattr(cp, name)
-    call(*map(_example, arguments), **{key: _example(value) for key, value in keywords.items()})
+def _perform_in_helper(share: list[str], device_id: int) -> None:
+    """NVRTC parses one source at a time in a process, and CuPy's headers are most of its work on an operation.
 
-
-def _example(described: Any) -> Any:
-    """Strings such as "array int32 2 2", "strided float64 2", "scalar float32" and "type bool" stand for values."""
-    if isinstance(described, list):
-        return tuple(map(_example, described))
-    match described.split() if isinstance(described, str) else None:
-        case ["array", dtype, *shape]:
-            return cp.asarray(np.ones(tuple(map(int, shape)), dtype))
-        case ["strided", dtype, *shape]:
-            return cp.asarray(np.ones((*map(int, shape), 2), dtype))[..., 0]
-        case ["scalar", dtype]:
-            return np.dtype(dtype).type(1)
-        case ["type", dtype]:
-            return np.dtype(dtype)
-        case [":"]:
-            return slice(None)
-    return described
+    The helper fills the cache on disk. This process then loads from there, and compiles whatever is missing.
+    """
+    command = [sys.executable, "-P", operations.__file__, str(device_id)]
+    quiet = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run(command, input="\n".join(share).encode(), capture_output=True, env=quiet, check=False)
+    for operation in share:
+        _take(operation, device_id)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property
-from itertools import count
 
 import cupy as cp
 import numpy as np
 
+from gpuclust.backends.cuda.arrays import available_bytes
 from gpuclust.backends.cuda.launch import Kernel, current_device
 from gpuclust.backends.cuda.queries import lists_struct, shortlist_room
 from gpuclust.backends.cuda.tile_index import TileIndex
@@ -17,12 +17,13 @@ from gpuclust.backends.cuda.units import UnitRows
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors
 
-DIRECT_NEAREST = Kernel("search/direct.cu", "direct_nearest")
+LEAST_OF_GROUPS = Kernel("search/direct.cu", "least_of_groups")
+DECIDE_GROUPS = Kernel("search/direct.cu", "decide_groups")
 
 # As in search/direct.cu.
-_QUERIES, _COLUMNS = 32, 128
+_WARP, _WARPS, _QUERIES, _CHUNK = 32, 8, 64, 256
 
-_LONGEST_LIST = 21  # longer ones take twice the shared memory
+_LONGEST_LIST = 24  # a limit is one of 32 minima, and the last of them are loose
 # Pairs times dimensions, for each multiprocessor: about a millisecond, a third of what the tiles take at the least.
 _MOST_WORK = 6e7
 
@@ -45,9 +46,10 @@ class DirectIndex:
         return queries.tiles if queries else None
 
     def nearest(self, k: int, queries: DirectIndex | None = None) -> Neighbors:
-        share = max(len((queries or self).points) / current_device().multiprocessors, _QUERIES)
+        count = len((queries or self).points)
+        share = max(count / current_device().multiprocessors, _WARP)
         is_small = share * self.points.size <= _MOST_WORK and k <= _LONGEST_LIST
-        if is_small and self.points.dtype == np.float32:
+        if is_small and self.points.dtype == np.float32 and 2 * count * len(self.points) <= available_bytes():
             return _nearest(self.points, k, queries.points if queries else None)
         return self.tiles.nearest(k, self._tiles_of(queries))
 
@@ -62,15 +64,11 @@ class DirectIndex:
 
 
 def _nearest(points: Array, k: int, queries: Array | None) -> Neighbors:
-    asking, room, chunks = points if queries is None else queries, shortlist_room(k), math.ceil(len(points) / _COLUMNS)
-    stride = next(step for step in count(int(0.618 * chunks)) if math.gcd(step, chunks) == 1)
-    lists = Neighbors(cp.empty((len(asking), k)), cp.empty((len(asking), k), np.int32))
-    DIRECT_NEAREST[()].launch(
-        math.ceil(len(asking) / _QUERIES),
-        256,
-        *(asking, np.int32(len(asking)), points),
-        *map(np.int32, (*points.shape, queries is None, stride, room)),
-        lists_struct(lists),
-        shared_bytes=12 * room * _QUERIES,
-    )
+    asking, room, chunks = points if queries is None else queries, shortlist_room(k), math.ceil(len(points) / _CHUNK)
+    count, threads = len(asking), _WARPS * _WARP
+    shared = asking, np.int32(count), points, *map(np.int32, points.shape), cp.empty((count, chunks, _WARP), np.float32)
+    LEAST_OF_GROUPS[()].launch((chunks, math.ceil(count / _QUERIES)), threads, *shared)
+    lists = Neighbors(cp.empty((count, k)), cp.empty((count, k), np.int32))
+    wishes = np.int32(queries is None), np.int32(room), lists_struct(lists)
+    DECIDE_GROUPS[()].launch(math.ceil(count / _WARPS), threads, *shared, *wishes, shared_bytes=12 * room * _WARPS)
     return lists

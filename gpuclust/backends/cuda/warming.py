@@ -23,7 +23,8 @@ def warm() -> None:
     """Compile every kernel that this card can run."""
     usable = filter(Kernel.can_run, all_kernels())
     steps: list[compiling.Step] = [instance.build for kernel in usable for instance in kernel.instances.values()]
-    steps += dict.fromkeys(step for call in compiling.first_calls() for step in call if isinstance(step, str))
-    with progress.task("Compiling for this GPU", len(steps)) as advance:
-        for _ in as_completed([compiling.start(step, cp.cuda.runtime.getDevice()) for step in steps]):
+    steps += dict.fromkeys(step for fit in compiling.first_calls().values() for step in fit if isinstance(step, str))
+    builds = compiling.start(steps, cp.cuda.runtime.getDevice())
+    with progress.task("Compiling for this GPU", len(builds)) as advance:
+        for _ in as_completed(builds):
             advance(1)
