@@ -57,7 +57,7 @@ def lists_for_tree(index: DirectIndex | BvhIndex, k: int, may_stop_short: bool =
 def list_length(n: int, d: int) -> int:
     # On sentence embeddings, lists of 6 left 62% of a sweep to the searches for other components, and lists of 24 left
     # 12%. Beside the products of such wide rows, longer lists cost little.
-    return 24 if d >= 256 and n > 16384 else 6
+    return 16 if d >= 256 and n > 16384 else 6
 
 
 def tree_index(points: Array) -> BvhIndex:
