@@ -44,10 +44,11 @@ gpu-tests: gpu-present
 	GPUCLUST_TEST_OFFLINE=1 $(GPU_PYTHON) -m pytest -m cuda -n auto --maxprocesses 8 --dist worksteal -rs $(GPU_TESTS) $(ARGS)
 
 # The first run fills the kernel cache, so that the tools watch launches and no compiles.
+# racecheck leaves out the kernels of CuPy and CUB: it warns of a hazard in CuPy's `nonzero`.
 gpu-sanitize: gpu-present
 	$(GPU_PYTHON) -m tests.backends.every_kernel
 	$(SANITIZER) --tool memcheck $(GPU_PYTHON) -m tests.backends.every_kernel
-	$(SANITIZER) --tool racecheck $(GPU_PYTHON) -m tests.backends.every_kernel
+	$(SANITIZER) --tool racecheck --kernel-name-exclude kns=cupy_,kns=cub $(GPU_PYTHON) -m tests.backends.every_kernel
 
 gpu-timings: gpu-present
 	$(GPU_PYTHON) -m bench gpu-targets -o $(RESULTS)

@@ -8,10 +8,13 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import CPU, Array, Backend, is_on_device, select_backend
+from gpuclust.backends.cpu.threads import run_blocks, spans
 from gpuclust.backends.fits import Fit, latest_fit
 from gpuclust.core.extent import Extent
 from gpuclust.core.validation import as_matrix, checked_row_source, is_a, is_row_source
 from gpuclust.errors import BackendError
+
+_COPIED_AT_ONCE = 1 << 22
 
 
 class Estimator(BaseEstimator):
@@ -71,7 +74,13 @@ def rows_to_keep(X: Any, matrix: Any) -> Any:
     if is_row_source(X):
         # A Dask array outlives the chunks that were computed from it, but may not know its own length.
         return X if X.shape == matrix.shape else X.compute_chunk_sizes()
-    return matrix if isinstance(X, np.memmap) else matrix.copy()
+    if isinstance(X, np.memmap):
+        return matrix
+    if not isinstance(matrix, np.ndarray):
+        return matrix.copy()
+    kept: Any = np.empty(matrix.shape, matrix.dtype)  # one core would copy for a third as long as a GPU fits
+    run_blocks(lambda here: np.copyto(kept[here], matrix[here]), spans(len(kept), _COPIED_AT_ONCE // kept.shape[1]))
+    return kept
 
 
 def backend_holding(matrix: Any) -> Backend:

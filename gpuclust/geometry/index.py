@@ -34,7 +34,8 @@ class NeighborIndex:
         """(distances, indices) of each row's k nearest, ascending by (distance, index)."""
         fitting = self._holding(new_rows)
         # Copies after the first k + 1 are nobody's neighbours, and their own are those of copy k + 1.
-        index, capped, queries = fitting._arranged(new_rows, k + 1)
+        is_capped = new_rows is not None or self.backend.search.minds_copies(*self._points.shape)
+        index, capped, queries = fitting._arranged(new_rows, k + 1 if is_capped else None)
         found = index.nearest(k, queries)
         if capped is not None:
             own = capped[1] if new_rows is None else slice(None)

@@ -14,7 +14,9 @@ __device__ int scattering_step(int size) {
     }
 }
 
-// One block a tile: its mean, its scale, then its panels. Reads the points three times.
+constexpr int CENTRE_ROWS = 2048;  // any centre is right, and the mean of so many is as good as that of all
+
+// One block a tile: its centre, its scale, then its panels. Reads the points up to three times.
 template <typename T>
 __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
     Tiles<T> tiles, const int* order, const int* starts, int* slot_of_row) {
@@ -27,18 +29,19 @@ __global__ __launch_bounds__(BLOCK_ROWS) void pack_tiles(
     const int first_slot = tiles.first_chunk[tile] * CHUNK, slots = tiles.first_chunk[tile + 1] * CHUNK - first_slot;
     Real<T>* centre = tiles.centres + (i64)tile * d;
 
+    const int stride = (size - 1) / CENTRE_ROWS + 1;
     if (threadIdx.x == 0) farthest = 0;
     for (int j = lane; j - lane < d; j += WARP) {
         double sum = 0;
         if (j < d) {
 #pragma unroll 8
-            for (int i = warp; i < size; i += WARPS) sum += value_at(tiles.points, members[i], j, d);
+            for (int i = warp * stride; i < size; i += WARPS * stride) sum += value_at(tiles.points, members[i], j, d);
         }
         sums[warp][lane] = sum;
         __syncthreads();
         if (warp == 0 && j < d) {
             for (int other = 1; other < WARPS; ++other) sum += sums[other][lane];
-            centre[j] = sum / size;
+            centre[j] = sum / ((size - 1) / stride + 1);
         }
         __syncthreads();
     }

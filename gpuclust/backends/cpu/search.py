@@ -31,6 +31,10 @@ def lie_thin(points: Array) -> bool:
     return bool(in_cube.mean() < 0.35 * n**0.5)
 
 
+def minds_copies(n: int, d: int) -> bool:
+    return True
+
+
 def reads_as_is(dtype: Any, d: int) -> bool:
     return dtype in (np.float32, np.float64)
 

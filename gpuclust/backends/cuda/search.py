@@ -27,6 +27,11 @@ def lie_thin(points: Array) -> bool:
     return False
 
 
+def minds_copies(n: int, d: int) -> bool:
+    # Looking for them is a quarter of such a search, and deciding all its pairs in float64 takes some milliseconds.
+    return n * n * max(d, 32) > 4e9
+
+
 def reads_as_is(dtype: np.dtype, d: int) -> bool:
     name = np.dtype(dtype).name
     return name in ("float32", "float64") or (name in ROW_DTYPES and _suits_any_storage(d))
@@ -55,8 +60,8 @@ def lists_for_tree(index: DirectIndex | BvhIndex, k: int, may_stop_short: bool =
 
 
 def list_length(n: int, d: int) -> int:
-    # On sentence embeddings, lists of 6 left 62% of a sweep to the searches for other components, and lists of 24 left
-    # 12%. Beside the products of such wide rows, longer lists cost little.
+    # On sentence embeddings, lists of 6 left 62% of a sweep to the searches for other components. Lists of 24 or more
+    # cost more to keep than they saved.
     return 16 if d >= 256 and n > 16384 else 6
 
 

@@ -73,6 +73,9 @@ class SearchPrimitives(Protocol):
     def lie_thin(self, points: Array) -> bool:
         """Whether these points fill so few of their dimensions that a tree wins, although `prefers_tree` says no."""
 
+    def minds_copies(self, n: int, d: int) -> bool:
+        """Whether a search among so many rows gains enough from setting copies aside."""
+
     def reads_as_is(self, dtype: Any, d: int) -> bool:
         """Whether indexes and `RowPrimitives` take points of this type. Always so for float32 and float64."""
 
