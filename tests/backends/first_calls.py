@@ -130,6 +130,7 @@ def record_fit(name, d, dtype, metric):
         for each in patches:
             stack.enter_context(each)
         if name == "DBSCAN":
+            estimator.set_params(eps=0.1 if metric == "cosine" else 3 * d**0.5).fit(rows)  # so many pairs take a tree
             estimator.eps = 0.03 if metric == "cosine" else 1.25 * d**0.5
         estimator.fit(rows)
         if "n_clusters" in estimator.get_params():

@@ -81,7 +81,7 @@ def test_every_search_is_exact_on_hard_rows(unconditional, size, kind):
     truth.assert_is_radius_graph(gpuclust.radius_neighbors(X, radius, backend="cuda"), np.sqrt(squared), radius)
 
 
-@pytest.mark.parametrize(("d", "k"), [(128, 1), (300, 5), (400, 20), (33, 60)])
+@pytest.mark.parametrize(("d", "k"), [(128, 1), (300, 5), (400, 20), (65, 60)])
 def test_few_pairs_pass_on_a_cloud(engine, size, d, k):
     X = cloud(size(5000, emulated=450), d)
     index = indexed(X, engine)

@@ -42,7 +42,7 @@ def scales_on_reading(dtype: np.dtype, d: int) -> bool:
 
 
 def _suits_any_storage(d: int) -> bool:
-    return d >= wide_index.FEWEST_DIMENSIONS and SWEEP_ON_TENSOR_CORES.can_run()
+    return d >= wide_index.DIMENSIONS.start and SWEEP_ON_TENSOR_CORES.can_run()
 
 
 def unit_points(rows: Array) -> Array:

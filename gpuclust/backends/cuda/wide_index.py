@@ -25,11 +25,8 @@ from gpuclust.backends.cuda.wide_sweep import Codes, Grid, Question, Sweep, fit_
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.protocol.search import Components, Neighbors, Tiling
 
-DIMENSIONS = range(32, wide_sweep.MOST_DIMENSIONS + 1)
-# Codes are padded to 128 values, which cost as much as 64 in float16. Narrower rows gain only with long lists,
-# whose upkeep stalls the float16 sweep.
-FEWEST_DIMENSIONS = 65
-_LONG_LIST = 48
+# Codes are padded to 128 values, which cost as much as 64 in float16.
+DIMENSIONS = range(65, wide_sweep.MOST_DIMENSIONS + 1)
 # Pairs times dimensions. The float16 sweep does less in the few milliseconds that the rounds wait on the host.
 _LEAST_WORK = 4e11
 _LONGEST_LIST = 256  # for longer ones a tile has too few groups of seeds
@@ -112,7 +109,7 @@ class WideIndex(TileIndex):
 
     def nearest(self, k: int, queries: TileIndex | None = None) -> Neighbors:
         asking = queries or self
-        if k <= _LONGEST_LIST and self._is_worth_trying(len(asking.points), k):
+        if k <= _LONGEST_LIST and self._is_worth_trying(len(asking.points)):
             question = _Nearest(len(asking.points), k, queries is None)
             if self._answer(question, queries):
                 sort_lists(question.lists)
@@ -171,13 +168,12 @@ class WideIndex(TileIndex):
         is_answered = self._answer(question, None if both_sides else self, cp.sort(self._slot_of_row[rows]))
         return crossings.of(rows) if is_answered else None
 
-    def _is_worth_trying(self, rows: int, k: int = 1) -> bool:
+    def _is_worth_trying(self, rows: int) -> bool:
         n, d = self.points.shape
         # The float16 sweep gives a multiprocessor 256 rows, and takes no less time for fewer than fill the card.
         work = max(rows, 256 * current_device().multiprocessors) * n * d
         return (
-            (d >= FEWEST_DIMENSIONS or k >= _LONG_LIST)
-            and work >= _LEAST_WORK
+            work >= _LEAST_WORK
             and (rows + n) * (d + _BYTES_PER_SLOT) <= available_bytes()
             and wide_sweep.FILTER_CODES.can_run()
         )
