@@ -13,7 +13,6 @@ import subprocess
 import sys
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, partial
@@ -39,7 +38,7 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 # With few cores, a wrong guess holds up the builds that are needed.
 _SHARE_WORTH_A_GUESS = 1 / 3 if usable_cores() >= 8 else 0.9
 _WIDTHS = 8, 32, 64  # the most columns of the tree, of tiles of one step, and of tiles without the int8 filter
-# A helper takes about a second to start, and half a gigabyte of the GPU while it runs.
+# A helper takes about a second to start, and holds a context on the GPU while it runs.
 _OPERATIONS_WORTH_A_HELPER, _ROOM_FOR_A_HELPER = 10, 4 << 30
 _started: dict[tuple[Step, int], Future] = {}
 
@@ -115,11 +114,12 @@ def _unlikeness(one: Fit, other: Fit) -> tuple[int, bool, bool]:
     return abs(kinds_of_index[0] - kinds_of_index[1]), one.metric != other.metric, one.dtype != other.dtype
 
 
-def start(steps: Iterable[Step], device_id: int) -> set[Future]:
+def start(steps: list[Step], device_id: int) -> set[Future]:
     """Have others compile those not yet started. An error stays in its future, and recurs in a call that needs it."""
     new = [step for step in steps if (step, device_id) not in _started]
     performed = [step for step in new if isinstance(step, str)]
-    room = capped(cp.cuda.runtime.memGetInfo()[0])
+    # A frozen program's executable is no Python, and would start the program again.
+    room = 0 if hasattr(sys, "frozen") else capped(cp.cuda.runtime.memGetInfo()[0])
     helpers = min(usable_cores() // 2, len(performed) // _OPERATIONS_WORTH_A_HELPER, room // _ROOM_FOR_A_HELPER)
     for share in (performed[first::helpers] for first in range(helpers if helpers > 1 else 0)):
         future = _threads().submit(_perform_in_helper, share, device_id)
@@ -127,7 +127,7 @@ def start(steps: Iterable[Step], device_id: int) -> set[Future]:
     for step in new:
         if (step, device_id) not in _started:
             _started[step, device_id] = _threads().submit(_take, step, device_id)
-    return {_started[step, device_id] for step in new}
+    return {_started[step, device_id] for step in steps}
 
 
 @cache
