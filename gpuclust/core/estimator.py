@@ -26,7 +26,8 @@ class Estimator(BaseEstimator):
     def _matrix(self, X: Any, *, fitting: bool, accept_sparse: bool = False) -> Any:
         """`open_matrix`, with the columns recorded when fitting and compared otherwise."""
         if fitting:  # before X is opened, which may start the GPU
-            columns, dtype = (0, *getattr(X, "shape", ()))[-1], str(getattr(X, "dtype", "float64"))
+            shape, dtype = getattr(X, "shape", None), str(getattr(X, "dtype", "float64"))
+            columns = shape[-1] if isinstance(shape, tuple) and shape else 0
             latest_fit.set(Fit(type(self).__name__, columns, dtype, getattr(self, "metric", "euclidean")))
         else:
             check_is_fitted(self)

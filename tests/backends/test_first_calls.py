@@ -31,6 +31,7 @@ def compiler(cuda, monkeypatch, tmp_path):
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(compiling, "log", {}, raising=False)
     monkeypatch.setattr(compiling, "_started", {})
+    monkeypatch.setattr(compiling, "_helpers", [])
     monkeypatch.setattr(compiling, "_SHARE_WORTH_A_GUESS", 1 / 3)
     monkeypatch.setattr(compiling.cp, "RawModule", module)
     monkeypatch.setattr(compiling, "usable_cores", lambda: 2)
@@ -75,14 +76,23 @@ def test_a_fit_starts_the_steps_of_the_recorded_one_most_like_it(compiler, monke
 @pytest.mark.parametrize(("free_bytes", "helpers"), [(80 << 30, 4), (9 << 30, 2), (6 << 30, 0)])
 def test_helpers_share_the_operations_where_the_card_has_room(compiler, monkeypatch, free_bytes, helpers):
     asked, performed, steps = [], [], [f"operation {number}" for number in range(100)]
+    may_end = threading.Event()
+
+    def broken_helper(command, **given):
+        asked.append(given["input"].decode())
+        may_end.wait(10)
+        raise OSError("cannot start")
+
     monkeypatch.setattr(compiler, "usable_cores", lambda: 8)
     monkeypatch.setattr(compiler.cp.cuda.runtime, "memGetInfo", lambda: (free_bytes, free_bytes))
-    monkeypatch.setattr(compiler.subprocess, "run", lambda command, **given: asked.append(given["input"].decode()))
+    monkeypatch.setattr(compiler.subprocess, "run", broken_helper)
     monkeypatch.setattr(compiler.operations, "perform", performed.append)
-    compiler.wait(compiler.start(steps, 0))
+    futures = compiler.start(steps[:50], 0) | compiler.start(steps, 0)  # the second call finds no vacancy
+    may_end.set()
+    compiler.wait(futures)
     assert len(asked) == helpers
-    assert sorted("\n".join(asked).splitlines()) == sorted(steps if helpers else [])
-    assert sorted(performed) == sorted(steps)  # whatever became of the helpers
+    assert sorted("\n".join(asked).splitlines()) == sorted(steps[:50] if helpers else [])
+    assert sorted(performed) == sorted(steps)
 
 
 @pytest.mark.gpu

@@ -40,6 +40,8 @@ _SHARE_WORTH_A_GUESS = 1 / 3 if usable_cores() >= 8 else 0.9
 _WIDTHS = 8, 32, 64  # the most columns of the tree, of tiles of one step, and of tiles without the int8 filter
 # A helper takes about a second to start, and holds a context on the GPU while it runs.
 _OPERATIONS_WORTH_A_HELPER, _ROOM_FOR_A_HELPER = 10, 4 << 30
+_HELPER_SECONDS = 120
+_helpers: list[Future] = []
 _started: dict[tuple[Step, int], Future] = {}
 
 
@@ -120,10 +122,11 @@ def start(steps: list[Step], device_id: int) -> set[Future]:
     performed = [step for step in new if isinstance(step, str)]
     # A frozen program's executable is no Python, and would start the program again.
     room = 0 if hasattr(sys, "frozen") else capped(cp.cuda.runtime.memGetInfo()[0])
-    helpers = min(usable_cores() // 2, len(performed) // _OPERATIONS_WORTH_A_HELPER, room // _ROOM_FOR_A_HELPER)
+    vacancies = min(usable_cores() // 2, room // _ROOM_FOR_A_HELPER) - sum(not helper.done() for helper in _helpers)
+    helpers = min(vacancies, len(performed) // _OPERATIONS_WORTH_A_HELPER)
     for share in (performed[first::helpers] for first in range(helpers if helpers > 1 else 0)):
-        future = _threads().submit(_perform_in_helper, share, device_id)
-        _started.update({(step, device_id): future for step in share})
+        _helpers.append(_threads().submit(_perform_in_helper, share, device_id))
+        _started.update({(step, device_id): _helpers[-1] for step in share})
     for step in new:
         if (step, device_id) not in _started:
             _started[step, device_id] = _threads().submit(_take, step, device_id)
@@ -150,6 +153,10 @@ def _perform_in_helper(share: list[str], device_id: int) -> None:
     """
     command = [sys.executable, "-P", operations.__file__, str(device_id)]
     quiet = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    subprocess.run(command, input="\n".join(share).encode(), capture_output=True, env=quiet, check=False)
+    with suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(
+            command, input="\n".join(share).encode(), capture_output=True, env=quiet, timeout=_HELPER_SECONDS
+        )
     for operation in share:
-        _take(operation, device_id)
+        with suppress(Exception):  # it recurs in a call that needs the operation
+            _take(operation, device_id)
