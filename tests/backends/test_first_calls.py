@@ -73,7 +73,7 @@ def test_a_fit_starts_the_steps_of_the_recorded_one_most_like_it(compiler, monke
     assert compiler.log.keys() == {"first", "rare"}
 
 
-@pytest.mark.parametrize(("free_bytes", "helpers"), [(80 << 30, 4), (9 << 30, 2), (6 << 30, 0)])
+@pytest.mark.parametrize(("free_bytes", "helpers"), [(17 << 30, 4), (9 << 30, 2), (6 << 30, 0)])
 def test_helpers_share_the_operations_where_the_card_has_room(compiler, monkeypatch, free_bytes, helpers):
     asked, performed, steps = [], [], [f"operation {number}" for number in range(100)]
     may_end = threading.Event()

@@ -122,8 +122,8 @@ def start(steps: list[Step], device_id: int) -> set[Future]:
     performed = [step for step in new if isinstance(step, str)]
     # A frozen program's executable is no Python, and would start the program again.
     room = 0 if hasattr(sys, "frozen") else capped(cp.cuda.runtime.memGetInfo()[0])
-    vacancies = min(usable_cores() // 2, room // _ROOM_FOR_A_HELPER) - sum(not helper.done() for helper in _helpers)
-    helpers = min(vacancies, len(performed) // _OPERATIONS_WORTH_A_HELPER)
+    vacancies = room // _ROOM_FOR_A_HELPER - sum(not helper.done() for helper in _helpers)
+    helpers = min(vacancies, usable_cores() // 2, len(performed) // _OPERATIONS_WORTH_A_HELPER)
     for share in (performed[first::helpers] for first in range(helpers if helpers > 1 else 0)):
         _helpers.append(_threads().submit(_perform_in_helper, share, device_id))
         _started.update({(step, device_id): _helpers[-1] for step in share})
