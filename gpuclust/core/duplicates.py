@@ -53,7 +53,7 @@ def cap_copies(points: Array, most: int, backend: Backend) -> tuple[Array, Array
     """
     xp = backend.xp
     distinct = merge_duplicates(points, backend)
-    if len(points) - len(distinct.copies) < most or int(distinct.copies.max()) <= most:
+    if int(distinct.copies.max()) <= most:
         return None
     grouped = xp.argsort(distinct.of_row, kind="stable")
     group_starts = xp.cumsum(distinct.copies) - distinct.copies

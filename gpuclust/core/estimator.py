@@ -79,7 +79,7 @@ def rows_to_keep(X: Any, matrix: Any) -> Any:
         return matrix
     if not isinstance(matrix, np.ndarray):
         return matrix.copy()
-    kept: Any = np.empty(matrix.shape, matrix.dtype)  # one core would copy for a third as long as a GPU fits
+    kept: Any = np.empty(matrix.shape, matrix.dtype)  # beside a GPU's fit, one core's copy is a long wait
     run_blocks(lambda here: np.copyto(kept[here], matrix[here]), spans(len(kept), _COPIED_AT_ONCE // kept.shape[1]))
     return kept
 

@@ -31,10 +31,10 @@ class Merges:
         return groups_under(above)[: self.leaves]
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """For each node, the sum of the values at and under it. `values` is by leaf, or by node."""
-        totals = values.tolist() + [0] * (self.leaves + len(self.children) - len(values))
-        for node, (a, b) in enumerate(self.children.tolist(), self.leaves):
-            totals[node] += totals[a] + totals[b]
+        """For each node, the sum of the values of the leaves under it."""
+        totals = values.tolist()
+        for a, b in self.children.tolist():
+            totals.append(totals[a] + totals[b])
         return np.array(totals)
 
 

@@ -16,14 +16,15 @@ _MOST_UNEVENNESS = 0.25  # of a column's variance, from that of an even spread
 
 def is_featureless(points: np.ndarray, shares: np.ndarray, significance: float) -> bool:
     """True unless a test at this level finds more in these host rows, whose `shares` of the weight sum to 1."""
-    is_constant, points = (points == points[0]).all(), points.astype(np.float64)
+    if (points == points[0]).all():
+        return True
+    points = points.astype(np.float64)
 
     def is_gaussian(rows: np.ndarray | None) -> bool:
         return rows is not None and _gaussian_p_value(rows - shares @ rows, shares) > significance
 
     return (
-        bool(is_constant)
-        or is_gaussian(points)
+        is_gaussian(points)
         or is_gaussian(_normal_scores_of_box(points, shares))
         or is_gaussian(_normal_scores_of_sphere(points))
     )
@@ -32,7 +33,7 @@ def is_featureless(points: np.ndarray, shares: np.ndarray, significance: float) 
 def _gaussian_p_value(offsets: np.ndarray, shares: np.ndarray) -> float:
     """Tests on the leading principal axes, which show clusters but, in a Gaussian, are as good as any others."""
     n = 1 / (shares @ shares)
-    if offsets.shape[1] > _MOST_COLUMNS_SOLVED and offsets.any():
+    if offsets.shape[1] > _MOST_COLUMNS_SOLVED:
         weighted = np.multiply(offsets, np.sqrt(shares)[:, None] / np.ptp(offsets), dtype=np.float32)
         offsets = offsets @ singular_directions(weighted, _MOST_AXES)
     variances, axes = np.linalg.eigh((offsets.T * shares) @ offsets)

@@ -159,7 +159,7 @@ def test_a_small_search_takes_few_launches_and_waits():
     X = truth.sample("uniform", 200, 32, dtype=np.float32)
     with emulator.tally() as counts:
         gpuclust.nearest_neighbors(X, 15, backend="cuda")
-    assert counts["launches"] <= 5, counts
+    assert counts["launches"] <= 4, counts
 
 
 @pytest.mark.parametrize(

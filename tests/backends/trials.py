@@ -43,9 +43,9 @@ def trial_limit(rows: Any) -> float:
     return float(np.median([np.sort(np.square(values - row).sum(axis=1))[10] for row in values[:5]]))
 
 
-def pairs_found(index: Any, limit: float, counts: Array, queries: Any = None) -> list[np.ndarray]:
+def pairs_found(index: Any, limit: float, counts: Array) -> list[np.ndarray]:
     row_starts = np.concatenate([[0], counts.get().cumsum()])
-    return [row_starts, *(array.get() for array in index.fill_within(limit, cp.asarray(row_starts), queries))]
+    return [row_starts, *(array.get() for array in index.fill_within(limit, cp.asarray(row_starts)))]
 
 
 def trial_answers(index: Any, build: Build) -> list[np.ndarray]:

@@ -28,7 +28,7 @@ def lie_thin(points: Array) -> bool:
 
 
 def minds_copies(n: int, d: int) -> bool:
-    # Looking for them is a quarter of such a search, and deciding all its pairs in float64 takes some milliseconds.
+    # Looking for them is a quarter of a small search, which can afford to decide all its pairs in float64.
     return n * n * max(d, 32) > 4e9
 
 
